@@ -7,6 +7,7 @@ mod device;
 mod evaluate;
 mod evaluate_calibrate;
 mod evaluate_compare;
+mod evaluate_runs;
 mod export;
 mod interruptions;
 mod photos;

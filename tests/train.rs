@@ -100,7 +100,7 @@ fn bad_settings_get_one_line_and_make_no_folder() {
         ("--width 1e6", 2, "width is 1000000"),
         ("--batch 99999999999", 2, "batch is 99999999999"),
         ("--model alexnet", 2, "alexnet"),
-        ("--loss focal", 2, "focal"),
+        ("--loss hinge", 2, "hinge"),
         ("--model resnet18 --freeze 2", 1, "without an init"),
         ("--init hf:resnet18", 1, "OWNER/NAME"),
         ("--train-size 999999", 1, "train-size is 999999"),

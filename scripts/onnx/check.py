@@ -124,6 +124,7 @@ def check(vwci: Vwci) -> list[bool]:
     networks = {model: ["--model", model] for model in vwci.models()}
     for model in [model for model in networks if model.startswith("resnet")]:
         networks[f"{model}-imagenet"] = ["--model", model, "--stem", "imagenet"]
+    networks["resnet18-heads"] = ["--model", "resnet18", "--heads", "3"]
     for side in SIDES:
         images = f"images-{side}"
         write_images(images, side, side)

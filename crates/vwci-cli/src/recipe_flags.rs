@@ -20,9 +20,6 @@ pub struct StepFlags {
     /// Factor on every layer's channels [default: 1]
     #[arg(long, value_name = "X", help_heading = "Network")]
     width: Option<f64>,
-    /// Drop rate of the masks [default: the network's own]
-    #[arg(long, value_name = "X", help_heading = "Network")]
-    noise: Option<f64>,
     /// A ResNet's first layers: small or imagenet [default: small, or that of --init]
     #[arg(long, help_heading = "Network")]
     stem: Option<String>,
@@ -33,18 +30,61 @@ pub struct StepFlags {
     #[arg(long, help_heading = "Network")]
     precision: Option<String>,
 
-    /// ce, ci, vwci or iw [default: vwci to train, ce to bench]
+    /// Heads of a stochastic branch ensemble, a random half of which each step trains [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Network")]
+    heads: Option<usize>,
+
+    /// Rate of the network's own noise: a ResNet's stochastic depth, the others' dropout
+    #[arg(long, value_name = "X", help_heading = "Noise")]
+    noise: Option<f64>,
+    /// Rate at which units are dropped [default: the network's own]
+    #[arg(long, value_name = "X", help_heading = "Noise")]
+    dropout: Option<f64>,
+    /// Rate at which the last residual branch is dropped [default: the network's own]
+    #[arg(long, value_name = "X", help_heading = "Noise")]
+    stochastic_depth: Option<f64>,
+    /// What stochastic depth draws for: the batch or each example [default: batch]
+    #[arg(long, value_name = "batch|example", help_heading = "Noise")]
+    depth_draws: Option<String>,
+    /// Rate at which weights are dropped [default: 0]
+    #[arg(long, value_name = "X", help_heading = "Noise")]
+    drop_connect: Option<f64>,
+    /// Standard deviation of the noise on the normalised images [default: 0]
+    #[arg(long, value_name = "X", help_heading = "Noise")]
+    input_noise: Option<f64>,
+
+    /// ce, ci, vwci, vwci-plus, iw, label-smoothing, margin-smoothing, focal, focal-adaptive or
+    /// confidence-penalty [default: vwci to train, ce to bench]
     #[arg(long, help_heading = "Loss")]
     loss: Option<String>,
-    /// Stochastic passes in each step [default: 5 for vwci and iw, else 1]
+    /// Stochastic passes in each step [default: 5 for vwci, vwci-plus and iw; else, or with 3 or more heads, 1]
     #[arg(long, value_name = "T", help_heading = "Loss")]
     passes: Option<usize>,
-    /// For ci: weight of the pull towards uniform [default: 0.1]
+    /// For ci, confidence-penalty and margin-smoothing: weight of the second term [default: 0.1]
     #[arg(long, value_name = "X", help_heading = "Loss")]
     beta: Option<f64>,
-    /// For vwci: normalized or raw [default: normalized]
+    /// For vwci and vwci-plus: normalized or raw [default: normalized]
     #[arg(long, value_name = "RULE", help_heading = "Loss")]
     alpha: Option<String>,
+    /// For label-smoothing: share of the label that is spread over all classes [default: 0.1]
+    #[arg(long, value_name = "X", help_heading = "Loss")]
+    smoothing: Option<f64>,
+    /// For margin-smoothing: how far below the top a logit may lie [default: 10]
+    #[arg(long, value_name = "X", help_heading = "Loss")]
+    margin: Option<f64>,
+    /// For focal: the exponent [default: 3]
+    #[arg(long, value_name = "X", help_heading = "Loss")]
+    focal_gamma: Option<f64>,
+    /// Weight of each pass's pull towards their mean [default: 1 for vwci-plus, else 0]
+    #[arg(long, value_name = "X", help_heading = "Loss")]
+    agreement: Option<f64>,
+    /// Give each pass its own crop and flip [default: true for vwci-plus, else false]
+    #[arg(long, value_name = "BOOL", help_heading = "Loss")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    augment_passes: Option<bool>,
+    /// Mix pairs of images and labels, in shares drawn from Beta(X, X), such as 0.2 [default: none]
+    #[arg(long, value_name = "X", help_heading = "Loss")]
+    mixup: Option<f64>,
 
     /// Images in each step [default: 64]
     #[arg(long, value_name = "N", help_heading = "Data")]
@@ -128,6 +168,9 @@ pub struct RecipeFlags {
     #[arg(long, value_name = "N,N", help_heading = "Optimiser")]
     #[arg(value_delimiter = ',', action = ArgAction::Set)]
     milestones: Option<Vec<usize>>,
+    /// Hold the rate and average the weights over this last share of the steps [default: 0]
+    #[arg(long, value_name = "X", help_heading = "Optimiser")]
+    average: Option<f64>,
     /// For step: factor of each drop [default: 0.2]
     #[arg(long, value_name = "X", help_heading = "Optimiser")]
     gamma: Option<f64>,
@@ -149,7 +192,7 @@ pub fn check(recipe: Recipe, global: &Global) -> Result<Settings> {
         })?;
     for key in settings.unused_keys() {
         output::warn(format_args!(
-            "{key} has no effect with this loss and schedule"
+            "{key} has no effect beside the other settings"
         ));
     }
     Ok(settings)

@@ -129,7 +129,7 @@ fn cover(picture: Picture<'_>, to: Shape, fraction: f64) -> Vec<u8> {
 }
 
 /// ITU-R 601, whose weights add up to 2¹⁶, so grey stays as it is.
-fn luma(pixel: &[u8; 3]) -> u8 {
+pub(crate) fn luma(pixel: &[u8; 3]) -> u8 {
     let [red, green, blue] = pixel.map(u32::from);
     ((19_595 * red + 38_470 * green + 7_471 * blue + 0x8000) >> 16) as u8
 }

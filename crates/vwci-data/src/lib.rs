@@ -1,5 +1,5 @@
-//! Labelled images for training: your own photos, official file formats, subsets, augmentation
-//! and downloads.
+//! Labelled images for training: your own photos, official file formats, subsets, augmentation,
+//! corruptions and downloads.
 //!
 //! Images stay bytes, channels last, until a [`Batcher`] turns a few of them into floats.
 //!
@@ -27,6 +27,7 @@
 
 mod augmentation;
 mod batch;
+mod corruption;
 mod data_set;
 mod error;
 #[cfg(feature = "fetch")]
@@ -47,6 +48,7 @@ mod subset;
 
 pub use augmentation::{Augmentation, Placement};
 pub use batch::{Batch, Batcher};
+pub use corruption::Corruption;
 pub use data_set::DataSet;
 pub use error::{Error, Result};
 pub use framing::Framing;

@@ -12,6 +12,8 @@ pub(crate) enum Purpose {
     Order = 0xda7a_0003,
     Augmentation = 0xda7a_0004,
     Split = 0xda7a_0005,
+    Corruption = 0xda7a_0006,
+    PureNoise = 0xda7a_0007,
 }
 
 /// Only ChaCha's raw output is used: `rand`'s shuffles and ranges may change between its versions.
@@ -37,6 +39,12 @@ impl Stream {
     /// A number from 0 up to, but not including, 1.
     pub(crate) fn unit(&mut self) -> f64 {
         (self.0.next_u64() >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    /// A standard normal number, by the Box–Muller transform.
+    pub(crate) fn normal(&mut self) -> f64 {
+        let radius = (-2.0 * (1.0 - self.unit()).ln()).sqrt();
+        radius * (std::f64::consts::TAU * self.unit()).cos()
     }
 
     pub(crate) fn permutation(mut self, len: usize) -> Vec<usize> {

@@ -4,6 +4,7 @@ use image::imageops::{self, FilterType};
 use image::{ImageBuffer, Luma, Pixel, Rgb};
 use rayon::prelude::*;
 
+use crate::framing::luma;
 use crate::image_set::MAX_BYTES;
 use crate::{Error, ImageSet, Result, Shape};
 
@@ -17,7 +18,7 @@ impl ImageSet {
         if to == from {
             return Ok(self.clone());
         }
-        self.map_images(to, |image, out| scale(image, from, to, out))
+        self.map_images(to, |_, image, out| scale(image, from, to, out))
     }
 
     /// Surrounds every image with `border` black pixels on each side.
@@ -25,11 +26,33 @@ impl ImageSet {
         let from = self.shape();
         let padded = |side: usize| side.saturating_add(border.saturating_mul(2));
         let to = Shape::new(padded(from.height), padded(from.width), from.channels);
-        self.map_images(to, |image, out| pad(image, from, border, out))
+        self.map_images(to, |_, image, out| pad(image, from, border, out))
     }
 
-    /// Lets `paint` draw each image onto a black one of shape `to`.
-    fn map_images(&self, to: Shape, paint: impl Fn(&[u8], &mut [u8]) + Sync) -> Result<Self> {
+    /// Makes the images grey (1 channel) or colour (3).
+    pub fn with_channels(&self, channels: usize) -> Result<Self> {
+        let from = self.shape();
+        if !matches!(channels, 1 | 3) {
+            return Err(Error::Invalid(format!(
+                "images have 1 or 3 channels, not {channels}"
+            )));
+        }
+        if channels == from.channels {
+            return Ok(self.clone());
+        }
+        self.map_images(Shape { channels, ..from }, |_, image, out| {
+            for (pixel, out) in image.chunks(from.channels).zip(out.chunks_mut(channels)) {
+                out.fill(pixel.try_into().map_or(pixel[0], luma));
+            }
+        })
+    }
+
+    /// Lets `paint` draw each row's image onto a black one of shape `to`.
+    pub(crate) fn map_images(
+        &self,
+        to: Shape,
+        paint: impl Fn(usize, &[u8], &mut [u8]) + Sync,
+    ) -> Result<Self> {
         check_size(to)?;
         let bytes = self.len().saturating_mul(to.values());
         let mut pixels = Vec::new();
@@ -44,7 +67,8 @@ impl ImageSet {
         pixels.resize(bytes, 0);
         (self.indices().par_iter())
             .zip(pixels.par_chunks_exact_mut(to.values()))
-            .for_each(|(&index, out)| paint(&self.store().image(index), out));
+            .enumerate()
+            .for_each(|(row, (&index, out))| paint(row, &self.store().image(index), out));
         Self::new(
             to,
             pixels,

@@ -39,6 +39,16 @@ impl ImageSet {
         Self::view(self.shape(), self.store().clone(), indices, labels, names)
     }
 
+    /// The images that [`keep_classes`](Self::keep_classes) leaves out, with their labels as they are.
+    pub fn other_classes(&self, count: usize) -> Result<Self> {
+        let kept = self.keep_classes(count)?;
+        let is_other = |name| !kept.class_names().contains(name);
+        let others = Vec::from_iter(self.class_names().iter().map(is_other));
+        self.select(&Vec::from_iter(
+            (0..self.len()).filter(|&row| others[self.labels()[row] as usize]),
+        ))
+    }
+
     /// `size` images with the classes in their present proportions, in their present order.
     ///
     /// A smaller subset lies inside every larger one. Each class gets one image before any gets two.

@@ -34,6 +34,15 @@ impl Draw {
         passes: 1,
     };
 
+    /// One draw of one pass for each of these passes. Their masks are not those of this draw.
+    pub fn separate(self) -> impl Iterator<Item = Self> {
+        (0..self.passes as u64).map(move |pass| Self {
+            step: mix(mix(self.step) ^ pass),
+            passes: 1,
+            ..self
+        })
+    }
+
     /// The mask that drops a share `rate` of the elements at `site`.
     pub(crate) fn mask(self, pass: usize, site: usize, rate: f32) -> Mask {
         const PURPOSE: u64 = u64::from_le_bytes(*b"vwcimask");
@@ -43,6 +52,7 @@ impl Draw {
             key: [key as u32, (key >> 32) as u32],
             threshold: (f64::from(rate) * f64::from(u32::MAX)) as u32,
             gain: 1.0 / (1.0 - rate),
+            whole_images: false,
         }
     }
 }
@@ -61,9 +71,29 @@ pub(crate) struct Mask {
     key: [u32; 2],
     threshold: u32,
     gain: f32,
+    /// Whether it counts images instead.
+    pub whole_images: bool,
 }
 
 impl Mask {
+    /// How many elements share a factor, in a map with `image` elements for each image.
+    pub fn span(self, image: usize) -> usize {
+        if self.whole_images { image } else { 1 }
+    }
+
+    /// A mask of elements that does to `image` what this one does.
+    pub fn within(self, image: usize) -> Self {
+        match self.whole_images {
+            true => Self {
+                threshold: 0,
+                gain: self.factor(image as u32),
+                whole_images: false,
+                ..self
+            },
+            false => self,
+        }
+    }
+
     /// The key, the threshold and the gain, for the GPU's copy of [`Mask::factor`].
     pub fn parts(self) -> (u64, u32, f32) {
         let key = u64::from(self.key[0]) | u64::from(self.key[1]) << 32;

@@ -108,8 +108,8 @@ impl Run {
                 Op::Norm(norm) => self.norm(x, norm)?,
                 // candle's own ReLU has gradient 1 at 0.
                 Op::Relu => x.le(0.0)?.where_cond(&x.zeros_like()?, x)?,
-                Op::Dropout { .. } if self.mode == Mode::Eval => x.clone(),
-                Op::Dropout { site, rate } => dropout(x, self.draw.mask(pass, site, rate))?,
+                Op::Dropout(_) if self.mode == Mode::Eval => x.clone(),
+                Op::Dropout(site) => dropout(x, site.mask(self.draw, pass))?,
                 Op::Pool(kind) => pool(x, kind)?,
                 Op::Add { .. } => match layer.op.branch_gain(self.mode, self.draw, pass) {
                     0.0 => x.clone(),
@@ -186,7 +186,8 @@ pub(crate) fn conv(
 
 fn dropout(x: &Tensor, mask: Mask) -> candle_core::Result<Tensor> {
     let (batch, channels, height, width) = x.dims4()?;
-    let factors = (0..x.elem_count()).map(|element| mask.factor(element as u32));
+    let span = mask.span(channels * height * width);
+    let factors = (0..x.elem_count()).map(|element| mask.factor((element / span) as u32));
     let factors =
         Tensor::from_iter(factors, x.device())?.reshape((batch, height, width, channels))?;
     x * factors.permute((0, 3, 1, 2))?

@@ -1,6 +1,7 @@
 use candle_core::Tensor;
 
-use crate::{Error, Evaluation, Objective, Result, fused, terms};
+use crate::error::non_negative;
+use crate::{Evaluation, Objective, Result, fused, terms};
 
 /// The confidence-integrated (CI) loss: `−ln p_y + β KL(U‖p)`, averaged over the passes.
 ///
@@ -13,11 +14,8 @@ pub struct ConfidenceIntegrated {
 impl ConfidenceIntegrated {
     /// The objective for a finite `beta` of 0 or more.
     pub fn new(beta: f64) -> Result<Self> {
-        if beta.is_finite() && beta >= 0.0 {
-            Ok(Self { beta })
-        } else {
-            Err(Error::Beta(beta))
-        }
+        let beta = non_negative("beta", beta)?;
+        Ok(Self { beta })
     }
 }
 

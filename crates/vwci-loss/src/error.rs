@@ -35,13 +35,40 @@ pub enum Error {
     /// One pass has no variance to measure.
     #[error("VWCI measures the variance between passes, so it needs at least 2; found 1")]
     OnePass,
-    /// The weight of the CI term is negative or not finite.
-    #[error("beta is {0}; expected a finite number of 0 or more")]
-    Beta(f64),
+    /// A loss's setting is out of range.
+    #[error("{name} is {found}; expected {expected}")]
+    Setting {
+        /// Which setting.
+        name: &'static str,
+        /// Its value.
+        found: f64,
+        /// Its range.
+        expected: &'static str,
+    },
     /// A name is not that of an [`AlphaRule`](crate::AlphaRule).
     #[error("unknown alpha rule {0:?}; expected normalized or raw")]
     UnknownAlphaRule(String),
     /// A tensor operation failed.
     #[error(transparent)]
     Candle(#[from] candle_core::Error),
+}
+
+pub(crate) fn non_negative(name: &'static str, found: f64) -> Result<f64> {
+    let valid = found.is_finite() && found >= 0.0;
+    checked(valid, name, found, "a finite number of 0 or more")
+}
+
+pub(crate) fn share(name: &'static str, found: f64) -> Result<f64> {
+    checked((0.0..=1.0).contains(&found), name, found, "0 to 1")
+}
+
+fn checked(valid: bool, name: &'static str, found: f64, expected: &'static str) -> Result<f64> {
+    match valid {
+        true => Ok(found),
+        false => Err(Error::Setting {
+            name,
+            found,
+            expected,
+        }),
+    }
 }

@@ -1,7 +1,7 @@
 //! Losses and gradients in closed form, one row at a time.
 //!
 //! The gradient of `a·(−ln p_y) + b·KL(U‖p)` in logit `c` is `(a + b) p_c − a [c = y] − b / C`.
-//! Each built-in objective has this form for some `a` and `b` per pass, so it need only give them.
+//! An objective that has this form for some `a` and `b` per pass need only give them.
 
 use candle_core::{DType, Tensor};
 

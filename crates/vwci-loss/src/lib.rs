@@ -1,4 +1,4 @@
-//! The VWCI loss and its baselines, for any candle model.
+//! The VWCI loss with its baselines and rivals, for any candle model.
 //!
 //! Run your network several times on one batch with its dropout on, stack the logits as
 //! `passes × rows × classes`, and hand them to an [`Objective`]:
@@ -26,20 +26,32 @@
 //! over the `C` classes, so that `KL(U‖p) = −ln C − (1/C) Σ_c ln p_c`. Every loss is a mean over
 //! the rows.
 
+mod agreement;
 mod alpha;
 mod confidence_integrated;
+mod confidence_penalty;
 mod cross_entropy;
 mod error;
+mod focal;
 mod fused;
 mod importance_weighted;
+mod label_smoothing;
+mod margin_smoothing;
+mod mixup;
 mod objective;
 mod terms;
 mod vwci;
 
+pub use agreement::Agreement;
 pub use alpha::AlphaRule;
 pub use confidence_integrated::ConfidenceIntegrated;
+pub use confidence_penalty::ConfidencePenalty;
 pub use cross_entropy::CrossEntropy;
 pub use error::{Error, Result};
+pub use focal::Focal;
 pub use importance_weighted::ImportanceWeighted;
+pub use label_smoothing::LabelSmoothing;
+pub use margin_smoothing::MarginSmoothing;
+pub use mixup::Mixup;
 pub use objective::{DeviceEvaluation, Evaluation, Objective};
 pub use vwci::Vwci;

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use candle_core::{DType, Tensor, Var};
 
 use crate::Result;
@@ -12,18 +14,30 @@ pub trait Objective: Send + Sync {
 
     /// The same loss with its gradient in the logits, for a network with its own backward pass.
     ///
-    /// This differentiates [`loss`](Self::loss). The built-in objectives use a closed form instead,
-    /// computed on the host in `f32`, which builds no graph.
+    /// This differentiates [`loss`](Self::loss). Cross-entropy, CI, VWCI and the importance-weighted loss
+    /// use a closed form instead, computed on the host in `f32`, which builds no graph.
     fn evaluate(&self, logits: &Tensor, labels: &Tensor) -> Result<Evaluation> {
-        let DeviceEvaluation { loss, gradient, .. } = self.evaluate_on_device(logits, labels)?;
-        let loss = loss.to_dtype(DType::F64)?.to_scalar()?;
-        Ok(Evaluation::new(loss, gradient))
+        self.evaluate_on_device(logits, labels)?.read()
     }
 
     /// Like [`evaluate`](Self::evaluate), but all of it stays on the logits' device, so that a GPU
     /// is not waited for. Give `labels` on the CPU, where they are checked.
     fn evaluate_on_device(&self, logits: &Tensor, labels: &Tensor) -> Result<DeviceEvaluation> {
         DeviceEvaluation::of(logits, |logits| self.loss(logits, labels))
+    }
+}
+
+impl<O: Objective + ?Sized> Objective for Arc<O> {
+    fn loss(&self, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
+        O::loss(self, logits, labels)
+    }
+
+    fn evaluate(&self, logits: &Tensor, labels: &Tensor) -> Result<Evaluation> {
+        O::evaluate(self, logits, labels)
+    }
+
+    fn evaluate_on_device(&self, logits: &Tensor, labels: &Tensor) -> Result<DeviceEvaluation> {
+        O::evaluate_on_device(self, logits, labels)
     }
 }
 
@@ -52,6 +66,15 @@ impl DeviceEvaluation {
             loss: loss.detach(),
             gradient,
             mean_alpha: None,
+        })
+    }
+
+    pub(crate) fn read(self) -> Result<Evaluation> {
+        let number = |scalar: Tensor| scalar.to_dtype(DType::F64)?.to_scalar::<f64>();
+        Ok(Evaluation {
+            loss: number(self.loss)?,
+            gradient: self.gradient,
+            mean_alpha: self.mean_alpha.map(number).transpose()?,
         })
     }
 }

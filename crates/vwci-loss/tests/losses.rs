@@ -3,7 +3,8 @@
 use candle_core::{DType, Device, Tensor};
 use serde_json::Value;
 use vwci_loss::{
-    AlphaRule, ConfidenceIntegrated, CrossEntropy, ImportanceWeighted, Objective, Result, Vwci,
+    Agreement, AlphaRule, ConfidenceIntegrated, ConfidencePenalty, CrossEntropy, Focal,
+    ImportanceWeighted, LabelSmoothing, MarginSmoothing, Mixup, Objective, Result, Vwci,
 };
 
 /// Hides an objective's closed form, so that `evaluate` goes through autograd.
@@ -158,6 +159,126 @@ fn gradients_match_finite_differences() {
             }
         }
     }
+}
+
+/// Each with its value, worked by hand, where two rows have p = (0.8, 0.1, 0.1) in one pass and
+/// (0.4, 0.3, 0.3) in another, and the labels are 1 and 0.
+fn rivals() -> [(&'static str, Box<dyn Objective>, f64); 7] {
+    let ln = f64::ln;
+    let mean = |term: &dyn Fn(f64) -> f64| [0.1, 0.3, 0.8, 0.4].map(term).iter().sum::<f64>() / 4.0;
+    let nll = mean(&|p| -ln(p));
+    let spread = -(ln(0.8) + 2.0 * ln(0.1) + ln(0.4) + 2.0 * ln(0.3)) / 6.0;
+    let entropy = -(0.8 * ln(0.8) + 0.2 * ln(0.1) + 0.4 * ln(0.4) + 0.6 * ln(0.3)) / 2.0;
+    // The mean is (0.6, 0.2, 0.2).
+    let divergence =
+        (0.6 * ln(0.6 / 0.8) + 0.4 * ln(2.0) + 0.6 * ln(1.5) + 0.4 * ln(0.2 / 0.3)) / 2.0;
+    let gamma = |p| if p < 0.2 { 5 } else { 3 };
+    let plain = CrossEntropy::new();
+    [
+        (
+            "smoothing",
+            Box::new(LabelSmoothing::new(0.1).unwrap()),
+            0.9 * nll + 0.1 * spread,
+        ),
+        (
+            "focal",
+            Box::new(Focal::new(2.0).unwrap()),
+            mean(&|p| -(1.0 - p).powi(2) * ln(p)),
+        ),
+        (
+            "flsd",
+            Box::new(Focal::sample_dependent()),
+            mean(&|p| -(1.0 - p).powi(gamma(p)) * ln(p)),
+        ),
+        (
+            "penalty",
+            Box::new(ConfidencePenalty::new(0.5).unwrap()),
+            nll - 0.5 * entropy,
+        ),
+        // Only the first pass has classes, two of three, more than 1 below the top.
+        (
+            "margin",
+            Box::new(MarginSmoothing::new(1.0, 0.3).unwrap()),
+            nll + 0.3 * (ln(8.0) - 1.0) / 3.0,
+        ),
+        (
+            "agreement",
+            Box::new(Agreement::new(plain, 2.0).unwrap()),
+            nll + 2.0 * divergence,
+        ),
+        // The rows are alike, so trading their labels changes nothing.
+        ("mixup", Box::new(Mixup::new(plain, 0.3).unwrap()), nll),
+    ]
+}
+
+#[test]
+fn rivals_match_hand_arithmetic() {
+    let passes = [[[0.8, 0.1, 0.1]; 2], [[0.4, 0.3, 0.3f64]; 2]];
+    let logits = (Tensor::new(&passes, &Device::Cpu).unwrap().log().unwrap() + 5.0).unwrap();
+    for (key, objective, want) in rivals() {
+        let loss = objective.loss(&logits, &labels()).unwrap();
+        assert_close(&values(&loss), &[want], F64, key);
+        assert_close(
+            &[objective.evaluate(&logits, &labels()).unwrap().loss],
+            &[want],
+            F32,
+            key,
+        );
+        let kept = objective.evaluate_on_device(&logits, &labels()).unwrap();
+        assert_close(&values(&kept.loss), &[want], F64, key);
+    }
+}
+
+#[test]
+fn rivals_gradients_match_finite_differences() {
+    let logits = scattered(7);
+    let log_p = |logits: &[f64]| candle_nn::ops::log_softmax(&tensor(logits), 2).unwrap();
+    let mean = log_p(&logits).exp().unwrap().mean_keepdim(0).unwrap();
+    for (key, objective, _) in rivals() {
+        let loss_at = |index: usize, shift: f64| {
+            let mut moved = logits.clone();
+            moved[index] += shift;
+            if key != "agreement" {
+                return values(&objective.loss(&tensor(&moved), &labels()).unwrap())[0];
+            }
+            // The mean is held still, which leaves a cross-entropy with it.
+            let pull: f64 = values(&log_p(&moved).broadcast_mul(&mean).unwrap())
+                .iter()
+                .sum();
+            vwci_at(&moved, 7, &[0.0; 2]) - 2.0 * pull / (PASSES * LABELS.len()) as f64
+        };
+        let slope = |index| (loss_at(index, 1e-5) - loss_at(index, -1e-5)) / 2e-5;
+        let want: Vec<f64> = (0..logits.len()).map(slope).collect();
+        for form in [&ByAutograd(&*objective), &*objective] {
+            let got = form.evaluate(&tensor(&logits), &labels()).unwrap();
+            assert_close(&values(&got.gradient), &want, F32, key);
+        }
+    }
+}
+
+#[test]
+fn rivals_stay_finite_on_a_certain_row() {
+    let logits = Tensor::new(&[[[0f32, 200.0], [0.0, 200.0]]; 2], &Device::Cpu).unwrap();
+    let gentle: Box<dyn Objective> = Box::new(Focal::new(0.5).unwrap());
+    for (key, objective, _) in rivals().into_iter().chain([("gentle", gentle, 0.0)]) {
+        let found = objective.evaluate(&logits, &labels()).unwrap();
+        assert!(
+            found.loss.is_finite() && values(&found.gradient).iter().all(|g| g.is_finite()),
+            "{key}"
+        );
+    }
+}
+
+#[test]
+fn mixup_pairs_images_and_labels_alike() {
+    let mixup = Mixup::new(CrossEntropy::new(), 0.75).unwrap();
+    let images = Tensor::new(&[[4f64], [8.], [16.]], &Device::Cpu).unwrap();
+    assert_eq!(values(&mixup.blend(&images).unwrap()), [7.0, 7.0, 14.0]);
+    let p = [[[0.5f64, 0.3, 0.2], [0.1, 0.6, 0.3], [0.15, 0.05, 0.8]]];
+    let logits = Tensor::new(&p, &Device::Cpu).unwrap().log().unwrap();
+    let loss = mixup.loss(&logits, &Tensor::new(&[0u32, 1, 2], &Device::Cpu).unwrap());
+    let want = -(0.75 * (0.5f64 * 0.6 * 0.8).ln() + 0.25 * (0.2f64 * 0.1 * 0.05).ln()) / 3.0;
+    assert_close(&values(&loss.unwrap()), &[want], F64, "mixup");
 }
 
 #[test]

@@ -15,6 +15,17 @@ pub enum Error {
     /// A setting of ResNets was given for another architecture.
     #[error("{0} applies to resnet18, resnet34 and resnet50, not to {1}")]
     OnlyResNets(&'static str, Architecture),
+    /// Stochastic depth was asked of a network without residual branches.
+    #[error("stochastic depth drops residual branches, and {0} has none")]
+    NoBranches(Architecture),
+    /// The batches of images are neither one for all passes nor one for each.
+    #[error("there are {views} batches of images for {passes} passes; give one, or one for each")]
+    Views {
+        /// The batches.
+        views: usize,
+        /// The passes.
+        passes: usize,
+    },
     /// Pretrained weights are those of a ResNet that is not built here.
     #[error("it is a ResNet with {0}; only the plain ResNet-18, -34 and -50 can be loaded")]
     OtherResNet(String),

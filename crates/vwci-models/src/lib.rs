@@ -1,5 +1,5 @@
 //! Image classifiers with random masks: ResNet with stochastic depth, and VGG, WideResNet and
-//! DenseNet with dropout.
+//! DenseNet with dropout. A [`Spec`] can add other kinds of noise, and several heads.
 //!
 //! ```
 //! use candle_core::{DType, Device, Tensor};
@@ -23,8 +23,10 @@
 
 mod architectures;
 mod error;
+mod heads;
 mod init;
 mod network;
+mod noise;
 mod onnx;
 mod part;
 mod pretrained;
@@ -33,6 +35,7 @@ mod stem;
 
 pub use architectures::Architecture;
 pub use error::{Error, Result};
+pub use heads::mean_logits;
 pub use network::{Forward, Network, Predictor};
 pub use onnx::Onnx;
 pub use pretrained::Pretrained;

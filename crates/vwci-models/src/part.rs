@@ -33,6 +33,11 @@ impl Part {
         Weights::new(&self.parameters, &self.statistics)
     }
 
+    pub fn zero_gradient(&self) -> Result<Var> {
+        let (shape, device) = (self.parameters.shape(), self.parameters.device());
+        Ok(Var::zeros(shape, DType::F32, device)?)
+    }
+
     pub fn freeze(&self) -> Frozen<'_> {
         self.engine.freeze(self.weights())
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use candle_core::Tensor;
 
+use crate::heads;
 use crate::{Architecture, Error, Network, Result};
 
 /// What wrappers such as `DataParallel`, Lightning and `torch.compile` put before each name.
@@ -77,8 +78,9 @@ impl Pretrained {
 impl Network {
     /// Like [`Network::load`], but keeps its own last layer, as a new head for other classes.
     pub fn load_features(&mut self, mut tensors: HashMap<String, Tensor>) -> Result<()> {
+        tensors.retain(|name, _| !name.starts_with(heads::PREFIX));
         let own = self.tensors()?.into_iter();
-        tensors.extend(own.filter(|(name, _)| name.starts_with("classifier.")));
+        tensors.extend(own.filter(|(name, _)| name.starts_with(heads::PREFIX)));
         self.load(&tensors)
     }
 }

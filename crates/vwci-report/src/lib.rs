@@ -31,6 +31,7 @@ mod text;
 mod verdict;
 
 pub use model::{ClassFigures, Model, affordable_resamples};
+pub use page::Page;
 pub use plot::Plot;
 pub use report::Report;
 pub use summary::{change, conventions, summary_table};

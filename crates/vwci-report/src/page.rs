@@ -2,14 +2,12 @@
 
 use crate::plot::{KINDS, Kind};
 use crate::text::escape;
-use crate::{Model, Plot, Report, conventions, summary_table};
+use crate::{Model, Plot, Report, Table, conventions, summary_table};
 
 const STYLE: &str = include_str!("page.css");
 
 pub(crate) fn render(report: &Report, models: &[Model]) -> String {
-    let title = escape(&report.title);
-    let mut body = format!("<h1>{title}</h1>\n");
-    body.extend(report.notes.iter().map(|text| note(text)));
+    let mut body = String::from_iter(report.notes.iter().map(|text| note(text)));
     body += &verdicts(report, models);
     body += &summary_table(models.iter().map(|model| (model.name(), model.summary()))).to_html();
     body += &note(&conventions(report.bins).replace('\n', " "));
@@ -17,6 +15,69 @@ pub(crate) fn render(report: &Report, models: &[Model]) -> String {
     for (heading, table) in &report.tables {
         body += &format!("<h2>{}</h2>\n{}", escape(heading), table.to_html());
     }
+    let layout = match models.len() {
+        1 => "single",
+        2 => "pair",
+        4 => "four",
+        _ => "several",
+    };
+    frame(&report.title, layout, &body)
+}
+
+/// A page of your own headings, text, tables and plots, in the order in which they are added.
+///
+/// ```
+/// let mut page = vwci_report::Page::new("A <study>");
+/// page.heading("Runs").text("None yet.");
+/// assert!(page.to_html().contains("<h1>A &lt;study&gt;</h1>"));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Page {
+    title: String,
+    body: String,
+}
+
+impl Page {
+    /// A page with only its title.
+    pub fn new(title: impl Into<String>) -> Self {
+        Self {
+            title: title.into(),
+            body: String::new(),
+        }
+    }
+
+    /// Starts a section.
+    pub fn heading(&mut self, text: &str) -> &mut Self {
+        self.body += &format!("<h2>{}</h2>\n", escape(text));
+        self
+    }
+
+    /// Adds a paragraph.
+    pub fn text(&mut self, text: &str) -> &mut Self {
+        self.body += &format!("<p>{}</p>\n", escape(text));
+        self
+    }
+
+    /// Adds a table.
+    pub fn table(&mut self, table: &Table) -> &mut Self {
+        self.body += &table.to_html();
+        self
+    }
+
+    /// Adds a plot at its own size.
+    pub fn plot(&mut self, plot: &Plot) -> &mut Self {
+        self.body += &format!("<div class=\"scroll\">\n{}</div>\n", plot.to_svg());
+        self
+    }
+
+    /// One HTML page with no script and nothing to fetch.
+    pub fn to_html(&self) -> String {
+        frame(&self.title, "several", &self.body)
+    }
+}
+
+fn frame(title: &str, layout: &str, body: &str) -> String {
+    let title = escape(title);
     format!(
         r#"<!DOCTYPE html>
 <html lang="en">
@@ -30,17 +91,12 @@ pub(crate) fn render(report: &Report, models: &[Model]) -> String {
 </head>
 <body>
 <main class="{layout}">
+<h1>{title}</h1>
 {body}<footer>Made with vwci {version}.</footer>
 </main>
 </body>
 </html>
 "#,
-        layout = match models.len() {
-            1 => "single",
-            2 => "pair",
-            4 => "four",
-            _ => "several",
-        },
         version = env!("CARGO_PKG_VERSION"),
     )
 }

@@ -19,6 +19,7 @@ pub struct Table {
     header: Vec<String>,
     rows: Vec<Vec<String>>,
     remarks: bool,
+    labels: usize,
 }
 
 impl Table {
@@ -28,6 +29,7 @@ impl Table {
             header: header.into_iter().map(Into::into).collect(),
             rows: Vec::new(),
             remarks: false,
+            labels: 1,
         }
     }
 
@@ -35,6 +37,13 @@ impl Table {
     #[must_use]
     pub fn with_remarks(mut self) -> Self {
         self.remarks = true;
+        self
+    }
+
+    /// Aligns this many of the first columns on the left, not just one.
+    #[must_use]
+    pub fn with_labels(mut self, columns: usize) -> Self {
+        self.labels = columns;
         self
     }
 
@@ -56,6 +65,8 @@ impl Table {
             for (column, cell) in cells.iter().enumerate() {
                 let class = if self.is_remark(column) {
                     r#" class="remark""#
+                } else if (1..self.labels).contains(&column) {
+                    r#" class="label""#
                 } else {
                     ""
                 };
@@ -90,7 +101,7 @@ impl fmt::Display for Table {
             for (column, (cell, width)) in cells.iter().zip(&widths).enumerate() {
                 let cell = printable(cell);
                 let padding = " ".repeat(width - cell.width());
-                line += &if column == 0 || self.is_remark(column) {
+                line += &if column < self.labels || self.is_remark(column) {
                     format!("{cell}{padding}  ")
                 } else {
                     format!("{padding}{cell}  ")

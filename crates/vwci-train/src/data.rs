@@ -26,12 +26,7 @@ impl Data {
         normalization: impl FnOnce(usize) -> Option<Normalization>,
         observer: &mut Observer<'_>,
     ) -> Result<Self> {
-        let mut all = match &settings.kind {
-            Kind::Benchmark { .. } => settings.source.load(data_dir)?,
-            Kind::Photos { photos, .. } => {
-                photos.load_with(data_dir, |progress| observer(Event::Loading(progress)))?
-            }
-        };
+        let mut all = load_whole(settings, data_dir, observer)?;
         let source_shape = all.train.shape();
         if let Some(classes) = settings.classes {
             all = all.keep_classes(classes)?;
@@ -124,6 +119,20 @@ impl Data {
             crc32: hasher.finalize(),
         }
     }
+}
+
+/// Every class and row, at the size that the source has.
+pub(crate) fn load_whole(
+    settings: &DataSettings,
+    data_dir: &DataDir,
+    observer: &mut Observer<'_>,
+) -> Result<DataSet> {
+    Ok(match &settings.kind {
+        Kind::Benchmark { .. } => settings.source.load(data_dir)?,
+        Kind::Photos { photos, .. } => {
+            photos.load_with(data_dir, |progress| observer(Event::Loading(progress)))?
+        }
+    })
 }
 
 /// The rows of each step. Every batch is full: an epoch's last is topped up with its first rows,

@@ -147,6 +147,34 @@ pub enum Error {
         /// How they differ.
         problem: String,
     },
+    /// The images behind a run's data are not those that it was trained with.
+    #[error("the images of {data} have changed since {} was trained", folder.display())]
+    DataChanged {
+        /// The data set's name or path.
+        data: String,
+        /// The run folder.
+        folder: PathBuf,
+    },
+    /// A run lacks the rows that were asked for.
+    #[error("{} has no {what}; {advice}", folder.display())]
+    NoRows {
+        /// The run folder.
+        folder: PathBuf,
+        /// The rows.
+        what: &'static str,
+        /// How to get some.
+        advice: &'static str,
+    },
+    /// Runs can't be averaged as an ensemble.
+    #[error("{} and {} make no ensemble: they have different {difference}", first.display(), other.display())]
+    Unlike {
+        /// The first run.
+        first: PathBuf,
+        /// One that differs from it.
+        other: PathBuf,
+        /// What differs.
+        difference: &'static str,
+    },
     /// The calibrator has no form in ONNX.
     #[error("the {method} calibrator can't be exported; fit a temperature, vector or matrix one")]
     NotExportable {

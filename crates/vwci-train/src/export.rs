@@ -14,11 +14,19 @@ impl Classifier {
     ///
     /// The normalisation and the calibrator are nodes of it. The class names, and how a picture
     /// is framed, are JSON in its metadata. Conformal sets and stochastic passes are left out, and
-    /// an isotonic or histogram calibrator is refused.
+    /// an ensemble, or an isotonic or histogram calibrator, is refused.
     pub fn to_onnx(&self) -> Result<Vec<u8>> {
         let (preprocessing, calibrator) = (self.run.preprocessing(), &self.calibrator);
         let normalization = &preprocessing.normalization;
-        let onnx = Onnx::new(&self.network, preprocessing.height, preprocessing.width)
+        let [network] = &self.members.networks[..] else {
+            let found = self.members.networks.len();
+            return Err(Error::setting(
+                "the number of runs",
+                &found,
+                "1; export each alone",
+            ));
+        };
+        let onnx = Onnx::new(network, preprocessing.height, preprocessing.width)
             .normalization(&normalization.mean, &normalization.sd);
         let mut onnx = match (calibrator.temperature(), calibrator.affine()) {
             (Some(temperature), _) => onnx.temperature(temperature),

@@ -11,7 +11,7 @@ use vwci_models::{Architecture, Network, Pretrained, Stem};
 
 use crate::data_settings::parse_source;
 use crate::folder::MODEL;
-use crate::folder::checkpoint::VELOCITY;
+use crate::folder::checkpoint::{AVERAGE, VELOCITY};
 use crate::folder::tensors::{self, Snapshot};
 use crate::training::Observer;
 use crate::{Error, Event, Recipe, Result, RunFolder};
@@ -112,13 +112,19 @@ impl Init {
         }
     }
 
-    /// Loads `file` into a network for `classes`. A head for other classes is left behind.
+    /// Loads `file` into a network for `classes`. A classifier of another shape is left behind.
     pub fn load(&self, file: &Path, network: &mut Network, classes: &[String]) -> Result<()> {
         let (mut weights, _): (HashMap<String, Tensor>, _) = tensors::read::<IgnoredAny>(file)?;
         // So that a diverged run can go on from its checkpoint, at a lower rate.
         weights.remove(VELOCITY);
+        weights.remove(AVERAGE);
+        let heads = network.heads();
         let loaded = match self {
-            Self::Run(run) if run.class_names() != classes => network.load_features(weights),
+            Self::Run(run)
+                if run.class_names() != classes || run.recipe().heads.unwrap_or(1) != heads =>
+            {
+                network.load_features(weights)
+            }
             Self::Run(_) | Self::Own(_) => network.load(&weights),
             Self::Pretrained(..) | Self::Hub(_) => {
                 Pretrained::rename(weights, network.graph().input_channels())
@@ -175,6 +181,13 @@ fn inherited(earlier: &Recipe, given: &Recipe) -> Result<Recipe> {
         passes: None,
         beta: None,
         alpha: None,
+        smoothing: None,
+        margin: None,
+        focal_gamma: None,
+        agreement: None,
+        augment_passes: None,
+        mixup: None,
+        average: None,
         schedule: None,
         warmup: None,
         milestones: None,

@@ -1,62 +1,181 @@
-//! The losses that a recipe can name.
+//! The losses that a recipe can name, and the passes that they are taken over.
+
+use std::fmt;
+use std::sync::Arc;
 
 use vwci_loss::{
-    AlphaRule, ConfidenceIntegrated, CrossEntropy, ImportanceWeighted, Objective, Vwci,
+    Agreement, AlphaRule, ConfidenceIntegrated, ConfidencePenalty, CrossEntropy, Focal,
+    ImportanceWeighted, LabelSmoothing, MarginSmoothing, Objective, Vwci,
 };
 
+use crate::network_settings::{NetworkSettings, unless};
+use crate::settings::within;
 use crate::{Error, Recipe, Result};
 
-/// A loss with its own settings.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Loss {
-    CrossEntropy,
-    ConfidenceIntegrated(ConfidenceIntegrated),
-    Vwci(AlphaRule),
-    ImportanceWeighted,
+const MAX_PASSES: usize = 1000;
+const DEFAULT_PASSES: usize = 5;
+const PLUS: &str = "vwci-plus";
+
+pub(crate) type Shared = Arc<dyn Objective>;
+
+/// Makes a loss from the given settings, and puts those that it uses into the recipe.
+type Make = fn(&Own, &mut Recipe) -> Result<Shared>;
+
+const LOSSES: [(&str, Make); 10] = [
+    ("ce", |_, _| Ok(Arc::new(CrossEntropy::new()))),
+    ("ci", |own, kept| {
+        Ok(Arc::new(ConfidenceIntegrated::new(
+            *kept.beta.insert(own.beta),
+        )?))
+    }),
+    ("vwci", vwci),
+    (PLUS, vwci),
+    ("iw", |_, _| Ok(Arc::new(ImportanceWeighted::new()))),
+    ("label-smoothing", |own, kept| {
+        Ok(Arc::new(LabelSmoothing::new(
+            *kept.smoothing.insert(own.smoothing),
+        )?))
+    }),
+    ("margin-smoothing", |own, kept| {
+        (kept.margin, kept.beta) = (Some(own.margin), Some(own.beta));
+        Ok(Arc::new(MarginSmoothing::new(own.margin, own.beta)?))
+    }),
+    ("focal", |own, kept| {
+        Ok(Arc::new(Focal::new(
+            *kept.focal_gamma.insert(own.focal_gamma),
+        )?))
+    }),
+    ("focal-adaptive", |_, _| {
+        Ok(Arc::new(Focal::sample_dependent()))
+    }),
+    ("confidence-penalty", |own, kept| {
+        Ok(Arc::new(ConfidencePenalty::new(
+            *kept.beta.insert(own.beta),
+        )?))
+    }),
+];
+
+fn vwci(own: &Own, kept: &mut Recipe) -> Result<Shared> {
+    kept.alpha = Some(own.rule.to_string());
+    Ok(Arc::new(Vwci::new(own.rule)))
+}
+
+/// The settings that only some losses have.
+struct Own {
+    beta: f64,
+    rule: AlphaRule,
+    smoothing: f64,
+    margin: f64,
+    focal_gamma: f64,
+}
+
+impl Own {
+    fn take(recipe: &mut Recipe) -> Result<Self> {
+        let rule = recipe.alpha.take().map(|name| name.parse());
+        Ok(Self {
+            beta: recipe.beta.take().unwrap_or(0.1),
+            rule: rule.transpose()?.unwrap_or_default(),
+            smoothing: recipe.smoothing.take().unwrap_or(0.1),
+            margin: recipe.margin.take().unwrap_or(10.0),
+            focal_gamma: recipe.focal_gamma.take().unwrap_or(3.0),
+        })
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Loss {
+    pub objective: Shared,
+    pub passes: usize,
+    pub augment_passes: bool,
+    /// 0 for none.
+    pub mixup: f64,
 }
 
 impl Loss {
     /// Reads the loss from a recipe, filling in its defaults and removing other losses' settings.
-    pub fn resolve(recipe: &mut Recipe) -> Result<Self> {
-        let (beta, alpha) = (recipe.beta.take(), recipe.alpha.take());
-        let rule: AlphaRule = alpha.map_or(Ok(AlphaRule::default()), |name| name.parse())?;
-        let beta = beta.unwrap_or(0.1);
-        let integrated = ConfidenceIntegrated::new(beta)?;
-        let name = recipe.loss.get_or_insert_with(|| "vwci".to_owned());
-        name.make_ascii_lowercase();
-        Ok(match name.as_str() {
-            "ce" => Self::CrossEntropy,
-            "ci" => {
-                recipe.beta = Some(beta);
-                Self::ConfidenceIntegrated(integrated)
-            }
-            "vwci" => {
-                recipe.alpha = Some(rule.to_string());
-                Self::Vwci(rule)
-            }
-            "iw" => Self::ImportanceWeighted,
-            _ => return Err(Error::setting("loss", name, "ce, ci, vwci or iw")),
+    pub fn resolve(recipe: &mut Recipe, network: NetworkSettings) -> Result<Self> {
+        let own = Own::take(recipe)?;
+        let typed = recipe.loss.take().unwrap_or_else(|| "vwci".to_owned());
+        let spelt = typed.to_ascii_lowercase().replace('_', "-");
+        let Some((name, make)) = LOSSES.into_iter().find(|(name, _)| *name == spelt) else {
+            let names = LOSSES.map(|(name, _)| name).join(", ");
+            return Err(Error::setting(
+                "loss",
+                &typed,
+                format_args!("one of {names}"),
+            ));
+        };
+        recipe.loss = Some(spelt);
+        let mut objective = make(&own, recipe)?;
+
+        let (needs_variance, heads) = (recipe.alpha.is_some(), network.template.trained_heads());
+        let wants_several = (needs_variance || name == "iw") && heads == 1;
+        let passes = *recipe
+            .passes
+            .get_or_insert(if wants_several { DEFAULT_PASSES } else { 1 });
+        within("passes", passes, 1..=MAX_PASSES)?;
+        let (agreement, augment_passes) = match name {
+            PLUS => (
+                *recipe.agreement.get_or_insert(1.0),
+                *recipe.augment_passes.get_or_insert(true),
+            ),
+            _ => (
+                unless(0.0, &mut recipe.agreement),
+                unless(false, &mut recipe.augment_passes),
+            ),
+        };
+        if agreement != 0.0 {
+            objective = Arc::new(Agreement::new(objective, agreement)?);
+        }
+        recipe.agreement = recipe.agreement.filter(|_| passes * heads > 1);
+        recipe.augment_passes = recipe.augment_passes.filter(|_| passes > 1);
+        let loss = Self {
+            objective,
+            passes,
+            augment_passes: augment_passes && passes > 1,
+            mixup: within("mixup", unless(0.0, &mut recipe.mixup), 0.0..=100.0)?,
+        };
+        if needs_variance && heads == 1 {
+            loss.check_passes_differ(recipe, network)?;
+        }
+        Ok(loss)
+    }
+
+    fn check_passes_differ(&self, recipe: &Recipe, network: NetworkSettings) -> Result<()> {
+        if self.passes == 1 {
+            let expected = "at least 2, since vwci measures the variance between passes";
+            return Err(Error::setting("passes", &self.passes, expected));
+        }
+        let augments = recipe.flip == Some(true)
+            || recipe.crop_padding.is_some_and(|pixels| pixels > 0)
+            || recipe.crop_scale.is_some_and(|scale| scale < 1.0);
+        let spec = network.template;
+        if (self.augment_passes && augments)
+            || spec.separates_passes()
+            || spec.graph()?.is_stochastic()
+        {
+            return Ok(());
+        }
+        Err(match recipe.noise {
+            Some(0.0) => Error::setting(
+                "noise",
+                &0.0,
+                "more than 0, since vwci needs passes that differ",
+            ),
+            _ => Error::setting(
+                "freeze",
+                &network.freeze,
+                "less, since vwci needs masks, which frozen stages don't have",
+            ),
         })
     }
+}
 
-    pub fn default_passes(self) -> usize {
-        match self {
-            Self::CrossEntropy | Self::ConfidenceIntegrated(_) => 1,
-            Self::Vwci(_) | Self::ImportanceWeighted => 5,
-        }
-    }
-
-    /// Whether the loss is made of the differences between passes.
-    pub fn needs_variance(self) -> bool {
-        matches!(self, Self::Vwci(_))
-    }
-
-    pub fn objective(self) -> Box<dyn Objective> {
-        match self {
-            Self::CrossEntropy => Box::new(CrossEntropy::new()),
-            Self::ConfidenceIntegrated(objective) => Box::new(objective),
-            Self::Vwci(rule) => Box::new(Vwci::new(rule)),
-            Self::ImportanceWeighted => Box::new(ImportanceWeighted::new()),
-        }
+impl fmt::Debug for Loss {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Loss")
+            .field("passes", &self.passes)
+            .finish_non_exhaustive()
     }
 }

@@ -24,12 +24,30 @@ struct Need {
 
 impl Need {
     fn of_step(settings: &Settings, spec: &Spec) -> Result<Self> {
-        let (graph, side, passes) = (spec.graph()?, settings.data.image_size, settings.passes);
-        let maps = graph.training_floats(side, side, passes)? as f64;
+        let (graph, side, passes) = (
+            spec.graph()?,
+            settings.data.image_size,
+            settings.loss.passes,
+        );
+        let (groups, masked_copies) = match spec.separates_passes() || settings.loss.augment_passes
+        {
+            true => (
+                passes,
+                if settings.recipe().drop_connect.is_some() {
+                    2 * passes
+                } else {
+                    0
+                },
+            ),
+            false => (1, 0),
+        };
+        let maps = graph.training_floats(side, side, passes / groups)? as f64;
         let input = (side * side * graph.input_channels()) as f64;
         Ok(Self {
-            fixed: FLOAT * COPIES_OF_WEIGHTS * graph.parameter_count() as f64,
-            per_image: FLOAT * (input + maps),
+            fixed: FLOAT
+                * (COPIES_OF_WEIGHTS + masked_copies as f64)
+                * graph.parameter_count() as f64,
+            per_image: FLOAT * groups as f64 * (input + maps),
         })
     }
 
@@ -64,7 +82,7 @@ pub(crate) fn check_step(
     }
     let what = format!(
         "width {}, image-size {}, batch {batch} and passes {}",
-        settings.network.width, settings.data.image_size, settings.passes
+        settings.network.width, settings.data.image_size, settings.loss.passes
     );
     Need::of_step(settings, spec)?.check(batch, what, capacity())
 }

@@ -57,8 +57,20 @@ recipe! {
     model: String,
     /// The factor on every layer's channels. Default: 1.
     width: f64,
-    /// The drop rate of the network's masks. Default: the architecture's own.
+    /// The rate of the network's own kind of noise. Default: the architecture's own.
     noise: f64,
+    /// The rate of dropout, which wins over `noise` where that is the same thing. Default: 0.
+    dropout: f64,
+    /// The last residual branch's drop rate, which likewise wins over `noise`. Default: 0.
+    stochastic_depth: f64,
+    /// Whether stochastic depth draws for the `batch` (the default) or for each `example`.
+    depth_draws: String,
+    /// The rate at which weights are dropped. Default: 0.
+    drop_connect: f64,
+    /// The standard deviation of the noise on the normalised images. Default: 0.
+    input_noise: f64,
+    /// The heads of a stochastic branch ensemble. Default: 1, a plain classifier.
+    heads: usize,
     /// A ResNet's first layers: `small` or `imagenet`. Default: `small`, or that of the `init`.
     stem: String,
     /// The first weights: a finished run folder, a safetensors file, or `hf:OWNER/NAME`.
@@ -67,14 +79,30 @@ recipe! {
     freeze: usize,
     /// The layers' arithmetic: `f32` (the default), or on a GPU `tf32` or `bf16`.
     precision: String,
-    /// `ce`, `ci`, `vwci` or `iw`. Default: `vwci`.
+    /// `ce`, `ci`, `vwci` (the default), `vwci-plus`, `iw`, `label-smoothing`, `margin-smoothing`,
+    /// `focal`, `focal-adaptive` or `confidence-penalty`.
     loss: String,
-    /// Stochastic passes in each step. Default: 5 for `vwci` and `iw`, else 1.
+    /// Stochastic passes in each step. Default: 5 for `vwci`, `vwci-plus` and `iw`, unless the heads
+    /// can stand in for them; else 1.
     passes: usize,
-    /// The weight of the `ci` loss's pull towards uniform. Default: 0.1.
+    /// The weight of the second term of `ci`, `confidence-penalty` and `margin-smoothing`. Default: 0.1.
     beta: f64,
-    /// The `vwci` loss's rule for α: `normalized` (the default) or `raw`.
+    /// The rule for α of `vwci` and `vwci-plus`: `normalized` (the default) or `raw`.
     alpha: String,
+    /// The share of the label that `label-smoothing` spreads over all classes. Default: 0.1.
+    smoothing: f64,
+    /// How far below the top `margin-smoothing` lets a logit lie. Default: 10.
+    margin: f64,
+    /// The exponent of `focal`. Default: 3.
+    focal_gamma: f64,
+    /// The weight of each pass's pull towards their mean. Default: 1 for `vwci-plus`, else 0.
+    agreement: f64,
+    /// Whether each pass has its own crop and flip. Default: true for `vwci-plus`, else false.
+    augment_passes: bool,
+    /// Mixup, with λ drawn from Beta(this, this). Default: 0, which is none.
+    mixup: f64,
+    /// The last share of the steps, over which the rate is held and the weights are averaged. Default: 0.
+    average: f64,
     /// Passes over the training set. Default: 40, or a quarter of the `init` run's.
     epochs: usize,
     /// Images in each step. Default: 64.

@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 
+use crate::network_settings::unless;
 use crate::settings::within;
 use crate::{Error, Recipe, Result};
 
@@ -13,6 +14,8 @@ pub(crate) struct Schedule {
     pub peak: f64,
     epochs: usize,
     warmup: f64,
+    /// The last share of the steps, in which the rate is held.
+    averaged: f64,
     decay: Decay,
 }
 
@@ -44,13 +47,21 @@ impl Schedule {
             peak,
             epochs,
             warmup,
+            averaged: within("average", unless(0.0, &mut recipe.average), 0.0..1.0)?,
             decay,
         })
+    }
+
+    /// The first step after which the weights join the average, if there is to be one.
+    pub fn first_averaged(&self, steps_per_epoch: usize) -> Option<usize> {
+        let steps = self.epochs * steps_per_epoch;
+        (self.averaged > 0.0).then(|| steps - (self.averaged * steps as f64).ceil() as usize)
     }
 
     /// The rate of `step`, counted from 0. It is never 0, so that no step is wasted.
     pub fn rate(&self, step: usize, steps_per_epoch: usize) -> f64 {
         let steps = self.epochs * steps_per_epoch;
+        let step = step.min(self.first_averaged(steps_per_epoch).unwrap_or(step));
         let rising = (self.warmup * steps as f64).round() as usize;
         let rise = ((step + 1) as f64 / rising.max(1) as f64).min(1.0);
         let fall = match &self.decay {
@@ -112,6 +123,11 @@ mod tests {
     fn cosine_rises_then_falls() {
         // Two steps up, then (1 + cos kπ/3) / 2.
         check("lr = 2\nwarmup = 0.4", 5, &[1.0, 2.0, 2.0, 1.5, 0.5]);
+        check(
+            "lr = 2\nwarmup = 0.4\naverage = 0.4",
+            5,
+            &[1.0, 2.0, 2.0, 1.5, 1.5],
+        );
         check("lr = 2", 1, &[2.0]);
         check("lr = 2\nwarmup = 0.9", 1, &[2.0]);
     }

@@ -97,6 +97,7 @@ impl<'a, 'o> Session<'a, 'o> {
                 });
             }
         }
+        self.learner.adopt_average(steps)?;
         self.finish()
     }
 

@@ -5,18 +5,16 @@ use std::ops::{Bound, RangeBounds};
 
 use candle_core::Device;
 use vwci_kernels::{Precision, SgdStep};
-use vwci_models::{Architecture, Spec, Stem};
 
 use crate::data_settings::DataSettings;
 use crate::init::Init;
 use crate::loss::Loss;
+use crate::network_settings::NetworkSettings;
 use crate::schedule::Schedule;
 use crate::{Error, Recipe, Result};
 
 pub(crate) const MAX_BATCH: usize = 65_536;
 const MAX_EPOCHS: usize = 100_000;
-const MAX_PASSES: usize = 1000;
-const MAX_WIDTH: f64 = 16.0;
 
 /// Checked settings, made by [`Recipe::check`].
 #[derive(Clone, Debug)]
@@ -28,22 +26,12 @@ pub struct Settings {
     pub(crate) precision: Precision,
     pub(crate) init: Option<Init>,
     pub(crate) loss: Loss,
-    pub(crate) passes: usize,
     pub(crate) epochs: usize,
     pub(crate) batch: usize,
     pub(crate) schedule: Schedule,
     /// Everything but the rate, which the schedule gives.
     pub(crate) sgd: SgdStep,
     pub(crate) seed: u64,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct NetworkSettings {
-    pub architecture: Architecture,
-    pub width: f64,
-    pub noise: f64,
-    pub stem: Stem,
-    pub freeze: usize,
 }
 
 impl Recipe {
@@ -62,28 +50,26 @@ impl Recipe {
             stem: None,
             freeze: None,
             precision: None,
+            dropout: None,
+            stochastic_depth: None,
+            drop_connect: None,
+            input_noise: None,
+            heads: None,
+            mixup: None,
+            average: None,
+            depth_draws: (recipe.depth_draws.clone())
+                .filter(|draws| !draws.eq_ignore_ascii_case("batch")),
+            agreement: recipe.agreement.filter(|&weight| weight != 0.0),
+            augment_passes: recipe.augment_passes.filter(|&own| own),
             ..recipe.clone()
         }
         .entries();
+        let given_noise = recipe.noise;
         let init = Init::resolve(&mut recipe, device)?;
         let data = DataSettings::resolve(&mut recipe)?;
         let network = NetworkSettings::resolve(&mut recipe)?;
         let precision = resolve_precision(&mut recipe)?;
-        let loss = Loss::resolve(&mut recipe)?;
-        let passes = *recipe.passes.get_or_insert(loss.default_passes());
-        within("passes", passes, 1..=MAX_PASSES)?;
-        if loss.needs_variance() && passes == 1 {
-            let expected = "at least 2, since vwci measures the variance between passes";
-            return Err(Error::setting("passes", &passes, expected));
-        }
-        if loss.needs_variance() && network.noise == 0.0 {
-            let expected = "more than 0, since vwci needs passes that differ";
-            return Err(Error::setting("noise", &network.noise, expected));
-        }
-        if loss.needs_variance() && !network.spec(2, 3).graph()?.is_stochastic() {
-            let expected = "less, since vwci needs masks, which frozen stages don't have";
-            return Err(Error::setting("freeze", &network.freeze, expected));
-        }
+        let loss = Loss::resolve(&mut recipe, network)?;
         let epochs = within("epochs", *recipe.epochs.get_or_insert(40), 1..=MAX_EPOCHS)?;
         let batch = *recipe.batch.get_or_insert(64);
         if batch == 1 {
@@ -101,7 +87,10 @@ impl Recipe {
 
         let dropped = given.into_iter().zip(recipe.entries());
         let dropped = dropped.filter(|((_, given), (_, kept))| given.is_some() && kept.is_none());
-        let unused = dropped.map(|((key, _), _)| key).collect();
+        let mut unused = Vec::from_iter(dropped.map(|((key, _), _)| key));
+        if given_noise.is_some() && given_noise != recipe.noise {
+            unused.push("noise".to_owned());
+        }
         Ok(Settings {
             recipe,
             unused,
@@ -110,7 +99,6 @@ impl Recipe {
             precision,
             init,
             loss,
-            passes,
             epochs,
             batch,
             schedule,
@@ -126,38 +114,9 @@ impl Settings {
         &self.recipe
     }
 
-    /// The keys that were given but belong to another loss or schedule.
+    /// The keys that were given but have no effect beside the others.
     pub fn unused_keys(&self) -> &[String] {
         &self.unused
-    }
-}
-
-impl NetworkSettings {
-    pub fn resolve(recipe: &mut Recipe) -> Result<Self> {
-        let architecture: Architecture = recipe.model.as_deref().unwrap_or("vgg16").parse()?;
-        recipe.model = Some(architecture.to_string());
-        let widths = (Bound::Excluded(0.0), Bound::Included(MAX_WIDTH));
-        let noise = *recipe.noise.get_or_insert(architecture.default_noise());
-        let stem: Stem = recipe.stem.as_deref().unwrap_or("small").parse()?;
-        let freeze = recipe.freeze.unwrap_or(0);
-        // Most networks have neither, so their defaults are not spelt out.
-        recipe.stem = (stem != Stem::Small).then(|| stem.to_string());
-        recipe.freeze = (freeze > 0).then_some(freeze);
-        let settings = Self {
-            architecture,
-            stem,
-            freeze,
-            width: within("width", *recipe.width.get_or_insert(1.0), widths)?,
-            noise: within("noise", noise, 0.0..1.0)?,
-        };
-        settings.spec(2, 3).graph()?;
-        Ok(settings)
-    }
-
-    pub fn spec(self, classes: usize, channels: usize) -> Spec {
-        let spec = Spec::new(self.architecture, classes);
-        let spec = spec.width(self.width).channels(channels).noise(self.noise);
-        spec.stem(self.stem).freeze(self.freeze)
     }
 }
 
@@ -231,6 +190,54 @@ mod tests {
     }
 
     #[test]
+    fn a_kind_of_noise_by_name_is_the_networks_own_or_joins_it() {
+        let same = |first, second| {
+            assert_eq!(
+                check(first).unwrap().recipe(),
+                check(second).unwrap().recipe()
+            )
+        };
+        same("dropout = 0.1\ndrop-connect = 0\nheads = 1", "noise = 0.1");
+        same(
+            "model = 'resnet18'\nstochastic-depth = 0.1",
+            "model = 'resnet18'\nnoise = 0.1",
+        );
+        let mixed = check("model = 'resnet18'\ndropout = 0.1\ndepth-draws = 'Example'").unwrap();
+        assert_eq!(
+            (mixed.recipe().noise, mixed.recipe().dropout),
+            (Some(0.5), Some(0.1))
+        );
+        assert!(mixed.unused_keys().is_empty());
+        let idle = check("noise = 0.2\ndropout = 0.1\ndepth-draws = 'example'").unwrap();
+        assert_eq!(idle.unused_keys(), ["depth-draws", "noise"]);
+    }
+
+    #[test]
+    fn anything_that_makes_passes_differ_serves_vwci() {
+        for (text, passes) in [
+            ("drop-connect = 0.1", 5),
+            ("input-noise = 0.1", 5),
+            ("augment-passes = true", 5),
+            ("heads = 6", 1),
+        ] {
+            let settings = check(&format!("noise = 0\n{text}")).unwrap();
+            assert_eq!(settings.recipe().passes, Some(passes));
+        }
+    }
+
+    #[test]
+    fn a_resolved_recipe_resolves_to_itself() {
+        for text in [
+            "loss = 'vwci-plus'",
+            "loss = 'vwci-plus'\nagreement = 0\naugment-passes = false",
+            "loss = 'margin-smoothing'\nmixup = 1\naverage = 0.5",
+        ] {
+            let first = check(text).unwrap().recipe().clone();
+            assert_eq!(first.clone().check().unwrap().recipe(), &first);
+        }
+    }
+
+    #[test]
     fn a_hub_name_implies_its_network() {
         let settings = check("init = 'hf:timm/resnet50.a1_in1k'\nfreeze = 0").unwrap();
         let recipe = settings.recipe();
@@ -263,7 +270,18 @@ mod tests {
             ("momentum = 1", "momentum is 1.0"),
             ("weight-decay = -1", "weight-decay is -1.0"),
             ("warmup = 5", "warmup is 5.0"),
-            ("loss = 'focal'", "ce, ci, vwci or iw"),
+            ("loss = 'hinge'", "one of ce, ci, vwci, "),
+            ("loss = 'focal'\nfocal-gamma = -1", "focal-gamma is -1"),
+            ("loss = 'label-smoothing'\nsmoothing = 2", "smoothing is 2"),
+            ("agreement = -1", "agreement is -1"),
+            ("mixup = -1", "mixup is -1.0"),
+            ("average = 1", "average is 1.0"),
+            ("stochastic-depth = 0.1", "vgg16 has none"),
+            ("depth-draws = 'row'", "batch or example"),
+            ("drop-connect = 1", "drop-connect is 1.0"),
+            ("input-noise = -1", "input noise is -1"),
+            ("heads = 100000000000", "from 1 to 64"),
+            ("heads = 2\nnoise = 0", "passes that differ"),
             ("loss = 'ci'\nbeta = -1", "beta is -1"),
             ("alpha = 'big'", "normalized or raw"),
             ("model = 'alexnet'", "alexnet"),

@@ -1,27 +1,37 @@
 //! One training step, which both training and the benchmark run, and single-shot prediction.
 
+use std::sync::Arc;
+
 use candle_core::{Tensor, Var};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use rand_distr::{Beta, Distribution};
 use vwci_data::{Batcher, ImageSet, Normalization};
 use vwci_kernels::{SgdStep, sgd_step};
-use vwci_loss::Objective;
+use vwci_loss::Mixup;
 use vwci_models::{Draw, Mode, Network};
 
 use crate::compute::Compute;
 use crate::data::{Order, to_tensor};
 use crate::figures::Figures;
+use crate::loss::Shared;
 use crate::resident::Resident;
 use crate::{Result, Settings, memory};
+
+/// After this many batches, running statistics keep under 1% of their old values.
+const SETTLING_STEPS: usize = 50;
 
 /// A network with everything that its next step needs.
 pub(crate) struct Learner<'a> {
     pub network: Network,
     pub velocity: Var,
+    /// The mean of the weights so far, once averaging has begun.
+    pub average: Option<Tensor>,
     pub order: Order,
     pub figures: Figures,
     batcher: Batcher<'a>,
     labels: &'a [u32],
     resident: Option<Resident>,
-    objective: Box<dyn Objective>,
     settings: &'a Settings,
 }
 
@@ -48,12 +58,12 @@ impl<'a> Learner<'a> {
         Ok(Self {
             velocity: Var::from_tensor(&network.parameters().zeros_like()?)?,
             network,
+            average: None,
             order,
             figures: Figures::new(compute.stays_on_device()),
             batcher,
             labels: images.labels(),
             resident,
-            objective: settings.loss.objective(),
             settings,
         })
     }
@@ -61,30 +71,85 @@ impl<'a> Learner<'a> {
     /// Makes the batch of `step`, and moves the weights down its gradient. It reads nothing back
     /// from a GPU, which may still be at work when it returns.
     pub fn step(&mut self, step: usize, rate: f64) -> Result<()> {
-        let Settings {
-            seed, passes, sgd, ..
-        } = *self.settings;
-        let (images, labels) = self.batch(step)?;
-        let draw = Draw {
-            seed,
-            step: step as u64,
-            passes,
-        };
-        let forward = self.network.forward(&images, Mode::Train, draw)?;
-        let by_logits = (self.figures).evaluate(&*self.objective, forward.logits(), &labels)?;
+        let (mut views, labels) = self.views(step)?;
+        let mut objective = Arc::clone(&self.settings.loss.objective);
+        if let Some(mixup) = self.mixup(step)? {
+            let blended = views.iter().map(|images| mixup.blend(images));
+            views = blended.collect::<Result<_, _>>()?;
+            objective = Arc::new(mixup);
+        }
+        let draw = self.draw(step, self.settings.loss.passes);
+        let forward = self.network.forward_views(&views, Mode::Train, draw)?;
+        let by_logits = (self.figures).evaluate(&*objective, forward.logits(), &labels)?;
         let gradient = self.network.backward(forward, &by_logits)?;
         let sgd = SgdStep {
             rate: rate as f32,
-            ..sgd
+            ..self.settings.sgd
         };
         let (kernels, parameters) = (self.network.path(), self.network.parameters());
-        Ok(sgd_step(
-            kernels,
-            parameters,
-            &self.velocity,
-            &gradient,
-            &sgd,
-        )?)
+        sgd_step(kernels, parameters, &self.velocity, &gradient, &sgd)?;
+        self.join_average(step)
+    }
+
+    /// Takes the averaged weights, if there are any, and lets the batch norms get used to them.
+    pub fn adopt_average(&mut self, steps_done: usize) -> Result<()> {
+        let Some(average) = self.average.take() else {
+            return Ok(());
+        };
+        self.network.parameters().set(&average)?;
+        for step in steps_done..steps_done + SETTLING_STEPS {
+            let ((images, _), draw) = (self.batch(step)?, self.draw(step, 1));
+            self.network.forward(&images, Mode::Train, draw)?;
+        }
+        Ok(())
+    }
+
+    fn join_average(&mut self, step: usize) -> Result<()> {
+        let first = (self.settings.schedule).first_averaged(self.order.steps_per_epoch);
+        if let Some(earlier) = first.and_then(|first| step.checked_sub(first)) {
+            let weights = self.network.parameters().as_detached_tensor();
+            self.average = Some(match &self.average {
+                Some(mean) => (mean + ((weights - mean)? / (earlier + 1) as f64)?)?,
+                None => weights.copy()?,
+            });
+        }
+        Ok(())
+    }
+
+    fn draw(&self, step: usize, passes: usize) -> Draw {
+        Draw {
+            seed: self.settings.seed,
+            step: step as u64,
+            passes,
+        }
+    }
+
+    fn mixup(&self, step: usize) -> Result<Option<Mixup<Shared>>> {
+        const PURPOSE: u64 = u64::from_le_bytes(*b"vwcimixu");
+        let loss = &self.settings.loss;
+        // A setting of 0 makes no distribution.
+        let Ok(shares) = Beta::new(loss.mixup, loss.mixup) else {
+            return Ok(None);
+        };
+        let mut random = ChaCha8Rng::seed_from_u64(self.settings.seed ^ PURPOSE);
+        random.set_stream(step as u64);
+        let share: f64 = shares.sample(&mut random);
+        // An image stays mostly itself, so that the training accuracy keeps its meaning.
+        Ok(Some(Mixup::new(
+            Arc::clone(&loss.objective),
+            share.max(1.0 - share),
+        )?))
+    }
+
+    /// One batch for all passes, or one for each.
+    fn views(&mut self, step: usize) -> Result<(Vec<Tensor>, Vec<u32>)> {
+        let (first, labels) = self.batch(step)?;
+        let (loss, mut views) = (&self.settings.loss, vec![first]);
+        for pass in (1..loss.passes as u64).filter(|_| loss.augment_passes) {
+            let batch = (self.batcher).batch_for_pass(self.order.rows(step), step as u64, pass)?;
+            views.push(to_tensor(batch)?.0);
+        }
+        Ok((views, labels))
     }
 
     fn batch(&mut self, step: usize) -> Result<(Tensor, Vec<u32>)> {
@@ -116,4 +181,45 @@ impl<'a> Learner<'a> {
 /// waiting for another thread.
 pub(crate) fn on_worker<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     rayon::scope(|_| work())
+}
+
+#[cfg(test)]
+mod tests {
+    use candle_core::Device;
+    use vwci_data::Shape;
+    use vwci_kernels::Precision;
+
+    use super::*;
+    use crate::Recipe;
+
+    #[test]
+    fn the_average_is_the_mean_of_the_last_steps_weights() -> Result<()> {
+        let recipe =
+            "loss = 'ce'\nwidth = 0.05\nimage-size = 8\nbatch = 4\nepochs = 4\naverage = 0.75";
+        let settings = Recipe::from_toml(recipe)?.check()?;
+        let names = vec!["a".to_owned(), "b".to_owned()];
+        let images = ImageSet::new(
+            Shape::new(8, 8, 1),
+            (0..=255).collect(),
+            vec![0, 1, 0, 1],
+            names,
+        )?;
+        let compute = Compute::new(&Device::Cpu, None, Precision::F32)?;
+        let mut learner = Learner::new(&settings, &images, &Normalization::fit(&images), compute)?;
+        let mut weights = Vec::new();
+        for step in 0..4 {
+            learner.step(step, 0.1)?;
+            weights.push(learner.network.parameters().as_detached_tensor().copy()?);
+        }
+        learner.adopt_average(4)?;
+        let gap = |other: &Tensor| {
+            (learner.network.parameters().as_tensor() - other)?
+                .abs()?
+                .max(0)?
+                .to_scalar::<f32>()
+        };
+        assert!(gap(&Tensor::stack(&weights[1..], 0)?.mean(0)?)? < 1e-5);
+        assert!(gap(&weights[3])? > 1e-3);
+        Ok(())
+    }
 }

@@ -10,7 +10,7 @@ use vwci_report::{Report, Table, change, conventions, printable, summary_table, 
 
 use crate::global::Global;
 use crate::input::flags::{Measuring, between, positive};
-use crate::input::{Input, describe_calibrator};
+use crate::input::{Input, Sampling, Split, describe_calibrator};
 use crate::output;
 use crate::save::{self, ReportFlags};
 
@@ -34,6 +34,12 @@ pub struct Args {
     /// Where to save the calibrator; without this, its effect is only shown
     #[arg(long, value_name = "FILE.json")]
     out: Option<PathBuf>,
+    /// Fit on a run's training rows, which makes it worse, and is there to show just that
+    #[arg(long)]
+    on_training_rows: bool,
+    /// Calibrate the mean of this many passes with a run's masks on, for `evaluate --passes`
+    #[arg(long, value_name = "T", value_parser = between(2, 1000))]
+    passes: Option<usize>,
     /// Folds of cross-validation
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = between(2, 100))]
     folds: usize,
@@ -63,7 +69,29 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         &args.input.files(),
     )?;
     let source = args.input.source()?;
-    let (held_out, test) = args.input.read_held_out(&source)?;
+    let split = if args.on_training_rows {
+        Split::Train
+    } else {
+        Split::Validation
+    };
+    let (held_out, test) = if args.on_training_rows || args.passes.is_some() {
+        let flag = if args.on_training_rows {
+            "--on-training-rows"
+        } else {
+            "--passes"
+        };
+        let runs = args.input.runs(flag, global)?;
+        let sampling = Sampling {
+            passes: args.passes,
+            seed: args.measuring.seed,
+        };
+        (
+            runs.predict_split(split, sampling)?,
+            Some(runs.predict_split(Split::Test, sampling)?),
+        )
+    } else {
+        args.input.read_held_out(&source)?
+    };
     let default = if held_out.has_all_scores() {
         Method::Temperature
     } else {
@@ -71,7 +99,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     };
     let method = args.method.unwrap_or(default);
     let calibration = args.plan(method).run(&held_out);
-    if calibration.is_err() && test.is_some() {
+    if calibration.is_err() && test.is_some() && split == Split::Validation {
         output::status(
             "A run works without a calibrator: leave out --calibrator. For more validation rows, \
              add images or train with a larger --val-fraction.",
@@ -103,7 +131,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         None => None,
     };
 
-    let note = source.describe_held_out(&held_out);
+    let note = source.describe_rows(&held_out, split, args.passes);
     let findings = findings(&calibration, method, on_test.as_ref());
     args.report.write(|| {
         let report = Report::new(format!("Calibrating {}", source.short_name())).bins(before.bins);

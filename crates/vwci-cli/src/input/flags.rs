@@ -44,7 +44,7 @@ pub struct Measuring {
     /// Equal-width bins for ECE, MCE and the plots
     #[arg(long, value_name = "N", default_value_t = DEFAULT_BINS, value_parser = between(1, MAX_BINS))]
     pub bins: usize,
-    /// Seeds the resamples and the folds of cross-validation
+    /// Seeds the resamples, the folds of cross-validation, and any masks or noise
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
 }

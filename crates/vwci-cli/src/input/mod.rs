@@ -2,6 +2,7 @@
 
 pub mod flags;
 mod model;
+mod runs;
 mod several;
 mod source;
 
@@ -14,10 +15,13 @@ use anyhow::{Context, Result, bail, ensure};
 use vwci_metrics::read::{Reader, ScoreRows};
 use vwci_metrics::{Calibrator, Conformal, Predictions, ScoreKind, Summary};
 use vwci_report::number::{counted, percent, significant};
+use vwci_train::{Rows, ensemble_predictions};
 
 pub use self::model::Model;
+pub use self::runs::{Runs, Sampling, Split, Uncertainty};
 pub use self::several::Several;
-pub use self::source::{Source, file_of};
+pub use self::source::{Source, file_of, is_run};
+use crate::global::Global;
 use crate::output;
 
 /// Far above a matrix calibrator for a thousand classes.
@@ -27,9 +31,9 @@ const MAX_JSON_BYTES: u64 = 256 << 20;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("predictions").required(true))]
 pub struct Input {
-    /// A run folder
+    /// A run folder, or several as an ensemble
     #[arg(value_name = "RUN", group = "predictions", conflicts_with_all = ["labels", "ignore_label"])]
-    run: Option<PathBuf>,
+    runs: Vec<PathBuf>,
     /// Rows x classes logits. F is .npy, FILE.npz:KEY, FILE.safetensors:KEY, CSV, TSV or Parquet
     #[arg(long, value_name = "F", group = "predictions")]
     logits: Option<String>,
@@ -56,7 +60,7 @@ impl Input {
     pub fn source(&self) -> Result<Source> {
         let scores =
             |kind, file: &Option<String>| file.clone().map(|file| Source::Scores(kind, file));
-        let source = (self.run.clone().map(Source::Run))
+        let source = ((!self.runs.is_empty()).then(|| Source::Runs(self.runs.clone())))
             .or(scores(ScoreKind::Logits, &self.logits))
             .or(scores(ScoreKind::Probabilities, &self.probabilities))
             .or(self.confidences.clone().map(Source::Confidences));
@@ -72,6 +76,16 @@ impl Input {
             .unwrap_or_default()
     }
 
+    /// The runs, for work that `flag` asks of their networks.
+    pub fn runs<'a>(&self, flag: &str, global: &'a Global) -> Result<Runs<'a>> {
+        match self.runs.is_empty() {
+            true => Err(output::usage(format_args!(
+                "{flag} needs a run folder, not a file of predictions"
+            ))),
+            false => Ok(Runs::new(source::open_runs(&self.runs)?, global)),
+        }
+    }
+
     /// The rows to measure: for a run, its test rows.
     pub fn read(&self, source: &Source) -> Result<Predictions> {
         source.read(self.labels.as_deref(), self.ignore_label)
@@ -79,18 +93,19 @@ impl Input {
 
     /// The rows to fit on and, for a run, its test rows, which must never be fitted on.
     pub fn read_held_out(&self, source: &Source) -> Result<(Predictions, Option<Predictions>)> {
-        let Source::Run(folder) = source else {
+        let Source::Runs(folders) = source else {
             return Ok((self.read(source)?, None));
         };
-        let run = source::open_run(folder)?;
-        let Some(validation) = run.validation_predictions()? else {
+        let runs = source::open_runs(folders)?;
+        if let Some(run) = runs.iter().find(|run| run.metrics().validation.is_none()) {
             bail!(
                 "{} has no validation rows, and fitting on its test rows would spoil their figures; \
                  train with --val-fraction 0.1",
-                folder.display(),
+                run.path().display(),
             );
-        };
-        Ok((validation, Some(run.test_predictions()?)))
+        }
+        let validation = ensemble_predictions(&runs, Rows::Validation)?;
+        Ok((validation, Some(ensemble_predictions(&runs, Rows::Test)?)))
     }
 }
 

@@ -15,6 +15,9 @@ pub struct Model {
     /// A finished run folder
     #[arg(value_name = "RUN")]
     run: PathBuf,
+    /// The rest of an ensemble.
+    #[arg(skip)]
+    pub others: Vec<PathBuf>,
     /// Calibrate with this file from `vwci calibrate`
     #[arg(long, value_name = "FILE.json")]
     calibrator: Option<PathBuf>,
@@ -26,14 +29,19 @@ pub struct Model {
 impl Model {
     /// The files that no output may replace.
     pub fn files(&self) -> Vec<PathBuf> {
-        let mut files = Source::Run(self.run.clone()).files(None);
+        let mut files = Source::Runs(self.folders().cloned().collect()).files(None);
         files.extend(self.calibrator.clone());
         files
     }
 
+    fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.run].into_iter().chain(&self.others)
+    }
+
     /// The classifier, and the calibrator in it.
     pub fn open(&self, device: &Device) -> Result<(Classifier, Option<Calibrator>)> {
-        let classifier = Classifier::new(open_folder(&self.run)?, device)?;
+        let runs = self.folders().map(|folder| open_folder(folder));
+        let classifier = Classifier::ensemble(&runs.collect::<Result<Vec<_>>>()?, device)?;
         let (calibrator, name) = match (&self.calibrator, self.temperature) {
             (Some(path), _) => (
                 SavedCalibrator::read(path)?.calibrator,

@@ -97,7 +97,7 @@ impl Several {
                 counted(scores, "score file")
             )
         } else if self.ignore_label.is_some()
-            && count(|source| matches!(source, Source::Run(_))) > 0
+            && count(|source| matches!(source, Source::Runs(_))) > 0
         {
             "--ignore-label does not apply to a run folder; give its test-logits.npy with --logits"
                 .into()
@@ -128,7 +128,9 @@ impl FromArgMatches for Several {
             let places = matches.indices_of(id).into_iter().flatten();
             placed.extend(places.zip(values.into_iter().map(make)));
         };
-        add("runs", flags.runs, |folder| Source::Run(folder.into()));
+        add("runs", flags.runs, |folder| {
+            Source::Runs(vec![folder.into()])
+        });
         add("logits", flags.logits, |file| {
             Source::Scores(ScoreKind::Logits, file)
         });
@@ -155,12 +157,15 @@ impl FromArgMatches for Several {
 /// A folder of runs stands for each of them.
 fn expand(source: Source) -> Vec<Source> {
     let runs = match &source {
-        Source::Run(folder) => runs_inside(folder),
+        Source::Runs(folders) => runs_inside(&folders[0]),
         _ => Vec::new(),
     };
     match runs.is_empty() {
         true => vec![source],
-        false => runs.into_iter().map(Source::Run).collect(),
+        false => runs
+            .into_iter()
+            .map(|run| Source::Runs(vec![run]))
+            .collect(),
     }
 }
 

@@ -7,12 +7,14 @@ use anyhow::{Result, bail};
 use vwci_metrics::read::{Loaded, Reader};
 use vwci_metrics::{Predictions, ScoreKind};
 use vwci_report::number::counted;
-use vwci_train::{Error, RunFolder};
+use vwci_train::{Error, Rows, RunFolder, ensemble_predictions};
 
+use super::Split;
 use crate::output;
 
 pub enum Source {
-    Run(PathBuf),
+    /// One run, or an ensemble.
+    Runs(Vec<PathBuf>),
     Scores(ScoreKind, String),
     Confidences(String),
 }
@@ -21,13 +23,20 @@ impl Source {
     /// As the user gave it.
     pub fn name(&self) -> String {
         match self {
-            Self::Run(folder) => folder.display().to_string(),
+            Self::Runs(folders) => {
+                Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy())).join(" + ")
+            }
             Self::Scores(_, file) | Self::Confidences(file) => file.clone(),
         }
     }
 
     /// Without its folders, to head a plot.
     pub fn short_name(&self) -> String {
+        if let Self::Runs(folders) = self
+            && folders.len() > 1
+        {
+            return format!("ensemble of {}", folders.len());
+        }
         let name = self.name();
         let last = Path::new(&name)
             .file_name()
@@ -37,17 +46,30 @@ impl Source {
 
     /// What [`Self::read`] gave, on one line.
     pub fn describe(&self, predictions: &Predictions) -> String {
-        self.describe_rows(predictions, "test row")
+        self.describe_rows(predictions, Split::Test, None)
     }
 
     /// The same for the rows to fit on.
     pub fn describe_held_out(&self, predictions: &Predictions) -> String {
-        self.describe_rows(predictions, "validation row")
+        self.describe_rows(predictions, Split::Validation, None)
     }
 
-    fn describe_rows(&self, predictions: &Predictions, row_of_run: &str) -> String {
+    /// The same for any of a run's rows, with the passes of Monte Carlo inference.
+    pub fn describe_rows(
+        &self,
+        predictions: &Predictions,
+        split: Split,
+        passes: Option<usize>,
+    ) -> String {
+        let sampled = passes.map(|passes| format!("the mean of {passes} passes"));
         let (row, scores) = match self {
-            Self::Run(_) => (row_of_run, "single-shot logits"),
+            Self::Runs(folders) if folders.len() > 1 && passes.is_none() => {
+                (split.row(), "the ensemble's mean")
+            }
+            Self::Runs(_) => (
+                split.row(),
+                sampled.as_deref().unwrap_or("single-shot logits"),
+            ),
             Self::Scores(ScoreKind::Logits, _) => ("row", "logits"),
             Self::Scores(..) => ("row", "probabilities"),
             Self::Confidences(_) => ("row", "top-label confidences"),
@@ -74,7 +96,7 @@ impl Source {
         let reader = Reader::new().ignore_label(ignore_label);
         let labels = labels.map(Path::new);
         Ok(match self {
-            Self::Run(folder) => open_run(folder)?.test_predictions()?,
+            Self::Runs(folders) => ensemble_predictions(&open_runs(folders)?, Rows::Test)?,
             Self::Scores(kind, file) => noted(reader.predictions(*kind, file, labels)?),
             Self::Confidences(file) => noted(reader.confidences(file)?),
         })
@@ -83,8 +105,8 @@ impl Source {
     /// The files behind it. A run's report is not among them: it can be made again.
     pub(super) fn files(&self, labels: Option<&str>) -> Vec<PathBuf> {
         match self {
-            Self::Run(folder) => {
-                let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            Self::Runs(folders) => {
+                let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
                 entries
                     .map(|entry| entry.path())
                     .filter(|path| is_part_of_run(path))
@@ -112,7 +134,11 @@ fn is_part_of_run(path: &Path) -> bool {
     endings.iter().any(|ending| name.ends_with(ending))
 }
 
-pub(super) fn open_run(folder: &Path) -> Result<RunFolder> {
+pub(super) fn open_runs(folders: &[PathBuf]) -> Result<Vec<RunFolder>> {
+    folders.iter().map(|folder| open_run(folder)).collect()
+}
+
+fn open_run(folder: &Path) -> Result<RunFolder> {
     let name = folder.to_string_lossy();
     if file_of(&name).is_file() {
         return Err(output::usage(format!(
@@ -135,9 +161,12 @@ pub(super) fn open_folder(folder: &Path) -> Result<RunFolder> {
     Ok(opened?)
 }
 
+pub fn is_run(folder: &Path) -> bool {
+    folder.join("run.toml").is_file()
+}
+
 /// The run folders in `folder` by name, unless it is one itself.
 pub(super) fn runs_inside(folder: &Path) -> Vec<PathBuf> {
-    let is_run = |folder: &Path| folder.join("run.toml").is_file();
     if is_run(folder) {
         return Vec::new();
     }

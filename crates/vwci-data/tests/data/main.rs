@@ -1,6 +1,7 @@
 //! Tests of the public interface. No test reaches beyond a loopback server of its own.
 
 mod batches;
+mod corruptions;
 #[cfg(feature = "fetch")]
 mod fetch;
 mod formats;

@@ -320,7 +320,7 @@ impl Tape {
     pub(super) fn mask(&self, view: &View, pass: usize) -> Option<Mask> {
         view.dropout
             .filter(|_| self.mode != Mode::Eval)
-            .map(|(site, rate)| self.draw.mask(pass, site, rate))
+            .map(|dropout| dropout.mask(self.draw, pass))
     }
 
     pub(super) fn affine(&self, view: &View, pass: usize, parameters: &[f32]) -> Option<Affine> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::graph::{Graph, Norm, Op, Pool};
+use crate::graph::{Dropout, Graph, Norm, Op, Pool};
 
 /// A stored map. A chain of concatenations fills one map from left to right.
 pub struct Value {
@@ -35,8 +35,7 @@ pub struct View {
     pub channels: usize,
     pub shift: Option<Shift>,
     pub relu: bool,
-    /// The site and rate.
-    pub dropout: Option<(usize, f32)>,
+    pub dropout: Option<Dropout>,
 }
 
 impl View {
@@ -172,8 +171,8 @@ impl Lowering<'_> {
                 relu: true,
                 ..self.views[layer.inputs[0]]
             },
-            Op::Dropout { site, rate } => View {
-                dropout: Some((site, rate)),
+            Op::Dropout(dropout) => View {
+                dropout: Some(dropout),
                 ..self.input(index, |view| view.dropout.is_none())
             },
         }

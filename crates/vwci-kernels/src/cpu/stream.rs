@@ -134,7 +134,7 @@ impl<P> Stream<P> {
             unsafe {
                 row_kernels::drop_out(
                     self.isa,
-                    mask,
+                    mask.within(line.image % self.shape.batch),
                     pixel * channels + line.channels.start,
                     channels,
                     staged,

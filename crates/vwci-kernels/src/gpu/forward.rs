@@ -140,8 +140,8 @@ impl Tape {
     }
 
     pub(super) fn mask(&self, chain: Chain, pass: usize) -> Option<Mask> {
-        let (site, rate) = chain.dropout.filter(|_| self.mode != Mode::Eval)?;
-        Some(self.draw.mask(pass, site, rate))
+        let dropout = chain.dropout.filter(|_| self.mode != Mode::Eval)?;
+        Some(dropout.mask(self.draw, pass))
     }
 
     /// A convolution's part of a flat vector, as outputs × size × size × inputs.

@@ -49,9 +49,11 @@ struct Mask {
   Word key;
   unsigned threshold;
   float gain;
+  // The elements that share a factor.
+  unsigned span;
 
   __device__ float factor(unsigned element) const {
-    unsigned hash = element + (unsigned)key;
+    unsigned hash = (span > 1 ? element / span : element) + (unsigned)key;
     hash = (hash ^ hash >> 16) * 0x7feb352du ^ (unsigned)(key >> 32);
     hash = (hash ^ hash >> 15) * 0x846ca68bu;
     return hash >= threshold ? gain : 0.0f;
@@ -111,9 +113,9 @@ __device__ inline void activate_values(Real *y, const Real *x, Affine affine, co
 extern "C" __global__ void activate(Real *y, const Real *x, const float *shift, const float *scale,
                                     const float *mean, const float *variance, double epsilon, Word channels,
                                     const Real *branch, double gain, Word relu, Word key, Word threshold,
-                                    double mask_gain, Word count, Word wide) {
+                                    double mask_gain, Word span, Word count, Word wide) {
   Affine affine = {shift, scale, mean, variance, (float)epsilon, (unsigned)channels};
-  Mask mask = {key, (unsigned)threshold, (float)mask_gain};
+  Mask mask = {key, (unsigned)threshold, (float)mask_gain, (unsigned)span};
   if (wide) activate_values<4>(y, x, affine, branch, gain, relu, mask, count);
   else activate_values<1>(y, x, affine, branch, gain, relu, mask, count);
 }
@@ -135,8 +137,8 @@ __device__ inline void activate_values_backward(Real *dx, bool add_dx, Real *dbr
 // `dx` and `dbranch` may be the same map.
 extern "C" __global__ void activate_backward(Real *dx, Word add_dx, Real *dbranch, Word add_dbranch, double gain,
                                              const Real *dy, const Real *y, Word key, Word threshold,
-                                             double mask_gain, Word count, Word wide) {
-  Mask mask = {key, (unsigned)threshold, (float)mask_gain};
+                                             double mask_gain, Word span, Word count, Word wide) {
+  Mask mask = {key, (unsigned)threshold, (float)mask_gain, (unsigned)span};
   if (wide) activate_values_backward<4>(dx, add_dx, dbranch, add_dbranch, gain, dy, y, mask, count);
   else activate_values_backward<1>(dx, add_dx, dbranch, add_dbranch, gain, dy, y, mask, count);
 }

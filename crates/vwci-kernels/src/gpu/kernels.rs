@@ -53,10 +53,14 @@ impl<'a> Launch<'a> {
         self.push(Word::Float(value.into()))
     }
 
-    fn mask(self, mask: Option<Mask>) -> Self {
+    fn mask(self, mask: Option<Mask>, map: &Tensor) -> Self {
+        let span = mask.map_or(1, |mask| mask.span(map.dims().iter().skip(1).product()));
         let (key, threshold, gain) = mask.map_or((0, 0, 1.0), Mask::parts);
         let launch = self.push(Word::Integer(key));
-        launch.push(Word::Integer(threshold.into())).float(gain)
+        launch
+            .push(Word::Integer(threshold.into()))
+            .float(gain)
+            .integers([span])
     }
 
     /// A contiguous tensor of `count` elements, or a null pointer.
@@ -137,7 +141,7 @@ pub fn activate(backend: &dyn Backend, x: &Tensor, y: &Tensor, parts: &Activatio
         .map(branch.as_ref(), count)?
         .float(gain.unwrap_or(0.0))
         .flag(parts.relu)
-        .mask(parts.mask)
+        .mask(parts.mask, y)
         .integers([count])
         .run_packed("activate", count, &[count])
 }
@@ -159,7 +163,7 @@ pub fn activate_backward(
         .float(gain.unwrap_or(0.0))
         .map(dy, count)?
         .map(y, count)?
-        .mask(mask)
+        .mask(mask, dy)
         .integers([count])
         .run_packed("activate_backward", count, &[count])
 }

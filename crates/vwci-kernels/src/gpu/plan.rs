@@ -1,6 +1,6 @@
 //! A graph as stages, each of which writes one map.
 
-use crate::graph::{Graph, Norm, Op, Pool};
+use crate::graph::{Dropout, Graph, Norm, Op, Pool};
 
 pub struct Stage {
     pub kind: Kind,
@@ -32,8 +32,7 @@ pub struct Chain {
     /// A residual sum, whose branch is the stage's second input.
     pub sum: Option<Op>,
     pub relu: bool,
-    /// Its site and rate.
-    pub dropout: Option<(usize, f32)>,
+    pub dropout: Option<Dropout>,
 }
 
 impl Chain {
@@ -43,8 +42,8 @@ impl Chain {
         match op {
             Op::Add { .. } if self.sum.is_none() && !after_sum => self.sum = Some(op),
             Op::Relu if !after_sum => self.relu = true,
-            Op::Dropout { site, rate } if self.dropout.is_none() => {
-                self.dropout = Some((site, rate));
+            Op::Dropout(dropout) if self.dropout.is_none() => {
+                self.dropout = Some(dropout);
             }
             _ => return None,
         }

@@ -1,7 +1,7 @@
 //! Putting layers together.
 
 use super::split::Cut;
-use super::{Graph, Layer, Norm, Op, Pool, Role, Slot};
+use super::{Dropout, Graph, Layer, Norm, Op, Pool, Role, Slot};
 use crate::{Error, Result};
 
 /// Parameters are counted in 32 bits, far above what a CPU can train.
@@ -158,11 +158,13 @@ impl Builder {
 
     /// Drops each element with probability `rate`, and divides the rest by 1 − `rate`.
     pub fn dropout(&mut self, input: Node, rate: f32) -> Node {
-        let site = self.site(rate);
-        match rate > 0.0 {
-            true => self.push(Op::Dropout { site, rate }, &[input], input.channels),
-            false => input,
-        }
+        self.mask(input, rate, false)
+    }
+
+    /// Like [`Builder::dropout`], with one draw for all of an image's elements. On a residual branch,
+    /// that is stochastic depth for each example.
+    pub fn drop_images(&mut self, input: Node, rate: f32) -> Node {
+        self.mask(input, rate, true)
     }
 
     /// The largest of each 2×2 window, the first on a tie. An odd edge gives a smaller window.
@@ -240,6 +242,18 @@ impl Builder {
         }
     }
 
+    fn mask(&mut self, input: Node, rate: f32, whole_images: bool) -> Node {
+        let dropout = Dropout {
+            site: self.site(rate),
+            rate,
+            whole_images,
+        };
+        match rate > 0.0 {
+            true => self.push(Op::Dropout(dropout), &[input], input.channels),
+            false => input,
+        }
+    }
+
     fn push(&mut self, op: Op, inputs: &[Node], channels: usize) -> Node {
         let layer_of = |node: &Node| {
             self.graph
@@ -248,7 +262,8 @@ impl Builder {
                 .filter(|layer| layer.channels == node.channels)
         };
         let known = inputs.iter().all(|node| layer_of(node).is_some());
-        let masked = matches!(op, Op::Dropout { rate, .. } | Op::Add { rate, .. } if rate > 0.0);
+        let masked =
+            matches!(op, Op::Dropout(Dropout { rate, .. }) | Op::Add { rate, .. } if rate > 0.0);
         let noisy = masked || inputs.iter().filter_map(layer_of).any(|layer| layer.noisy);
         self.require(known, || {
             "a layer's input is from another builder".to_owned()

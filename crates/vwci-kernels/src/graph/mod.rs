@@ -1,6 +1,7 @@
 //! A network as a list of layers, apart from any device, image size or memory layout.
 
 mod builder;
+mod separate;
 mod slot;
 mod split;
 mod view;
@@ -9,6 +10,7 @@ pub use builder::{Builder, Conv, Node};
 pub use slot::{Role, Slot};
 pub use view::{LayerKind, LayerView};
 
+use crate::noise::Mask;
 use crate::{Draw, Error, Mode, Result};
 
 /// Added to a batch norm's variance, as in PyTorch.
@@ -49,10 +51,7 @@ pub(crate) enum Op {
     },
     Norm(Norm),
     Relu,
-    Dropout {
-        site: usize,
-        rate: f32,
-    },
+    Dropout(Dropout),
     Pool(Pool),
     /// Shortcut + branch. Each pass drops the whole branch with probability `rate`.
     Add {
@@ -60,6 +59,14 @@ pub(crate) enum Op {
         rate: f32,
     },
     Concat,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dropout {
+    pub site: usize,
+    pub rate: f32,
+    /// Whether one draw keeps or drops all of an image's elements.
+    pub whole_images: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -169,6 +176,14 @@ impl Graph {
             }
         }
         live
+    }
+}
+
+impl Dropout {
+    pub fn mask(self, draw: Draw, pass: usize) -> Mask {
+        let mut mask = draw.mask(pass, self.site, self.rate);
+        mask.whole_images = self.whole_images;
+        mask
     }
 }
 

@@ -61,7 +61,7 @@ fn renumbered(mut op: Op, cut: Cut) -> Op {
             *mean -= cut.statistics;
             *variance -= cut.statistics;
         }
-        Op::Input | Op::Relu | Op::Dropout { .. } | Op::Pool(_) | Op::Add { .. } | Op::Concat => {}
+        Op::Input | Op::Relu | Op::Dropout(_) | Op::Pool(_) | Op::Add { .. } | Op::Concat => {}
     }
     op
 }

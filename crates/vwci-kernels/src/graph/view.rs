@@ -95,7 +95,7 @@ impl Graph {
                 epsilon: NORM_EPSILON,
             },
             Op::Relu => LayerKind::Relu,
-            Op::Dropout { .. } => LayerKind::Dropout,
+            Op::Dropout(_) => LayerKind::Dropout,
             Op::Pool(Pool::Max) => LayerKind::MaxPool,
             Op::Pool(Pool::OverlappingMax) => LayerKind::OverlappingMaxPool,
             Op::Pool(Pool::Mean) => LayerKind::MeanPool,

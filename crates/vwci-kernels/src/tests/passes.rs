@@ -40,6 +40,64 @@ fn stochastic_depth() {
 }
 
 #[test]
+fn stochastic_depth_for_each_example() {
+    check_all_modes(&Case::new([7, 9, 6, 6], |net, mut x| {
+        for block in 0..2 {
+            let branch = net.conv(&format!("{block}.conv"), x, Conv::to(9));
+            let branch = net.norm(&format!("{block}.norm"), branch);
+            let branch = net.drop_images(branch, 0.5);
+            x = net.add(x, branch);
+        }
+        x
+    }));
+}
+
+#[test]
+fn an_image_is_dropped_or_kept_whole() {
+    let case = Case::new([400, 3, 2, 2], |net, x| net.drop_images(x, 0.25));
+    let engine = Engine::new(case.graph.clone(), Path::fastest()).unwrap();
+    let [(_, output), ..] = case.run(&engine, Mode::Train, Draw::SINGLE);
+    let mut dropped = 0;
+    for (got, image) in output.chunks(12).zip(flat(&case.images).chunks(12)) {
+        let gain = if got[0] == 0.0 { 0.0 } else { 4.0 / 3.0 };
+        dropped += usize::from(gain == 0.0);
+        let want = Vec::from_iter(image.iter().map(|value| value * gain));
+        assert_close("image", got, &want, 1.0);
+    }
+    // 100, give or take four standard deviations.
+    assert!((65..=135).contains(&dropped), "{dropped}");
+}
+
+#[test]
+fn separate_passes_move_a_statistic_by_those_that_ran_its_layer() {
+    let case = Case::new([3, 2, 6, 6], residual_blocks);
+    let draws = Vec::from_iter(
+        Draw {
+            passes: 6,
+            ..Draw::SINGLE
+        }
+        .separate(),
+    );
+    let before = case.statistics.zeros_like().unwrap();
+    // The layers that ran move by the same amounts in every pass.
+    let engine = Engine::new(case.graph.clone(), Path::fastest()).unwrap();
+    let moved = |&draw: &Draw| {
+        let [_, (_, after), ..] = case.run(&engine, Mode::Train, draw);
+        let after = Tensor::new(after, &Device::Cpu).unwrap();
+        after
+            .ne(&case.statistics)
+            .unwrap()
+            .to_dtype(before.dtype())
+            .unwrap()
+    };
+    let moved = Vec::from_iter(draws.iter().map(moved));
+    assert!(moved.iter().any(|after| flat(after).contains(&0.0)));
+    let passes = Vec::from_iter(draws.into_iter().zip(&moved));
+    let merged = case.graph.merge_statistics(&before, &passes).unwrap();
+    assert_eq!(flat(&merged), vec![1.0; case.graph.statistic_count()]);
+}
+
+#[test]
 fn dropout_after_a_shared_trunk() {
     check_all_modes(&Case::new([5, 3, 4, 4], |net, x| {
         let x = net.conv("conv", x, Conv::to(11));

@@ -73,6 +73,11 @@ impl Architecture {
         self.name.starts_with("resnet")
     }
 
+    /// Whether it has residual branches, which stochastic depth can drop.
+    pub fn is_residual(self) -> bool {
+        self.is_resnet() || self.name.starts_with("wrn")
+    }
+
     pub(crate) fn names() -> String {
         ALL.iter()
             .map(|known| known.name)

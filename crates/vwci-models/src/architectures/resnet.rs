@@ -47,16 +47,12 @@ fn resnet(
         for index in 0..blocks {
             let stride = if stage > 0 && index == 0 { 2 } else { 1 };
             depth += usize::from(stage >= spec.freeze);
-            let rate = spec.drop_rate() * depth as f32 / trained.max(1) as f32;
             let convs = branch(spec.scaled(64 << stage), stride);
-            x = block(
-                net,
-                &format!("stage{stage}.{index}"),
-                x,
-                &convs,
-                stride,
-                rate,
-            );
+            let dropout = if depth > 0 { spec.drop_rate() } else { 0.0 };
+            let name = format!("stage{stage}.{index}");
+            let ways = block(net, &name, x, &convs, stride, dropout);
+            let sum = spec.noise.join(net, ways, (depth, trained));
+            x = net.relu(sum);
         }
         if stage + 1 == spec.freeze {
             net.cut();
@@ -78,11 +74,23 @@ fn stem(net: &mut Builder, images: Node, spec: &Spec) -> Node {
     }
 }
 
-fn block(net: &mut Builder, name: &str, x: Node, convs: &[Conv], stride: usize, rate: f32) -> Node {
+/// The shortcut and the branch.
+fn block(
+    net: &mut Builder,
+    name: &str,
+    x: Node,
+    convs: &[Conv],
+    stride: usize,
+    dropout: f32,
+) -> [Node; 2] {
     let mut branch = x;
     for (number, &conv) in (1..).zip(convs) {
         if number > 1 {
             branch = net.relu(branch);
+            // Even at rate 0 it would take a site's number, and so change the other masks.
+            if dropout > 0.0 {
+                branch = net.dropout(branch, dropout);
+            }
         }
         branch = net.conv(&format!("{name}.conv{number}"), branch, conv);
         branch = net.norm(&format!("{name}.norm{number}"), branch);
@@ -94,6 +102,5 @@ fn block(net: &mut Builder, name: &str, x: Node, convs: &[Conv], stride: usize, 
         let projected = net.conv(&format!("{name}.shortcut.conv"), x, conv);
         net.norm(&format!("{name}.shortcut.norm"), projected)
     };
-    let sum = net.stochastic_add(shortcut, branch, rate);
-    net.relu(sum)
+    [shortcut, branch]
 }

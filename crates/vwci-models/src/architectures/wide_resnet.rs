@@ -9,7 +9,7 @@ pub fn wrn16_8(net: &mut Builder, images: Node, spec: &Spec) -> Node {
     for stage in 0..3 {
         for index in 0..2 {
             let stride = if stage > 0 && index == 0 { 2 } else { 1 };
-            x = block(
+            let ways = block(
                 net,
                 &format!("stage{stage}.{index}"),
                 x,
@@ -17,13 +17,22 @@ pub fn wrn16_8(net: &mut Builder, images: Node, spec: &Spec) -> Node {
                 stride,
                 spec.drop_rate(),
             );
+            x = spec.noise.join(net, ways, (2 * stage + index + 1, 6));
         }
     }
     let x = net.norm_relu("head.norm", x);
     net.global_mean(x)
 }
 
-fn block(net: &mut Builder, name: &str, x: Node, outputs: usize, stride: usize, rate: f32) -> Node {
+/// The shortcut and the branch.
+fn block(
+    net: &mut Builder,
+    name: &str,
+    x: Node,
+    outputs: usize,
+    stride: usize,
+    rate: f32,
+) -> [Node; 2] {
     let activated = net.norm_relu(&format!("{name}.norm1"), x);
     let branch = net.conv(
         &format!("{name}.conv1"),
@@ -42,5 +51,5 @@ fn block(net: &mut Builder, name: &str, x: Node, outputs: usize, stride: usize, 
             Conv::to(outputs).size(1).stride(stride),
         )
     };
-    net.add(shortcut, branch)
+    [shortcut, branch]
 }

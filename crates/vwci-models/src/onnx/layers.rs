@@ -51,11 +51,27 @@ pub fn add(
     let weights = network.tensors()?;
     let mut writer = Writer { graph, weights };
     let mut maps = vec![Map { name: images, size }];
-    for layer in network.graph().layers().skip(1) {
+    // The last layers join the heads, and are left out.
+    let layers = Vec::from_iter(network.graph().layers());
+    let (layers, joins) = layers.split_at(layers.len() + 1 - network.heads());
+    for &layer in &layers[1..] {
         maps.push(writer.layer(layer, &maps)?);
     }
-    let last = &maps[maps.len() - 1].name;
-    Ok(graph.push("Flatten", &[last], vec![Attribute::int("axis", 1)]))
+    let axis = |axis| vec![Attribute::int("axis", axis)];
+    let mut last = maps[maps.len() - 1].name.clone();
+    if let [first, ..] = joins {
+        let heads = joins.iter().map(|join| join.inputs[1]);
+        let heads = [first.inputs[0]].into_iter().chain(heads);
+        let heads = Vec::from_iter(heads.map(|head| maps[head].name.as_str()));
+        last = graph.push("Concat", &heads, axis(2));
+        last = graph.push("LogSoftmax", &[&last], axis(1));
+        last = graph.push(
+            "ReduceLogSumExp",
+            &[&last],
+            vec![Attribute::ints("axes", &[2])],
+        );
+    }
+    Ok(graph.push("Flatten", &[&last], axis(1)))
 }
 
 struct Writer<'a> {

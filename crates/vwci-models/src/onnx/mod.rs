@@ -122,7 +122,7 @@ impl<'a> Onnx<'a> {
         let [height, width] = self.size;
         let channels = self.network.graph().input_channels();
         let last = self.network.graph().layers().last();
-        let classes = last.map_or(0, |layer| layer.channels);
+        let classes = last.map_or(0, |layer| layer.channels) / self.network.heads();
         require(height > 0 && width > 0, || {
             format!("images of {height} × {width} have no pixels")
         })?;

@@ -54,6 +54,7 @@ fn operate(node: &proto::Node, x: &[&Tensor]) -> candle_core::Result<Tensor> {
         "Flatten" => x[0].flatten_from(axis()),
         "Softmax" => log_softmax(x[0], axis())?.exp(),
         "LogSoftmax" => log_softmax(x[0], axis()),
+        "ReduceLogSumExp" => x[0].log_sum_exp(ints("axes"))?.unsqueeze(ints("axes")[0]),
         "Gemm" if attribute("transB").i == Some(1) => x[0].matmul(&x[1].t()?)?.broadcast_add(x[2]),
         "Conv" => padded(x[0])?.contiguous()?.conv2d(x[1], 0, stride(), 1, 1),
         "BatchNormalization" => {
@@ -116,7 +117,7 @@ fn every_network_keeps_its_probabilities() -> Result {
         .broadcast_div(&per_channel(&SD)?)?;
     let plain = Architecture::all().iter().map(|&one| Spec::new(one, 4));
     let pretrained = Spec::new("resnet18".parse()?, 4).stem(Stem::ImageNet);
-    for spec in plain.chain([pretrained, pretrained.freeze(1)]) {
+    for spec in plain.chain([pretrained, pretrained.freeze(1), pretrained.heads(3)]) {
         let network = seasoned(spec, &normalised)?;
         let logits = network.predictor()?.logits(&normalised)?;
         let want = log_softmax(&(logits / 0.5)?, 1)?.exp()?;

@@ -9,8 +9,8 @@ const DRAW: Draw = Draw {
 };
 
 /// A fixed random weighting of the logits, and its gradient by the parameters.
-fn loss_and_gradient(network: &mut Network, images: &Tensor, mode: Mode) -> (Tensor, Tensor) {
-    let forward = network.forward(images, mode, DRAW).unwrap();
+fn loss_and_gradient(network: &mut Network, views: &[Tensor], mode: Mode) -> (Tensor, Tensor) {
+    let forward = network.forward_views(views, mode, DRAW).unwrap();
     let logits = forward.logits().clone();
     let gradient = network
         .backward(forward, &random(logits.dims(), 1))
@@ -29,47 +29,71 @@ fn finite_differences_agree_with_masks_on() {
             _ => 8,
         };
         let images = random(&[8, 3, side, side], 0);
-        let mut network = narrow(architecture, 0);
-        let start = flat(network.parameters());
-        let gradient = flat(&loss_and_gradient(&mut network, &images, Mode::Train).1);
-        for slot in network.graph().parameters().to_vec() {
-            // Along this tensor's own gradient, the slope must be that gradient's length.
-            let length = norm(gradient[slot.range()].iter().copied());
-            let mut loss_at = |distance: f64| {
-                let mut moved = start.clone();
-                for index in slot.range() {
-                    moved[index] +=
-                        (distance * f64::from(gradient[index]) / length.max(1e-12)) as f32;
-                }
-                network
-                    .parameters()
-                    .set(&Tensor::new(moved, &Device::Cpu).unwrap())
-                    .unwrap();
-                let forward = network.forward(&images, Mode::Train, DRAW).unwrap();
-                let terms = (forward.logits() * random(forward.logits().dims(), 1)).unwrap();
-                flat(&terms).into_iter().map(f64::from).sum::<f64>()
-            };
-            // A long step crosses kinks of ReLU and a short one drowns in f32's rounding, so one of
-            // a few lengths has to agree.
-            let mut slopes = Vec::new();
-            let agrees = [1e-3, 3e-4, 1e-4, 3e-3, 3e-5, 1e-5]
-                .into_iter()
-                .any(|step| {
-                    slopes.push((loss_at(step) - loss_at(-step)) / (2.0 * step));
-                    (slopes[slopes.len() - 1] - length).abs() <= 0.02 * length + 1e-3
-                });
-            assert!(
-                agrees,
-                "{architecture} {}: slopes {slopes:?}, expected {length}",
-                slot.name()
-            );
-        }
+        check_slopes(narrow(architecture, 0), &[images], architecture.name());
+    }
+}
+
+#[test]
+fn finite_differences_agree_under_every_kind_of_noise() {
+    let spec = |name: &str| Spec::new(name.parse().unwrap(), 5).width(0.1);
+    let mixed = spec("resnet18").dropout(0.2).depth_per_example(true);
+    let views = [0, 1, 2].map(|seed| random(&[8, 3, 8, 8], seed));
+    for (case, spec, views) in [
+        (
+            "a mix",
+            mixed.drop_connect(0.2).input_noise(0.3),
+            &views[..1],
+        ),
+        ("heads", spec("wrn16-8").heads(3), &views[..1]),
+        (
+            "views",
+            spec("wrn16-8").stochastic_depth(0.5).heads(4),
+            &views[..],
+        ),
+    ] {
+        check_slopes(Network::new(&spec, 0, &Device::Cpu).unwrap(), views, case);
+    }
+}
+
+fn check_slopes(mut network: Network, views: &[Tensor], case: &str) {
+    let start = flat(network.parameters());
+    let gradient = flat(&loss_and_gradient(&mut network, views, Mode::Train).1);
+    for slot in network.graph().parameters().to_vec() {
+        // Along this tensor's own gradient, the slope must be that gradient's length.
+        let length = norm(gradient[slot.range()].iter().copied());
+        let mut loss_at = |distance: f64| {
+            let mut moved = start.clone();
+            for index in slot.range() {
+                moved[index] += (distance * f64::from(gradient[index]) / length.max(1e-12)) as f32;
+            }
+            network
+                .parameters()
+                .set(&Tensor::new(moved, &Device::Cpu).unwrap())
+                .unwrap();
+            let forward = network.forward_views(views, Mode::Train, DRAW).unwrap();
+            let terms = (forward.logits() * random(forward.logits().dims(), 1)).unwrap();
+            flat(&terms).into_iter().map(f64::from).sum::<f64>()
+        };
+        // A long step crosses kinks of ReLU and a short one drowns in f32's rounding, so one of
+        // a few lengths has to agree.
+        let mut slopes = Vec::new();
+        let agrees = [1e-3, 3e-4, 1e-4, 3e-3, 3e-5, 1e-5]
+            .into_iter()
+            .any(|step| {
+                slopes.push((loss_at(step) - loss_at(-step)) / (2.0 * step));
+                (slopes[slopes.len() - 1] - length).abs() <= 0.02 * length + 1e-3
+            });
+        assert!(
+            agrees,
+            "{case} {}: slopes {slopes:?}, expected {length}",
+            slot.name()
+        );
     }
 }
 
 #[test]
 fn shared_passes_equal_plain_passes() {
-    let images = random(&[8, 3, 8, 8], 0);
+    let images = [random(&[8, 3, 8, 8], 0)];
     for &architecture in Architecture::all() {
         let run = |path| {
             let mut network = narrow(architecture, 0);

@@ -2,6 +2,7 @@
 
 mod frozen;
 mod gradients;
+mod noise;
 mod pytorch;
 mod weights;
 

@@ -120,7 +120,7 @@ fn impossible_settings_are_named() {
         (spec.width(0.0), "width"),
         (spec.width(f64::NAN), "width"),
         (spec.width(1e9), "width"),
-        (spec.noise(1.0), "noise"),
+        (spec.noise(1.0), "dropout"),
         (spec.channels(0), "channels"),
     ] {
         assert!(spec.graph().unwrap_err().to_string().contains(name));

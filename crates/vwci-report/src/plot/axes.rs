@@ -14,7 +14,7 @@ pub(super) const LEGEND_ROW: f64 = 15.0;
 pub(super) const HEIGHT: f64 = LEGEND_TOP + 2.0 * LEGEND_ROW;
 pub(super) const TICK: Font = Font::new(11.0, MUTED);
 pub(super) const LABEL: Font = Font::new(12.0, INK);
-const SPINE: Pen = Pen::new(MUTED, 0.8);
+pub(super) const SPINE: Pen = Pen::new(MUTED, 0.8);
 
 /// A plotting area whose x runs from `start` to 1, and whose y runs from 0 to `ceiling`.
 #[derive(Clone, Copy)]

@@ -14,6 +14,8 @@ pub(super) const SERIES: [&str; 6] = [
     "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
 ];
 
+const DASHES: [&str; 4] = ["none", "6 3", "2 2", "8 2 2 2"];
+
 pub(super) type Point = (f64, f64);
 
 #[derive(Clone, Copy)]
@@ -31,6 +33,10 @@ impl Pen {
             width,
             dashes,
         }
+    }
+
+    pub const fn of_series(index: usize) -> Self {
+        Self::new(SERIES[index % SERIES.len()], 1.7).dashed(DASHES[index % DASHES.len()])
     }
 
     pub const fn dashed(self, dashes: &'static str) -> Self {

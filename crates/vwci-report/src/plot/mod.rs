@@ -4,6 +4,7 @@ mod axes;
 mod canvas;
 mod classes;
 mod confidence;
+mod lines;
 mod reliability;
 mod risk;
 
@@ -14,6 +15,7 @@ use canvas::{Canvas, Font, INK};
 
 pub use classes::worst_classes;
 pub use confidence::confidence_histogram;
+pub use lines::Lines;
 pub use reliability::reliability_diagram;
 pub use risk::risk_coverage;
 

@@ -1,13 +1,11 @@
 //! The risk–coverage curve: the error rate when only the most confident rows are answered.
 
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, LEFT, LEGEND_ROW, legend, percent_tick, round_scale};
-use super::canvas::{Canvas, Pen, SERIES};
+use super::canvas::{Canvas, Pen};
 use super::{BELOW_TITLE, Plot};
 use crate::Model;
 use crate::number::decimal;
 use crate::text::shorten;
-
-const DASHES: [&str; 4] = ["none", "6 3", "2 2", "8 2 2 2"];
 
 /// The models' curves on one pair of axes, with the area under each.
 pub fn risk_coverage(models: &[Model]) -> Plot {
@@ -29,7 +27,7 @@ pub fn risk_coverage(models: &[Model]) -> Plot {
     let labels: Vec<String> = models.iter().map(label).collect();
     let mut entries = Vec::new();
     for (index, (model, label)) in models.iter().zip(&labels).enumerate() {
-        let pen = Pen::new(SERIES[index % SERIES.len()], 1.7).dashed(DASHES[index % DASHES.len()]);
+        let pen = Pen::of_series(index);
         // Rows that tie for the top confidence share one risk, back to a coverage of 0.
         let start = model
             .risk_curve

@@ -1,7 +1,9 @@
 //! A finished run at work on new images.
 
+mod members;
 mod monte_carlo;
 mod prediction;
+mod sets;
 mod stream;
 
 use std::path::Path;
@@ -10,8 +12,9 @@ use std::sync::Arc;
 use candle_core::{Device, Tensor};
 use vwci_data::{Batcher, Framing, ImageSet, Normalization, Shape};
 use vwci_metrics::{Calibrator, Conformal, ScoreKind};
-use vwci_models::{Network, Path as Kernels, Predictor};
+use vwci_models::Predictor;
 
+use self::members::Members;
 pub use self::monte_carlo::MonteCarlo;
 use self::monte_carlo::Sampler;
 pub use self::prediction::Prediction;
@@ -19,10 +22,7 @@ use self::stream::Stream;
 use crate::folder::MANIFEST;
 use crate::{Error, Result, RunFolder};
 
-/// A batch has about this many pixels, so that large images need no more memory than small ones.
-const BATCH_PIXELS: usize = 1 << 18;
-
-/// A trained network with its run's preprocessing and class names, and any calibrator.
+/// A trained network, or an ensemble of them, with its run's preprocessing and class names, and any calibrator.
 ///
 /// ```
 /// # let run = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
@@ -44,9 +44,8 @@ const BATCH_PIXELS: usize = 1 << 18;
 /// [`predict_files`](Self::predict_files) at once.
 pub struct Classifier {
     pub(crate) run: RunFolder,
-    pub(crate) network: Network,
+    pub(crate) members: Members,
     pub(crate) calibrator: Calibrator,
-    device: Device,
     framing: Framing,
     class_names: Arc<[String]>,
     conformal: Option<Conformal>,
@@ -61,17 +60,28 @@ impl Classifier {
 
     /// Loads `run` on `device`. On the CPU, `VWCI_KERNELS` can choose the kernels.
     pub fn new(run: RunFolder, device: &Device) -> Result<Self> {
+        Self::ensemble(&[run], device)
+    }
+
+    /// A deep ensemble, which predicts the mean of the runs' probabilities. They must have the same
+    /// classes, and frame a picture alike.
+    pub fn ensemble(runs: &[RunFolder], device: &Device) -> Result<Self> {
+        let Some(run) = runs.first().cloned() else {
+            return Err(Error::setting("the number of runs", &0, "at least 1"));
+        };
         let framing = run.preprocessing().framing();
-        check_preprocessing(&framing, &run.preprocessing().normalization)
-            .map_err(Error::damaged(&run.path().join(MANIFEST)))?;
-        let mut network = run.network_on(device)?;
-        if device.is_cpu() {
-            network.set_path(Kernels::from_env()?)?;
+        for other in runs {
+            let preprocessing = other.preprocessing();
+            check_preprocessing(&preprocessing.framing(), &preprocessing.normalization)
+                .map_err(Error::damaged(&other.path().join(MANIFEST)))?;
+            run.check_alike(
+                other,
+                (preprocessing.framing() == framing, "image sizes or crops"),
+            )?;
         }
         Ok(Self {
-            network,
+            members: Members::load(runs, device)?,
             calibrator: Calibrator::from_temperature(1.0)?,
-            device: device.clone(),
             framing,
             class_names: run.class_names().into(),
             conformal: None,
@@ -105,11 +115,11 @@ impl Classifier {
     /// Adds the [statistics](Prediction::monte_carlo) of 2 to 1,000 passes with the masks on. They
     /// depend on `seed` and the image alone, and change nothing else in the prediction.
     pub fn with_passes(self, passes: usize, seed: u64) -> Result<Self> {
-        let sampler = Some(Sampler::new(&self.run, &self.network, passes, seed)?);
+        let sampler = Some(Sampler::new(&self.run, &self.members, passes, seed)?);
         Ok(Self { sampler, ..self })
     }
 
-    /// The run that it came from.
+    /// The run that it came from, or an ensemble's first.
     pub fn run(&self) -> &RunFolder {
         &self.run
     }
@@ -131,7 +141,7 @@ impl Classifier {
 
     /// Classifies images that already have the network's size: images × height × width × channels.
     pub fn predict_pixels(&self, pixels: &[u8]) -> Result<Vec<Prediction>> {
-        self.classify(&self.network.predictor()?, pixels.to_vec())
+        self.classify(&self.members.predictors()?, pixels.to_vec())
     }
 
     /// One result for each file, in order. Files are decoded in parallel, a few dozen at a time.
@@ -169,32 +179,32 @@ impl Classifier {
     }
 
     fn predict_one(&self, pixels: Vec<u8>) -> Result<Prediction> {
-        let mut predictions = self.classify(&self.network.predictor()?, pixels)?;
+        let mut predictions = self.classify(&self.members.predictors()?, pixels)?;
         Ok(predictions.swap_remove(0))
     }
 
-    fn classify(&self, predictor: &Predictor<'_>, pixels: Vec<u8>) -> Result<Vec<Prediction>> {
+    fn classify(&self, predictors: &[Predictor<'_>], pixels: Vec<u8>) -> Result<Vec<Prediction>> {
         if pixels.is_empty() {
             return Ok(Vec::new());
         }
-        let shape = self.framing.shape();
-        let images = unlabelled(shape, pixels)?;
-        let rows = Vec::from_iter(0..images.len());
-        let batcher = Batcher::new(&images, &self.run.preprocessing().normalization)?;
-        let mut predictions = Vec::with_capacity(rows.len());
-        for rows in rows.chunks(BATCH_PIXELS.div_ceil(shape.height * shape.width)) {
-            let batch = batcher.batch(rows, 0)?;
-            let dims = batch.dims();
-            let batch = Tensor::from_vec(batch.pixels, &dims, &self.device)?;
-            let batch = batch.permute((0, 3, 1, 2))?;
-            for (row, logits) in predictor.logits(&batch)?.to_vec2()?.into_iter().enumerate() {
-                predictions.push(self.interpret(logits, &batch.narrow(0, row, 1)?)?);
+        let images = unlabelled(self.framing.shape(), pixels)?;
+        let mut predictions = Vec::with_capacity(images.len());
+        for rows in members::batches(&images) {
+            let inputs = self.members.inputs(&images, &rows)?;
+            for (row, logits) in members::logits(predictors, &inputs)?
+                .to_vec2()?
+                .into_iter()
+                .enumerate()
+            {
+                let image = inputs.iter().map(|input| input.narrow(0, row, 1));
+                predictions.push(self.interpret(logits, &image.collect::<Result<Vec<_>, _>>()?)?);
             }
         }
         Ok(predictions)
     }
 
-    fn interpret(&self, logits: Vec<f32>, image: &Tensor) -> Result<Prediction> {
+    /// Passes are made on one image alone, since a dropout mask depends on the place in the batch.
+    fn interpret(&self, logits: Vec<f32>, image: &[Tensor]) -> Result<Prediction> {
         if let Some(logit) = logits.iter().find(|logit| !logit.is_finite()) {
             let problem = format!("its network gives a logit of {logit}");
             return Err(Error::damaged(self.run.path())(problem));
@@ -204,12 +214,12 @@ impl Classifier {
         let sets = sets.map(|conformal| conformal.sets(kind, logits.clone(), classes));
         let sampled = self
             .sampler
-            .map(|sampler| sampler.run(&self.network, image));
+            .map(|sampler| sampler.run(&self.members, image, 0));
         Ok(Prediction {
             class_names: Arc::clone(&self.class_names),
             probabilities: (self.calibrator).probabilities(kind, logits.clone(), classes)?,
             set: sets.transpose()?.and_then(|mut sets| sets.pop()),
-            monte_carlo: sampled.transpose()?,
+            monte_carlo: sampled.transpose()?.and_then(|mut rows| rows.pop()),
             logits,
         })
     }

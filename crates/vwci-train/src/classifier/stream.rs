@@ -13,7 +13,7 @@ const FILES_AT_ONCE: usize = 64;
 
 pub(super) struct Stream<'a, P> {
     classifier: &'a Classifier,
-    predictor: Predictor<'a>,
+    predictors: Vec<Predictor<'a>>,
     waiting: slice::Chunks<'a, P>,
     ready: vec::IntoIter<Result<Prediction>>,
 }
@@ -22,7 +22,7 @@ impl<'a, P: AsRef<Path> + Sync> Stream<'a, P> {
     pub fn new(classifier: &'a Classifier, files: &'a [P]) -> Result<Self> {
         Ok(Self {
             classifier,
-            predictor: classifier.network.predictor()?,
+            predictors: classifier.members.predictors()?,
             waiting: files.chunks(FILES_AT_ONCE),
             ready: Vec::new().into_iter(),
         })
@@ -33,7 +33,7 @@ impl<'a, P: AsRef<Path> + Sync> Stream<'a, P> {
         let decoded = files.par_iter().map(|file| framing.read(file.as_ref()));
         let decoded: Vec<_> = decoded.collect();
         let readable: Vec<&[u8]> = decoded.iter().flatten().map(Vec::as_slice).collect();
-        let predictions = (self.classifier).classify(&self.predictor, readable.concat())?;
+        let predictions = (self.classifier).classify(&self.predictors, readable.concat())?;
         let mut predictions = predictions.into_iter();
         let results = decoded.into_iter().filter_map(|image| match image {
             Ok(_) => predictions.next().map(Ok),

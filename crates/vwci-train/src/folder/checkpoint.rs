@@ -8,10 +8,17 @@ use crate::step::Learner;
 use crate::{Error, Result};
 
 pub(crate) const VELOCITY: &str = "optimiser.velocity";
+pub(crate) const AVERAGE: &str = "optimiser.average";
 
 pub(crate) fn snapshot(learner: &Learner) -> Result<Snapshot> {
     let mut tensors = learner.network.tensors()?;
     tensors.insert(VELOCITY.to_owned(), learner.velocity.as_detached_tensor());
+    tensors.extend(
+        learner
+            .average
+            .clone()
+            .map(|average| (AVERAGE.to_owned(), average)),
+    );
     Snapshot::of(tensors)
 }
 
@@ -20,6 +27,10 @@ pub(crate) fn restore(learner: &mut Learner, path: &Path) -> Result<Progress> {
     let (Some(velocity), Some(progress)) = (weights.remove(VELOCITY), progress) else {
         return Err(Error::damaged(path)("it holds no training state"));
     };
+    let average = weights
+        .remove(AVERAGE)
+        .map(|average| average.to_device(learner.network.device()));
+    learner.average = average.transpose()?;
     learner
         .network
         .load(&weights)

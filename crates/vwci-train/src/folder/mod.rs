@@ -20,7 +20,7 @@ use vwci_models::Network;
 pub(crate) use self::atomic::write_atomically;
 use self::manifest::Manifest;
 use self::preprocessing::Preprocessing;
-use crate::settings::NetworkSettings;
+use crate::network_settings::NetworkSettings;
 use crate::{Error, Recipe, Result};
 
 /// The version of every file in a run folder.
@@ -138,7 +138,7 @@ impl Metrics {
 #[derive(Clone, Debug)]
 pub struct RunFolder {
     path: PathBuf,
-    manifest: Manifest,
+    pub(crate) manifest: Manifest,
     metrics: Metrics,
 }
 
@@ -193,14 +193,13 @@ impl RunFolder {
 
     /// Single-shot predictions on the test rows.
     pub fn test_predictions(&self) -> Result<Predictions> {
-        self.predictions(Split::Test, self.manifest.data.test_rows)
+        self.predictions(Split::Test)
     }
 
     /// Single-shot predictions on the validation rows, if any were held out.
     pub fn validation_predictions(&self) -> Result<Option<Predictions>> {
-        let rows = self.manifest.data.val_rows;
-        (rows > 0)
-            .then(|| self.predictions(Split::Validation, rows))
+        (self.manifest.data.val_rows > 0)
+            .then(|| self.predictions(Split::Validation))
             .transpose()
     }
 
@@ -228,12 +227,30 @@ impl RunFolder {
         self.validation_predictions().map(drop)
     }
 
-    fn predictions(&self, split: Split, rows: usize) -> Result<Predictions> {
+    /// The stored logits and labels.
+    pub(crate) fn arrays(&self, split: Split) -> Result<(Vec<f32>, Vec<i64>)> {
         let [logits_path, labels_path] = split.files().map(|name| self.path.join(name));
+        let rows = match split {
+            Split::Test => self.manifest.data.test_rows,
+            Split::Validation => self.manifest.data.val_rows,
+        };
+        let logits = npy::read::<f32>(&logits_path, &[rows, self.class_names().len()])?;
+        Ok((logits, npy::read::<i64>(&labels_path, &[rows])?))
+    }
+
+    fn predictions(&self, split: Split) -> Result<Predictions> {
+        let (logits, labels) = self.arrays(split)?;
+        self.labelled(logits, &labels)
+    }
+
+    /// Predictions of this run's classes.
+    pub(crate) fn labelled<L: Copy + TryInto<i64>>(
+        &self,
+        logits: Vec<f32>,
+        labels: &[L],
+    ) -> Result<Predictions> {
         let classes = self.class_names().len();
-        let logits = npy::read::<f32>(&logits_path, &[rows, classes])?;
-        let labels = npy::read::<i64>(&labels_path, &[rows])?;
-        let predictions = Predictions::from_logits(logits, classes, &labels)
+        let predictions = Predictions::from_logits(logits, classes, labels)
             .and_then(|predictions| predictions.with_class_names(self.class_names().to_vec()));
         predictions.map_err(Error::damaged(&self.path))
     }

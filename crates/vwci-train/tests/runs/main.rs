@@ -1,6 +1,7 @@
 //! Whole runs of tiny networks on the embedded sample.
 
 mod pretrained;
+mod sets;
 
 use std::fs;
 use std::ops::ControlFlow;
@@ -71,7 +72,15 @@ fn assert_refused<T: std::fmt::Debug>(outcome: vwci_train::Result<T>, want: &str
 
 #[test]
 fn every_loss_learns() {
-    for loss in ["ce", "ci", "vwci", "iw"] {
+    let own = ["ce", "ci", "vwci", "vwci-plus", "iw"];
+    let rivals = [
+        "label-smoothing",
+        "margin-smoothing",
+        "focal",
+        "focal-adaptive",
+        "confidence-penalty",
+    ];
+    for loss in own.into_iter().chain(rivals) {
         let folder = TempDir::new().unwrap();
         let recipe = "model = 'wrn16-8'\nwidth = 0.0625\nimage-size = 8\ncrop-padding = 0\ntrain-size = 400\ntest-size = 200\nepochs = 4";
         let run = training(&format!("{recipe}\nloss = '{loss}'"), &folder)
@@ -92,9 +101,13 @@ fn every_loss_learns() {
 
 #[test]
 fn a_resumed_run_has_the_bytes_of_one_left_alone() {
-    for model in ["resnet34", "vgg16", "wrn16-8", "densenet40-12"] {
+    let everything = "loss = 'vwci-plus'\ndropout = 0.1\ndepth-draws = 'example'\ndrop-connect = 0.1\n\
+                      input-noise = 0.1\nheads = 3\nmixup = 0.4\naverage = 0.7";
+    let plain = ["resnet34", "vgg16", "wrn16-8", "densenet40-12"].map(|model| (model, ""));
+    for (model, more) in plain.into_iter().chain([("resnet18", everything)]) {
         let folder = TempDir::new().unwrap();
-        let recipe = format!("model = '{model}'\npasses = 2\nimage-size = 8\nval-fraction = 0.1");
+        let recipe =
+            format!("model = '{model}'\npasses = 2\nimage-size = 8\nval-fraction = 0.1\n{more}");
         let whole = training(&recipe, folder.path().join("whole"))
             .run()
             .unwrap();

@@ -11,6 +11,7 @@ use vwci_metrics::{
 use vwci_report::Model;
 
 use super::Args;
+use super::probe::Probed;
 use crate::input::flags::Measuring;
 use crate::output;
 
@@ -41,6 +42,8 @@ pub struct Evaluation {
     pub positive_class_ece: Option<f64>,
     pub selective: Option<Selective>,
     pub ood: Option<Vec<Detection>>,
+    #[serde(flatten)]
+    pub probed: Probed,
     pub worst_classes: Vec<vwci_report::ClassFigures>,
     pub reliability: Vec<Bin>,
 }
@@ -68,7 +71,7 @@ pub struct Selective {
 
 #[derive(Serialize)]
 pub struct Detection {
-    pub score: OodScore,
+    pub score: &'static str,
     #[serde(flatten)]
     pub figures: OodDetection,
 }
@@ -88,10 +91,8 @@ impl Evaluation {
             .positive_class_ece
             .then(|| rows.positive_class_ece(bins))
             .transpose()?;
-        // A calibrator may shift each row's logits as it likes, which leaves the energy meaningless.
-        let has_energy = args.calibrator.is_none() && rows.score_kind() == Some(ScoreKind::Logits);
         let ood = unfamiliar
-            .map(|unfamiliar| detect(rows, unfamiliar, has_energy))
+            .map(|unfamiliar| detect(rows, unfamiliar, args))
             .transpose()?;
         let curve = rows.risk_coverage();
         let selective = match args.max_error {
@@ -147,6 +148,7 @@ impl Evaluation {
             positive_class_ece,
             selective,
             ood,
+            probed: Probed::default(),
             worst_classes: model.worst_classes().to_vec(),
             reliability: reliability.bins().to_vec(),
         })
@@ -183,11 +185,13 @@ fn try_temperature(
     })
 }
 
-fn detect(
+pub fn detect(
     familiar: &Predictions,
     unfamiliar: &Predictions,
-    has_energy: bool,
+    args: &Args,
 ) -> Result<Vec<Detection>> {
+    // A calibrator may shift each row's logits as it likes, which leaves the energy meaningless.
+    let has_energy = args.calibrator.is_none() && familiar.score_kind() == Some(ScoreKind::Logits);
     let available = |score: &&OodScore| match score {
         OodScore::MaxProbability => true,
         OodScore::Energy => has_energy,
@@ -195,7 +199,10 @@ fn detect(
     };
     let measure = |&score: &OodScore| {
         let figures = OodDetection::from_scores(&score.of(familiar)?, &score.of(unfamiliar)?)?;
-        Ok(Detection { score, figures })
+        Ok(Detection {
+            score: score.name(),
+            figures,
+        })
     };
     OodScore::all()
         .iter()

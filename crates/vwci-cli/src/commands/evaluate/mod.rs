@@ -1,6 +1,8 @@
 //! `vwci evaluate`: how far a model's confidences can be believed.
 
 mod figures;
+mod monte_carlo;
+mod probe;
 mod words;
 
 use std::path::PathBuf;
@@ -9,6 +11,7 @@ use anyhow::Result;
 use vwci_report::{Model, Report, printable, wrap};
 
 use self::figures::Evaluation;
+use self::probe::{ProbeFlags, Probed};
 use crate::global::Global;
 use crate::input::flags::{Bootstrap, Measuring, between, share};
 use crate::input::{self, Input};
@@ -18,6 +21,8 @@ use crate::save::{self, ProbabilityFile, ReportFlags};
 const EXAMPLES: &str = "\
 Examples:
   vwci evaluate runs/first
+  vwci evaluate runs/first --passes 20 --corruptions --fgsm 1,4 --unfamiliar noise
+  vwci evaluate runs/seed-0 runs/seed-1 runs/seed-2
   vwci evaluate --logits logits.npy --labels labels.npy --report report.html
   vwci evaluate --probabilities out.npz:probs --labels out.npz:labels --top-k 5 --max-error 1%
   vwci evaluate --logits test.npy --labels test-labels.npy --calibrator calibrator.json";
@@ -57,6 +62,8 @@ pub struct Args {
     name: Option<String>,
     #[command(flatten)]
     report: ReportFlags,
+    #[command(flatten)]
+    probe: ProbeFlags,
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
@@ -65,7 +72,11 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     inputs.extend(args.ood.as_deref().map(input::file_of));
     let saved = args.save_probabilities.as_ref();
     save::check_outputs(
-        &[args.report.page(), saved.map(ProbabilityFile::path)],
+        &[
+            args.report.page(),
+            saved.map(ProbabilityFile::path),
+            args.probe.output(),
+        ],
         &inputs,
     )?;
 
@@ -75,10 +86,15 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .map(input::SavedCalibrator::read)
         .transpose()?;
     let source = args.input.source()?;
-    let given = args.input.read(&source)?;
     let calibrate = |rows| match &calibrator {
         Some(calibrator) => calibrator.apply(&rows),
         None => Ok(rows),
+    };
+    let (given, probed) = match args.probe.first_given() {
+        Some(flag) => args
+            .probe
+            .run(&args.input.runs(flag, global)?, &args, &calibrate)?,
+        None => (args.input.read(&source)?, Probed::default()),
     };
     let predictions = calibrate(given.clone())?;
     let unfamiliar = args
@@ -93,7 +109,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let name = args.name.clone().unwrap_or_else(|| source.short_name());
     let model = Model::new(&name, &predictions, args.measuring.bins)?;
     let mut evaluation = Evaluation::measure(&args, &model, &predictions, unfamiliar.as_ref())?;
-    let mut notes = vec![source.describe(&given)];
+    evaluation.probed = probed;
+    let mut notes = vec![source.describe_rows(&given, args.probe.split(), args.probe.passes)];
     if let Some(calibrator) = &calibrator {
         notes.push(format!("After {calibrator}."));
         evaluation.uncalibrated = Some(given.summary(args.measuring.bins)?);

@@ -5,6 +5,7 @@ use vwci_report::number::{count, decimal, percent, significant};
 use vwci_report::{Table, change};
 
 use super::figures::{Detection, Evaluation, Selective, TemperatureTrial};
+use super::monte_carlo::Passes;
 use crate::input::flags::spell_share;
 
 pub fn tables(evaluation: &Evaluation) -> Vec<(&'static str, Table)> {
@@ -15,6 +16,7 @@ pub fn tables(evaluation: &Evaluation) -> Vec<(&'static str, Table)> {
             .as_deref()
             .map(|ood| ("Out-of-distribution detection", detection(ood))),
     );
+    tables.extend(evaluation.probed.tables());
     tables
 }
 
@@ -200,6 +202,7 @@ pub fn findings(evaluation: &Evaluation) -> Vec<String> {
             .temperature_scaling
             .as_ref()
             .map(|trial| temperature(summary, trial)),
+        (evaluation.probed.monte_carlo.as_ref()).map(Passes::finding),
         evaluation
             .uncalibrated
             .as_ref()

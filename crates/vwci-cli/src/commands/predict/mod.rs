@@ -24,6 +24,7 @@ Examples:
   vwci predict runs/pets cat.jpg more-photos/
   vwci predict runs/pets photos/ --calibrator calibrator.json --abstain-below 80% --out found.csv
   vwci predict runs/pets photos/ --conformal conformal.json --passes 20 --json
+  vwci predict runs/seed-0 runs/seed-1 runs/seed-2 photos/
 
 An image that can't be read is named and the others are classified; the exit code is then 1.";
 
@@ -32,7 +33,7 @@ An image that can't be read is named and the others are classified; the exit cod
 pub struct Args {
     #[command(flatten)]
     model: Model,
-    /// Image files, or folders to search through
+    /// Image files, or folders to search through. More run folders make an ensemble
     #[arg(value_name = "IMAGE_OR_FOLDER", required = true)]
     images: Vec<PathBuf>,
     /// Save the results as .csv, .tsv or .json, and print only a summary
@@ -65,10 +66,19 @@ struct Tally {
     unreadable: Vec<Unreadable>,
 }
 
-pub fn run(args: Args, global: &Global) -> Result<()> {
+pub fn run(mut args: Args, global: &Global) -> Result<()> {
+    (args.model.others, args.images) = args
+        .images
+        .into_iter()
+        .partition(|path| input::is_run(path));
     let format = args.format(global)?;
     let classifier = args.classifier(global)?;
     let files = args.image_files()?;
+    if files.is_empty() {
+        return Err(output::usage(
+            "these are all run folders; add the images to classify",
+        ));
+    }
     if let Some(out) = &args.out {
         let mut inputs = args.model.files();
         inputs.extend(args.conformal.iter().chain(&files).cloned());

@@ -1,11 +1,16 @@
 //! A network with its weights.
 
+mod passes;
+
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use candle_core::{DType, Device, Tensor, Var};
-use vwci_kernels::{Draw, Engine, Frozen, Graph, Mode, Path, Precision, device};
+use candle_core::{Device, Tensor, Var};
+use vwci_kernels::{Engine, Frozen, Graph, Path, Precision, device};
 
+pub use self::passes::Forward;
+use crate::heads::Heads;
+use crate::noise::Noise;
 use crate::part::Part;
 use crate::{Error, Result, Spec};
 
@@ -20,33 +25,23 @@ pub struct Network {
     fixed: Option<Part>,
     trained: Part,
     gradient: Option<Var>,
-}
-
-/// The result of [`Network::forward`].
-pub struct Forward {
-    logits: Tensor,
-    layers: vwci_kernels::Forward,
-}
-
-impl Forward {
-    /// passes × batch × classes, outside candle's autograd.
-    pub fn logits(&self) -> &Tensor {
-        &self.logits
-    }
+    noise: Noise,
+    heads: Heads,
 }
 
 /// Single-shot predictions by weights that are packed once.
 pub struct Predictor<'a> {
     parts: Vec<Frozen<'a>>,
     device: &'a Device,
+    heads: Heads,
 }
 
 impl Predictor<'_> {
-    /// batch × classes, in [`Mode::Eval`].
+    /// batch × classes, in [`Mode::Eval`](crate::Mode::Eval).
     pub fn logits(&self, images: &Tensor) -> Result<Tensor> {
         let (mut parts, images) = (self.parts.iter(), images.to_device(self.device)?);
         let output = parts.try_fold(images, |maps, part| part.apply(&maps))?;
-        Ok(output.flatten_from(1)?)
+        self.heads.single_shot(&output)
     }
 }
 
@@ -81,6 +76,8 @@ impl Network {
             fixed,
             trained,
             gradient: None,
+            noise: spec.noise,
+            heads: spec.heads,
         })
     }
 
@@ -119,9 +116,14 @@ impl Network {
         self.trained.parameters.elem_count()
     }
 
-    /// Whether masks make one pass differ from the next.
+    /// Whether [`Network::sample`] gives logits that differ, by noise or from head to head.
     pub fn is_stochastic(&self) -> bool {
-        self.graph.is_stochastic()
+        self.graph.is_stochastic() || self.noise.separates_passes() || self.heads() > 1
+    }
+
+    /// How many heads its classifier has.
+    pub fn heads(&self) -> usize {
+        self.heads.0
     }
 
     /// The multiply-adds of one image's forward pass by direct convolution, with no block dropped.
@@ -131,51 +133,12 @@ impl Network {
             .expect("every architecture takes every size")
     }
 
-    /// Makes `draw.passes` passes. [`Mode::Train`] also moves the running statistics, once.
-    pub fn forward(&mut self, images: &Tensor, mode: Mode, draw: Draw) -> Result<Forward> {
-        let layers = self.run(images, mode, draw)?;
-        self.trained.statistics = layers.statistics().clone();
-        Ok(Forward {
-            logits: layers.output().flatten_from(2)?,
-            layers,
-        })
-    }
-
-    /// Logits in [`Mode::Sample`], for Monte Carlo inference: passes × batch × classes.
-    pub fn sample(&self, images: &Tensor, draw: Draw) -> Result<Tensor> {
-        let layers = self.run(images, Mode::Sample, draw)?;
-        Ok(layers.output().flatten_from(2)?)
-    }
-
-    /// Given a loss's gradient by the logits, gives its gradient by [`Network::parameters`].
-    /// A block that every pass dropped has gradient 0.
-    ///
-    /// The result shares its memory with that of the next call: copy it to keep it.
-    pub fn backward(&mut self, forward: Forward, by_logits: &Tensor) -> Result<Tensor> {
-        let Part {
-            engine, parameters, ..
-        } = &self.trained;
-        let gradient = match &mut self.gradient {
-            Some(gradient) => gradient,
-            absent => absent.insert(Var::zeros(
-                parameters.shape(),
-                DType::F32,
-                parameters.device(),
-            )?),
-        };
-        engine.backward(
-            forward.layers,
-            &by_logits.unsqueeze(3)?.unsqueeze(4)?,
-            gradient,
-        )?;
-        Ok(gradient.as_detached_tensor())
-    }
-
     /// Fixes the weights for inference. Keep it for as long as they don't change.
     pub fn predictor(&self) -> Result<Predictor<'_>> {
         Ok(Predictor {
             parts: self.parts().map(Part::freeze).collect(),
             device: self.device(),
+            heads: self.heads,
         })
     }
 
@@ -210,18 +173,6 @@ impl Network {
     /// The time spent in each kind of layer since [`Network::set_profiling`], longest first.
     pub fn profile(&self) -> Vec<(&'static str, Duration)> {
         self.trained.engine.profile()
-    }
-
-    fn run(&self, images: &Tensor, mode: Mode, draw: Draw) -> Result<vwci_kernels::Forward> {
-        let images = images.to_device(self.device())?;
-        let maps = match &self.fixed {
-            Some(fixed) => fixed.freeze().apply(&images)?,
-            None => images,
-        };
-        let trained = &self.trained;
-        Ok(trained
-            .engine
-            .forward(trained.weights(), &maps, mode, draw)?)
     }
 
     fn parts(&self) -> impl Iterator<Item = &Part> {
