@@ -36,8 +36,10 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         data_dir: Option<PathBuf>,
     },
-    /// Train the runs behind one of the authors' tables, and print ours beside theirs
-    Reproduce(reproduce::Arguments),
+    /// Train the runs behind the authors' tables and figures, or behind our benchmark
+    Reproduce(Box<reproduce::Arguments>),
+    /// Write docs/results.md and its plots from the figures in data/results
+    Results,
     /// Time vwci against PyTorch
     Bench(bench::Arguments),
     /// Pack a CUDA build with a script that proves it on a GPU
@@ -53,6 +55,7 @@ fn run(task: Task) -> Result<()> {
             process::run(vwci.command("data").args(["fetch", &name]))
         }
         Task::Reproduce(arguments) => reproduce::run(&arguments),
+        Task::Results => reproduce::write_docs(),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::GpuBundle(arguments) => gpu_bundle::run(&arguments),
         Task::Ci => process::run(&mut process::in_workspace(files::root().join(".ci/run"))),

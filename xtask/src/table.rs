@@ -23,6 +23,20 @@ impl Table {
         self.rows.push(row);
     }
 
+    /// Whether it has only its header.
+    pub fn is_empty(&self) -> bool {
+        self.rows.len() == 1
+    }
+
+    /// The table for an HTML page.
+    pub fn for_page(&self) -> vwci_report::Table {
+        let mut table = vwci_report::Table::new(&self.rows[0]).with_labels(self.labels);
+        for row in &self.rows[1..] {
+            table.row(row);
+        }
+        table
+    }
+
     /// The table as Markdown.
     pub fn markdown(&self) -> String {
         let mut lines = vec![String::from("|"); self.rows.len() + 1];
@@ -69,6 +83,8 @@ fn escape_latex(text: &str) -> String {
         '^' => "\\textasciicircum{}".into(),
         '±' => "$\\pm$".into(),
         'β' => "$\\beta$".into(),
+        'α' => "$\\alpha$".into(),
+        '→' => "$\\rightarrow$".into(),
         '–' => "--".into(),
         '\n' => " ".into(),
         other => other.to_string(),

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::process;
 
 /// A built binary, with the options that every call to it gets.
+#[derive(Clone)]
 pub struct Vwci {
     path: PathBuf,
     options: Vec<OsString>,

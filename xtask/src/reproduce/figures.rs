@@ -2,6 +2,7 @@
 
 use std::array;
 
+use super::record::Record;
 use crate::statistics;
 
 /// Accuracy in percent, ECE, MCE, NLL and Brier score. `None` is infinite or unavailable.
@@ -10,7 +11,28 @@ pub type Figures = [Option<f64>; 5];
 /// The figures' names, for people.
 pub const HEADINGS: [&str; 5] = ["Accuracy %", "ECE", "MCE", "NLL", "Brier"];
 
-const ACCURACY: usize = 0;
+/// The places of the figures.
+pub const ACCURACY: usize = 0;
+pub const ECE: usize = 1;
+pub const NLL: usize = 3;
+pub const BRIER: usize = 4;
+
+/// The test figures of each run.
+pub fn of(records: &[&Record]) -> Vec<Figures> {
+    records.iter().map(|record| record.test.figures()).collect()
+}
+
+/// The cells of the runs' mean ± sd.
+pub fn spread(runs: &[Figures]) -> [String; 5] {
+    cells(&mean(runs), &standard_deviation(runs))
+}
+
+/// A table cell with so many decimals.
+pub fn number(value: impl Into<Option<f64>>, digits: usize) -> String {
+    value
+        .into()
+        .map_or("–".into(), |value| format!("{value:.digits$}"))
+}
 
 /// Each figure's mean. One run without the figure leaves it undefined: skipping that run would flatter the rest.
 pub fn mean(runs: &[Figures]) -> Figures {
@@ -47,8 +69,7 @@ pub fn cells(figures: &Figures, deviations: &Figures) -> [String; 5] {
         let digits = if column == ACCURACY { 2 } else { 3 };
         match (figures[column], deviations[column]) {
             (Some(value), Some(sd)) => format!("{value:.digits$} ± {sd:.digits$}"),
-            (Some(value), None) => format!("{value:.digits$}"),
-            (None, _) => "–".into(),
+            (value, _) => number(value, digits),
         }
     })
 }

@@ -1,19 +1,27 @@
-//! `cargo xtask reproduce`: a preset says at what scale, and each table says which runs it needs.
+//! `cargo xtask reproduce`: a preset says at what scale, and each study says which runs it needs.
 
+mod docs;
+mod document;
 mod figures;
+mod ledger;
+mod measure;
 mod preset;
-mod runs;
-mod table1;
+mod record;
+mod run;
+mod studies;
+mod sweep;
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 
+pub use self::docs::write_docs;
+use self::document::Document;
+use self::ledger::Ledger;
 use self::preset::Preset;
-use self::runs::{Slots, Trainer};
+use self::studies::Target;
+use self::sweep::{SweepFlags, Trainer};
 use crate::files;
-use crate::vwci::Vwci;
 
 /// The command line of `reproduce`.
 #[derive(clap::Args)]
@@ -26,38 +34,75 @@ pub struct Arguments {
     /// Where the runs and tables go [default: runs/reproduce/PRESET]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Threads for all runs together [default: one per core]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
-    /// auto, cpu, cuda or cuda:N. The last two build with CUDA, and cuda puts one run on each GPU
-    #[arg(long, default_value = "auto")]
-    device: String,
-    /// Where data sets are kept [default: VWCI_DATA_DIR, else the user's cache folder]
+    /// Where each run's figures are kept; a run that is there is not trained again [default: DIR/results]
     #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    results: Option<PathBuf>,
+    /// Train only the runs whose names hold this text, such as cifar100-vgg16; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    only: Vec<String>,
+    /// Take a few steps of each missing run, and say how long they would take
+    #[arg(long)]
+    dry_run: bool,
+    /// Write the tables from the figures so far, and train nothing
+    #[arg(long, conflicts_with = "dry_run")]
+    status: bool,
+    #[command(flatten)]
+    sweep: SweepFlags,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Target {
-    /// Baseline, CI, VWCI and the CI oracle on each network
-    Table1,
-}
-
-/// Trains what is missing, writes the table's files and prints it.
+/// Trains what is missing, writes the tables and plots, and prints the tables.
 pub fn run(arguments: &Arguments) -> Result<()> {
     let preset = Preset::load(&arguments.preset)?;
     let default_out = || files::root().join("runs/reproduce").join(&preset.name);
     let out = arguments.out.clone().unwrap_or_else(default_out);
-    let device = arguments.device.to_ascii_lowercase();
-    let vwci = Vwci::build_with(device.starts_with("cuda").then_some("cudnn"))?
-        .option("--data-dir", arguments.data_dir.as_ref());
-    let gpus = match device.as_str() {
-        "auto" | "cuda" => vwci.gpus()?,
-        _ => Vec::new(),
+    let results = arguments
+        .results
+        .clone()
+        .unwrap_or_else(|| out.join("results"));
+    let study = || -> Result<(Document, Ledger)> {
+        let ledger = Ledger::open(&results)?;
+        Ok((arguments.target.document(&preset, &ledger)?, ledger))
     };
-    let slots = Slots::new(&device, gpus, arguments.threads, preset.threads_per_run);
-    let trainer = Trainer::new(vwci, &out, slots);
-    match arguments.target {
-        Target::Table1 => table1::reproduce(&preset, &trainer, &out),
+    let (mut document, mut ledger) = study()?;
+    let is_chosen = |name: &str| {
+        arguments.only.is_empty() || arguments.only.iter().any(|text| name.contains(text))
+    };
+    ensure!(
+        ledger.wanted().iter().any(|run| is_chosen(&run.name)),
+        "--only matches none of this study's runs, which are named like {}",
+        ledger.wanted().first().map_or("", |run| &run.name)
+    );
+
+    // A study may want more runs once it has seen the first, so this goes on until none is new.
+    let (mut tried, mut failure) = (Vec::new(), None);
+    while !arguments.status && failure.is_none() {
+        let mut runs = ledger.missing();
+        runs.retain(|run| is_chosen(&run.name) && !tried.contains(&run.name));
+        if runs.is_empty() {
+            break;
+        }
+        let trainer = Trainer::new(&arguments.sweep, &preset, &out, &results)?;
+        if arguments.dry_run {
+            return trainer.estimate(&runs);
+        }
+        failure = trainer.train(&runs).err();
+        tried.extend(runs.into_iter().map(|run| run.name));
+        (document, ledger) = study()?;
     }
+    if arguments.dry_run {
+        println!("There is nothing left to train.");
+        return Ok(());
+    }
+    let name = arguments.target.name();
+    if !ledger.used().is_empty() {
+        document.save(&out, &name)?;
+        print!("{}", document.markdown(""));
+        eprintln!(
+            "\nWrote {name}.html and {name}.md, with their tables and plots, in {}",
+            out.display()
+        );
+    } else if failure.is_none() {
+        bail!("{} holds no figures of this study yet", results.display());
+    }
+    failure.map_or(Ok(()), Err)
 }

@@ -11,9 +11,12 @@ use toml::{Table, Value};
 use crate::files;
 
 const FORMAT_VERSION: i64 = 1;
-const LOSSES: [&str; 3] = ["ce", "ci", "vwci"];
-/// The recipe keys that tell a table's runs apart.
-const RESERVED_KEYS: [&str; 4] = ["data", "model", "loss", "beta"];
+/// The scope of the runs that go on from a baseline.
+pub const FINE_TUNING: &str = "fine-tuning";
+const OTHER_SCOPES: [&str; 4] = ["ce", "ci", "vwci", FINE_TUNING];
+/// The recipe keys that tell a study's runs apart.
+const RESERVED_KEYS: [&str; 7] = ["data", "model", "loss", "beta", "alpha", "seed", "init"];
+const MOST_SEEDS: usize = 100;
 
 /// A file like those in `data/recipes/`.
 #[derive(Debug, Deserialize)]
@@ -27,18 +30,55 @@ pub struct Preset {
     pub title: String,
     /// What a reader may conclude at this scale.
     pub note: String,
-    pub datasets: Vec<String>,
-    pub models: Vec<String>,
-    /// The weights that CI is trained with.
-    pub betas: Vec<f64>,
     /// Whose published figures to show, if not those of the data set trained on.
     pub compare_with: Option<String>,
     /// Given this, several runs train at once.
     pub threads_per_run: Option<NonZeroUsize>,
+    /// The weights that CI is trained with.
+    pub betas: Vec<f64>,
+    /// The settings of tables 1 and 3.
+    pub tables: Scale,
+    pub focus: Focus,
+    pub pair: Option<Scale>,
+    pub benchmark: Option<Scale>,
+    /// A setting that played no part in the design of `vwci-plus`.
+    pub unseen: Option<Scale>,
+}
+
+/// The settings that get more seeds and the further studies.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Focus {
+    pub dataset: String,
+    pub models: Vec<String>,
+    pub seeds: usize,
+    /// The lengths of fine-tuning, as shares of the baseline's epochs.
+    pub fine_tuning: Vec<f64>,
+    /// The numbers of passes to compare, and on which networks.
+    pub passes: Vec<usize>,
+    pub passes_models: Vec<String>,
+    /// What `vwci evaluate --unfamiliar` is given.
+    pub unfamiliar: Vec<String>,
+}
+
+/// Every data set with every network.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scale {
+    datasets: Vec<String>,
+    models: Vec<String>,
     recipe: Table,
-    /// Changes to the recipe, by data set, network or loss.
+    /// Changes to the recipe, by data set, network, both or loss.
     #[serde(default)]
     overrides: BTreeMap<String, Table>,
+}
+
+/// One data set and network.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub dataset: &'a str,
+    pub model: &'a str,
+    scale: &'a Scale,
 }
 
 impl Preset {
@@ -78,20 +118,83 @@ impl Preset {
             "version is {}, but only version {FORMAT_VERSION} can be read",
             self.version
         );
+        check_list("betas", &self.betas)?;
+        let optional = [&self.pair, &self.benchmark, &self.unseen]
+            .into_iter()
+            .flatten();
+        optional.chain([&self.tables]).try_for_each(Scale::check)?;
+        let focus = &self.focus;
+        check_list("models", &focus.models)?;
+        check_list("fine-tuning", &focus.fine_tuning)?;
+        check_list("passes", &focus.passes)?;
+        check_list("passes-models", &focus.passes_models)?;
+        ensure!(
+            (1..=MOST_SEEDS).contains(&focus.seeds),
+            "`seeds` is {}; expected 1 to {MOST_SEEDS}",
+            focus.seeds
+        );
+        ensure!(
+            focus
+                .fine_tuning
+                .iter()
+                .all(|&share| share > 0.0 && share <= 1.0),
+            "`fine-tuning` takes shares above 0 and at most 1"
+        );
+        for model in focus.models.iter().chain(&focus.passes_models) {
+            ensure!(
+                self.tables.datasets.contains(&focus.dataset) && self.tables.models.contains(model),
+                "[focus] has {model} on {}, which is not in [tables]",
+                focus.dataset
+            );
+        }
+        Ok(())
+    }
+
+    /// These networks on the focus's data set.
+    pub fn focused<'a>(&'a self, models: &'a [String]) -> impl Iterator<Item = Setting<'a>> {
+        let (dataset, scale) = (&self.focus.dataset, &self.tables);
+        models.iter().map(move |model| Setting {
+            dataset,
+            model,
+            scale,
+        })
+    }
+
+    /// Whether a setting of the tables is in focus.
+    pub fn is_focused(&self, setting: Setting<'_>) -> bool {
+        setting.dataset == self.focus.dataset
+            && self.focus.models.iter().any(|model| model == setting.model)
+    }
+}
+
+impl Scale {
+    /// Its settings, data set by data set.
+    pub fn settings(&self) -> impl Iterator<Item = Setting<'_>> {
+        (self.datasets.iter()).flat_map(move |dataset| {
+            self.models.iter().map(move |model| Setting {
+                dataset,
+                model,
+                scale: self,
+            })
+        })
+    }
+
+    fn check(&self) -> Result<()> {
         check_list("datasets", &self.datasets)?;
         check_list("models", &self.models)?;
-        check_list("betas", &self.betas)?;
-        // Each becomes part of a folder's name.
+        // Each becomes part of a file's name.
         let plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
-        let names = || self.datasets.iter().chain(&self.models);
-        if let Some(name) = names().find(|name| name.is_empty() || !name.chars().all(plain)) {
+        let mut names = self.datasets.iter().chain(&self.models);
+        if let Some(name) = names.find(|name| name.is_empty() || !name.chars().all(plain)) {
             bail!("{name:?} is not the name of a data set or network");
         }
         for scope in self.overrides.keys() {
             ensure!(
-                names().any(|name| name == scope) || LOSSES.contains(&scope.as_str()),
-                "[overrides.{scope}] is not one of this preset's data sets or networks, nor a loss ({})",
-                LOSSES.join(", ")
+                self.settings()
+                    .any(|setting| setting.scopes().contains(scope))
+                    || OTHER_SCOPES.contains(&scope.as_str()),
+                "[overrides.{scope}] is not one of this preset's data sets, networks or DATASET-NETWORK pairs, nor one of {}",
+                OTHER_SCOPES.join(", ")
             );
         }
         for table in self.overrides.values().chain([&self.recipe]) {
@@ -99,33 +202,63 @@ impl Preset {
                 bail!("`{key}` differs from run to run, so a preset's recipe can't set it");
             }
         }
+        for setting in self.settings() {
+            let epochs = setting
+                .recipe(&["ce"])
+                .get("epochs")
+                .and_then(Value::as_integer);
+            ensure!(
+                epochs.is_some(),
+                "{} has no whole number of `epochs`",
+                setting.name()
+            );
+        }
         Ok(())
     }
 
-    /// The recipe for `vwci train --config`. The data set's overrides apply first and the loss's last.
-    pub fn recipe(&self, dataset: &str, model: &str, loss: &str) -> Table {
-        let mut recipe = self.recipe.clone();
-        for (key, scope) in [("data", dataset), ("model", model), ("loss", loss)] {
-            recipe.extend(self.overrides.get(scope).cloned().unwrap_or_default());
-            recipe.insert(key.into(), scope.into());
-        }
-        recipe
-    }
-
     /// The settings in words, so that a table's stated scale can't drift from what was trained.
-    pub fn describe_recipe(&self) -> String {
-        let list = |table: &Table| {
-            let settings = table.iter().map(|(key, value)| match value {
-                Value::String(text) => format!("{key} {text}"),
-                other => format!("{key} {other}"),
-            });
-            settings.collect::<Vec<_>>().join(", ")
-        };
+    pub fn describe(&self) -> String {
         let mut text = format!("Recipe: {}", list(&self.recipe));
         for (scope, table) in &self.overrides {
             text += &format!("; for {scope}, {}", list(table));
         }
         text + "; otherwise vwci's defaults."
+    }
+}
+
+/// Settings as `key value, key value`.
+pub fn list(settings: &Table) -> String {
+    let settings = settings.iter().map(|(key, value)| match value {
+        Value::String(text) => format!("{key} {text}"),
+        other => format!("{key} {other}"),
+    });
+    Vec::from_iter(settings).join(", ")
+}
+
+impl Setting<'_> {
+    /// As in `cifar100-vgg16`.
+    pub fn name(self) -> String {
+        format!("{}-{}", self.dataset, self.model)
+    }
+
+    fn scopes(self) -> [String; 3] {
+        [self.dataset.to_owned(), self.model.to_owned(), self.name()]
+    }
+
+    /// The recipe, with the overrides of the data set, the network, the pair and then `more`.
+    pub fn recipe(self, more: &[&str]) -> Table {
+        let mut recipe = self.scale.recipe.clone();
+        for scope in self
+            .scopes()
+            .iter()
+            .map(String::as_str)
+            .chain(more.iter().copied())
+        {
+            recipe.extend(self.scale.overrides.get(scope).cloned().unwrap_or_default());
+        }
+        recipe.insert("data".into(), self.dataset.into());
+        recipe.insert("model".into(), self.model.into());
+        recipe
     }
 }
 
@@ -147,12 +280,25 @@ pub mod tests {
     pub const EXAMPLE: &str = r#"version = 1
 title = "Smoke run"
 note = "Tiny."
-datasets = ["sample"]
-models = ["vgg16"]
 betas = [1, 0.1, 0.01]
 compare-with = "cifar100"
-recipe = { epochs = 1, batch = 8 }
-overrides = { sample.batch = 16, vgg16.batch = 32, vwci.batch = 64 }
+[tables]
+datasets = ["sample"]
+models = ["vgg16"]
+recipe = { epochs = 8, batch = 8 }
+overrides = { sample.batch = 16, vgg16.batch = 32, sample-vgg16.batch = 48, vwci.batch = 64 }
+[focus]
+dataset = "sample"
+models = ['vgg16']
+seeds = 3
+fine-tuning = [0.25, 0.5]
+passes = [2, 5]
+passes-models = ['vgg16']
+unfamiliar = ["noise"]
+[benchmark]
+datasets = ['sample']
+models = ['vgg16']
+recipe = { epochs = 2, val-fraction = 0.1 }
 "#;
 
     #[test]
@@ -160,30 +306,58 @@ overrides = { sample.batch = 16, vgg16.batch = 32, vwci.batch = 64 }
         for name in ["quick", "cpu", "paper"] {
             let preset = Preset::load(Path::new(name)).unwrap();
             assert_eq!(preset.name, name);
-            assert_eq!((preset.models.len(), preset.betas.len()), (4, 5));
+            assert_eq!((preset.tables.models.len(), preset.betas.len()), (4, 5));
         }
     }
 
     #[test]
     fn later_overrides_win() {
-        let preset = Preset::parse(EXAMPLE).unwrap();
-        let batch = |data, model, loss| preset.recipe(data, model, loss)["batch"].as_integer();
+        let scale = &Preset::parse(EXAMPLE).unwrap().tables;
+        let batch = |dataset, model, loss| {
+            Setting {
+                dataset,
+                model,
+                scale,
+            }
+            .recipe(&[loss])["batch"]
+                .as_integer()
+        };
         assert_eq!(batch("cifar10", "resnet34", "ce"), Some(8));
         assert_eq!(batch("sample", "resnet34", "ce"), Some(16));
-        assert_eq!(batch("sample", "vgg16", "ce"), Some(32));
+        assert_eq!(batch("cifar10", "vgg16", "ce"), Some(32));
+        assert_eq!(batch("sample", "vgg16", "ce"), Some(48));
         assert_eq!(batch("sample", "vgg16", "vwci"), Some(64));
     }
 
     #[test]
     fn faults_are_named_in_one_line() {
         for (from, to, message) in [
-            ("betas", "beats", "line 6: unknown field `beats`"),
+            ("betas", "beats", "line 4: unknown field `beats`"),
             ("version = 1", "version = 2", "version is 2"),
-            ("vgg16.batch", "vgg.batch", "[overrides.vgg] is not one of"),
-            ("epochs = 1", "beta = 1", "`beta` differs from run to run"),
+            (
+                " vgg16.batch",
+                " vgg.batch",
+                "[overrides.vgg] is not one of",
+            ),
+            ("epochs = 8", "beta = 1", "`beta` differs from run to run"),
+            (
+                "epochs = 8",
+                "lr = 1",
+                "sample-vgg16 has no whole number of `epochs`",
+            ),
             ("0.01]", "0.1]", "`betas` lists 0.1 twice"),
+            ("seeds = 3", "seeds = 0", "`seeds` is 0"),
             (r#"["vgg16"]"#, "[]", "`models` is empty"),
-            (r#"["sample"]"#, r#"["../x"]"#, r#""../x" is not the name"#),
+            (
+                r#"["vgg16"]"#,
+                "['vgg16', '../x']",
+                r#""../x" is not the name"#,
+            ),
+            (
+                "dataset = \"sample",
+                "dataset = \"cifar10",
+                "not in [tables]",
+            ),
         ] {
             let error = Preset::parse(&EXAMPLE.replace(from, to)).unwrap_err();
             let error = error.to_string();

@@ -1,0 +1,136 @@
+//! A finished run's figures, as they are stored. Names follow the JSON of `vwci evaluate`.
+
+use serde::{Deserialize, Serialize};
+
+use super::figures::Figures;
+
+pub const FORMAT_VERSION: u64 = 1;
+
+/// One file in a folder of results.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub version: u64,
+    pub recipe: toml::Table,
+    /// The processor, and the threads that the run had.
+    pub machine: String,
+    pub training_seconds: f64,
+    /// Of the last epoch.
+    pub mean_alpha: Option<f64>,
+    pub test: Measured,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<Sampled>,
+    /// Absent also where no temperature fits, as on rows that are all right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scaled: Option<Scaled>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strange: Option<Strange>,
+}
+
+/// The basic figures. `None` is infinite.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Measured {
+    pub rows: usize,
+    pub accuracy: f64,
+    pub mean_confidence: f64,
+    pub ece: f64,
+    pub mce: f64,
+    pub nll: Option<f64>,
+    pub brier: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aurc: Option<f64>,
+}
+
+impl Measured {
+    /// The authors' five.
+    pub fn figures(&self) -> Figures {
+        // Rounding keeps 14.5% from being written as 14.499999999999998.
+        let accuracy = (1e12 * self.accuracy).round() / 1e10;
+        [
+            Some(accuracy),
+            Some(self.ece),
+            Some(self.mce),
+            self.nll,
+            self.brier,
+        ]
+    }
+}
+
+/// Monte Carlo inference on the test rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sampled {
+    #[serde(flatten)]
+    pub mean: Measured,
+    pub monte_carlo: Passes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Passes {
+    pub passes: usize,
+    pub mean_alpha: f64,
+    pub mean_entropy: f64,
+    pub mean_mutual_information: f64,
+    pub mean_total_variance: f64,
+    pub by_variance: Vec<Group>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Group {
+    pub rows: usize,
+    pub alpha: f64,
+    pub coverage: f64,
+    pub accuracy: f64,
+    pub confidence: f64,
+}
+
+/// After temperature scaling.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Scaled {
+    pub temperature: f64,
+    /// On the rows that it was fitted on, cross-validated.
+    pub fitted: Option<Measured>,
+    pub test: Measured,
+}
+
+/// On damaged and unfamiliar images, after any temperature from the validation rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Strange {
+    pub corruptions: Vec<Damaged>,
+    pub fgsm: Vec<Damaged>,
+    pub unfamiliar: Vec<Spotted>,
+    pub inference_seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Damaged {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub corruption: String,
+    #[serde(alias = "levels")]
+    pub strength: usize,
+    pub accuracy: f64,
+    pub ece: f64,
+    pub nll: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spotted {
+    pub images: String,
+    pub mean_confidence: f64,
+    pub ood: Vec<Detection>,
+}
+
+impl Spotted {
+    /// By the top probability, which every method has.
+    pub fn auroc(&self) -> Option<f64> {
+        let by_confidence = self
+            .ood
+            .iter()
+            .find(|found| found.score == "max-probability");
+        by_confidence.map(|found| found.auroc)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Detection {
+    pub score: String,
+    pub auroc: f64,
+}

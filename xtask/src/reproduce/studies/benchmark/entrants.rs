@@ -1,0 +1,145 @@
+//! The methods in the benchmark, and the settings that each is tuned over.
+
+use toml::Value;
+
+use crate::reproduce::preset::Setting;
+use crate::reproduce::run::{FittedOn, Measures, Run, Source};
+
+const PASSES: i64 = 5;
+const ENSEMBLE: usize = 5;
+const SAMPLED_PASSES: usize = 20;
+
+/// A method, with a run for each of the settings that it is tuned over.
+pub struct Entrant {
+    pub label: &'static str,
+    pub candidates: Vec<Run>,
+}
+
+fn run(setting: Setting<'_>, loss: &str) -> Run {
+    let is_subset = setting.recipe(&[]).contains_key("classes");
+    let unfamiliar = if is_subset { "unseen-classes" } else { "noise" };
+    Run::new(setting, loss).of("benchmark").measuring(Measures {
+        temperature: Some(FittedOn::Validation),
+        strange: Some(vec![unfamiliar.to_owned()]),
+        ..Measures::default()
+    })
+}
+
+/// The same run with another seed, and all its measures.
+pub fn reseeded(run: &Run, seed: usize) -> Run {
+    run.clone().seed(seed).measuring(run.measures.clone())
+}
+
+pub fn plus(setting: Setting<'_>) -> Entrant {
+    Entrant {
+        label: "vwci-plus",
+        candidates: vec![run(setting, "vwci-plus")],
+    }
+}
+
+/// The rivals that predict with one pass of one network.
+pub fn rivals(setting: Setting<'_>) -> Vec<Entrant> {
+    let one = |label, run| Entrant {
+        label,
+        candidates: vec![run],
+    };
+    let tuned = |label, loss, key, values: &[f64]| {
+        let candidates = values
+            .iter()
+            .map(|&value| run(setting, loss).with(key, value));
+        Entrant {
+            label,
+            candidates: candidates.collect(),
+        }
+    };
+    let plain = || run(setting, "ce");
+    let epochs = plain()
+        .integer("epochs")
+        .expect("a preset gives the epochs");
+    vec![
+        one("Cross-entropy", plain()),
+        // A pass with its own crop shares no work, so a step of vwci-plus costs as much as T plain ones.
+        one(
+            "… for the same time",
+            plain().with("epochs", PASSES * epochs),
+        ),
+        one("… over the same passes", plain().with("passes", PASSES)),
+        one(
+            "… with a crop for each pass",
+            plain().with("passes", PASSES).with("augment-passes", true),
+        ),
+        tuned(
+            "Label smoothing",
+            "label-smoothing",
+            "smoothing",
+            &[0.05, 0.1, 0.2],
+        ),
+        tuned(
+            "Margin-based smoothing",
+            "margin-smoothing",
+            "margin",
+            &[6.0, 10.0],
+        ),
+        tuned("Focal", "focal", "focal-gamma", &[1.0, 3.0]),
+        one("Focal, sample-dependent", run(setting, "focal-adaptive")),
+        tuned(
+            "Confidence penalty",
+            "confidence-penalty",
+            "beta",
+            &[0.1, 0.5],
+        ),
+        tuned("Mixup", "ce", "mixup", &[0.2, 1.0]),
+        tuned("Weight averaging", "ce", "average", &[0.25, 0.5]),
+        tuned("CI", "ci", "beta", &[0.1, 0.01]),
+        one("VWCI", run(setting, "vwci")),
+    ]
+}
+
+/// The rivals that cost more to predict with: Monte Carlo dropout, then the ensemble.
+pub fn costly(setting: Setting<'_>) -> [Entrant; 2] {
+    let plain = run(setting, "ce");
+    let of = |label, suffix: &str, members, passes| {
+        let runs = (0..members).map(|seed| reseeded(&plain, seed)).collect();
+        let name = format!("{}-{suffix}", plain.name);
+        Entrant {
+            label,
+            candidates: vec![Run {
+                name,
+                source: Source::Members { runs, passes },
+                ..plain.clone()
+            }],
+        }
+    };
+    [
+        of("Monte Carlo, 20 passes", "sampled", 1, Some(SAMPLED_PASSES)),
+        of("Ensemble of five", "ensemble", ENSEMBLE, None),
+    ]
+}
+
+/// `vwci-plus` without each of its parts, and with each further idea.
+pub fn ablation(setting: Setting<'_>) -> Vec<(&'static str, Run)> {
+    let quiet = |run: Run| {
+        let temperature = run.measures.temperature;
+        run.measuring(Measures {
+            temperature,
+            ..Measures::default()
+        })
+    };
+    let plus = |key, value: Value| quiet(run(setting, "vwci-plus").with(key, value));
+    let without_alpha = run(setting, "ce")
+        .with("passes", PASSES)
+        .with("augment-passes", true);
+    vec![
+        ("vwci-plus", run(setting, "vwci-plus")),
+        ("without α", quiet(without_alpha.with("agreement", 1.0))),
+        ("without agreement", plus("agreement", 0.0.into())),
+        (
+            "without a crop for each pass",
+            plus("augment-passes", false.into()),
+        ),
+        ("with agreement 3", plus("agreement", 3.0.into())),
+        ("with input noise 0.1", plus("input-noise", 0.1.into())),
+        ("with mixup 0.2", plus("mixup", 0.2.into())),
+        ("with weight averaging", plus("average", 0.25.into())),
+    ]
+}

@@ -1,0 +1,324 @@
+//! `vwci-plus` against its rivals. Every choice is made on the validation rows.
+
+mod entrants;
+
+use anyhow::{Context, Result, ensure};
+
+use self::entrants::{Entrant, reseeded};
+use super::methods::mean_of;
+use crate::reproduce::document::Document;
+use crate::reproduce::figures::{self, ACCURACY, BRIER, ECE, Figures, NLL, number};
+use crate::reproduce::ledger::Ledger;
+use crate::reproduce::preset::{Preset, Scale, Setting, list};
+use crate::reproduce::record::Record;
+use crate::reproduce::run::Run;
+use crate::statistics;
+use crate::table::Table;
+
+const SEEDS: usize = 3;
+const FINALISTS: usize = 3;
+
+const HEADINGS: [&str; 14] = [
+    "Seeds",
+    "Accuracy %",
+    "ECE",
+    "NLL",
+    "Scaled: ECE",
+    "NLL",
+    "Brier",
+    "AURC",
+    "Corrupted: accuracy %",
+    "ECE",
+    "NLL",
+    "OOD AUROC",
+    "Training s",
+    "Inference ms",
+];
+
+/// A method at its best setting, with each seed that has been trained.
+struct Tuned<'a> {
+    label: String,
+    run: Run,
+    records: Vec<&'a Record>,
+}
+
+/// The cross-validated NLL on the validation rows, after temperature scaling.
+fn merit(record: &Record) -> f64 {
+    let fitted = record
+        .scaled
+        .as_ref()
+        .and_then(|scaled| scaled.fitted.as_ref()?.nll);
+    fitted.unwrap_or(f64::INFINITY)
+}
+
+impl<'a> Tuned<'a> {
+    /// `None` until all its candidates are trained.
+    fn of(entrant: &Entrant, ledger: &'a Ledger) -> Option<Self> {
+        let tried = entrant
+            .candidates
+            .iter()
+            .zip(ledger.all(&entrant.candidates));
+        let (run, record) = tried.min_by(|a, b| merit(a.1).total_cmp(&merit(b.1)))?;
+        let mut chosen = run.recipe.clone();
+        chosen.retain(|key, value| {
+            entrant
+                .candidates
+                .iter()
+                .any(|other| other.recipe.get(key) != Some(value))
+        });
+        let label = match chosen.is_empty() {
+            true => entrant.label.to_owned(),
+            false => format!("{} ({})", entrant.label, list(&chosen)),
+        };
+        Some(Self {
+            label,
+            run: run.clone(),
+            records: vec![record],
+        })
+    }
+
+    fn add_seeds(&mut self, ledger: &'a Ledger) {
+        self.records = ledger.some(&Vec::from_iter(
+            (0..SEEDS).map(|seed| reseeded(&self.run, seed)),
+        ));
+    }
+
+    fn scaled(&self) -> Vec<Figures> {
+        let scaled = |record: &&Record| {
+            record
+                .scaled
+                .as_ref()
+                .map_or([None; 5], |scaled| scaled.test.figures())
+        };
+        self.records.iter().map(scaled).collect()
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let mean = |figure: &dyn Fn(&Record) -> Option<f64>| {
+            statistics::mean(
+                &self
+                    .records
+                    .iter()
+                    .map(|record| figure(record))
+                    .collect::<Option<Vec<_>>>()?,
+            )
+        };
+        let (plain, scaled) = (
+            figures::spread(&figures::of(&self.records)),
+            figures::spread(&self.scaled()),
+        );
+        let damaged = self
+            .records
+            .iter()
+            .flat_map(|record| &record.strange)
+            .flat_map(|strange| strange.corruptions.clone());
+        let mut cells = vec![self.label.clone(), self.records.len().to_string()];
+        cells.extend([ACCURACY, ECE, NLL].map(|figure| plain[figure].clone()));
+        cells.extend([ECE, NLL, BRIER].map(|figure| scaled[figure].clone()));
+        cells.push(number(mean(&|record| record.scaled.as_ref()?.test.aurc), 3));
+        cells.extend(mean_of(&Vec::from_iter(damaged)));
+        cells.push(number(
+            mean(&|record| record.strange.as_ref()?.unfamiliar.first()?.auroc()),
+            3,
+        ));
+        cells.push(number(mean(&|record| Some(record.training_seconds)), 0));
+        cells.push(number(
+            mean(&|record| {
+                Some(1e3 * record.strange.as_ref()?.inference_seconds / record.test.rows as f64)
+            }),
+            2,
+        ));
+        cells
+    }
+}
+
+fn contest(setting: Setting<'_>, ledger: &Ledger, document: &mut Document) {
+    let entrants = entrants::rivals(setting);
+    let mut plus = Tuned::of(&entrants::plus(setting), ledger);
+    let mut rivals = Vec::from_iter(
+        entrants
+            .iter()
+            .filter_map(|entrant| Tuned::of(entrant, ledger)),
+    );
+    let [sampled, ensemble] = entrants::costly(setting).map(|entrant| Tuned::of(&entrant, ledger));
+    let is_screened = rivals.len() == entrants.len();
+    if is_screened {
+        let mut ranked = Vec::from_iter(&mut rivals);
+        ranked.sort_by(|a, b| merit(a.records[0]).total_cmp(&merit(b.records[0])));
+        ranked
+            .into_iter()
+            .take(FINALISTS)
+            .chain(&mut plus)
+            .for_each(|finalist| finalist.add_seeds(ledger));
+    }
+    let mut table = Table::new(&[&setting.name()], &HEADINGS);
+    rivals
+        .iter()
+        .chain(&plus)
+        .chain(&sampled)
+        .chain(&ensemble)
+        .for_each(|entrant| table.push(entrant.cells()));
+    if table.is_empty() {
+        return document.text(format!("{} has not been run yet.", setting.name()));
+    }
+    document.table(table);
+    if let Some(text) = plus
+        .filter(|_| is_screened)
+        .and_then(|plus| standing(&plus, &rivals, ensemble.as_ref()))
+    {
+        document.text(text);
+    }
+}
+
+/// Unscaled `vwci-plus` against the best scaled rival in each figure, picked on the test rows.
+fn standing(
+    plus: &Tuned<'_>,
+    rivals: &[Tuned<'_>],
+    ensemble: Option<&Tuned<'_>>,
+) -> Option<String> {
+    let ours = figures::mean(&figures::of(&plus.records));
+    let best = figures::oracle(&Vec::from_iter(
+        rivals.iter().map(|rival| figures::mean(&rival.scaled())),
+    ));
+    let change = |nll: f64| Some(100.0 * (ours[NLL]? / nll - 1.0));
+    let mut text = format!(
+        "With no temperature, vwci-plus differs from the best scaled single-network rival by {:+.1}% in NLL, {:+.3} in ECE \
+         and {:+.2} points in accuracy.",
+        change(best[NLL]?)?,
+        ours[ECE]? - best[ECE]?,
+        ours[ACCURACY]? - best[ACCURACY]?,
+    );
+    if let Some(change) = ensemble.and_then(|ensemble| change(ensemble.records[0].test.nll?)) {
+        text += &format!(" Its NLL differs from the unscaled ensemble's by {change:+.1}%.");
+    }
+    Some(text)
+}
+
+fn ablation(scale: &Scale, ledger: &Ledger) -> Table {
+    let mut table = Table::new(
+        &["Setting", "Variant"],
+        &["Accuracy %", "Scaled: ECE", "NLL", "Temperature"],
+    );
+    for setting in scale.settings() {
+        for (label, run) in entrants::ablation(setting) {
+            if let Some(scaled) = ledger.get(&run).and_then(|record| record.scaled.as_ref())
+                && let Some(fitted) = &scaled.fitted
+            {
+                let cells = [
+                    number(100.0 * fitted.accuracy, 2),
+                    number(fitted.ece, 3),
+                    number(fitted.nll, 3),
+                    number(scaled.temperature, 2),
+                ];
+                table.push([setting.name(), label.to_owned()].into_iter().chain(cells));
+            }
+        }
+    }
+    table
+}
+
+pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
+    let scale = preset
+        .benchmark
+        .as_ref()
+        .context("this preset has no [benchmark]; the presets quick and cpu do")?;
+    for setting in scale
+        .settings()
+        .chain(preset.unseen.iter().flat_map(Scale::settings))
+    {
+        ensure!(
+            setting.recipe(&[]).contains_key("val-fraction"),
+            "the benchmark tunes on validation rows, so {} needs a `val-fraction`",
+            setting.name()
+        );
+    }
+    let mut document = Document::default();
+    document.heading("The benchmark");
+    document.text(format!(
+        "{} Every method holds out the same validation rows. They give its temperature, its setting, and the {FINALISTS} rivals \
+         that get {SEEDS} seeds, by cross-validated NLL. From \"Scaled\" on, the figures are after that temperature. \
+         \"Corrupted\" is the mean over four corruptions at five strengths. The unfamiliar images are the unseen classes, or \
+         noise where there are none. Times are as the runs met them, on a machine that was not idle; inference is for each image.",
+        scale.describe()
+    ));
+    scale
+        .settings()
+        .for_each(|setting| contest(setting, ledger, &mut document));
+    document.heading("The ablation of vwci-plus");
+    document.text(
+        "On the validation rows, with one seed. A temperature near 1 means that it needed none.",
+    );
+    document.table(ablation(scale, ledger));
+    if let Some(unseen) = &preset.unseen {
+        document.heading("A setting that played no part in the design");
+        document.text(unseen.describe());
+        // It waits for the rest, so that nothing can be decided on it.
+        match ledger
+            .missing()
+            .iter()
+            .any(|run| run.name.starts_with("benchmark-"))
+        {
+            true => document.text("It is run once the rest of the benchmark is finished."),
+            false => unseen
+                .settings()
+                .for_each(|setting| contest(setting, ledger, &mut document)),
+        }
+    }
+    Ok(document)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reproduce::preset::tests::EXAMPLE;
+    use crate::reproduce::record::{Measured, Scaled};
+
+    #[test]
+    fn settings_and_finalists_are_chosen_on_the_validation_rows() {
+        let preset = Preset::parse(EXAMPLE).unwrap();
+        let record = |run: &Run| {
+            let is_good = ["smoothing-0.2", "mixup-1.0", "focal-adaptive"]
+                .iter()
+                .any(|good| run.name.contains(good));
+            let measured = |nll| Measured {
+                nll: Some(nll),
+                ..Measured::default()
+            };
+            // The test rows say the opposite.
+            let (fitted, test) = if is_good { (1.0, 4.0) } else { (2.0, 2.0) };
+            let scaled = Some(Scaled {
+                temperature: 1.0,
+                fitted: Some(measured(fitted)),
+                test: measured(test),
+            });
+            Record {
+                test: measured(1.5),
+                scaled,
+                ..Record::default()
+            }
+        };
+        let ledger = Ledger::invented(|ledger| study(&preset, ledger), record);
+        let third_seeds = ledger.wanted().into_iter().filter_map(|run| {
+            Some(
+                run.name
+                    .strip_prefix("benchmark-sample-vgg16-")?
+                    .strip_suffix("-seed-2")?
+                    .to_owned(),
+            )
+        });
+        assert_eq!(
+            Vec::from_iter(third_seeds),
+            [
+                "label-smoothing-smoothing-0.2",
+                "focal-adaptive",
+                "ce-mixup-1.0",
+                "vwci-plus"
+            ]
+        );
+        let page = study(&preset, &ledger).unwrap().markdown("");
+        assert!(
+            page.contains("Label smoothing (smoothing 0.2)") && page.contains("-25.0% in NLL"),
+            "{page}"
+        );
+    }
+}

@@ -1,0 +1,53 @@
+//! Calibration against the number of training passes, under both rules for α.
+
+use anyhow::Result;
+
+use super::runs::Runs;
+use super::tables::panels;
+use crate::reproduce::document::Document;
+use crate::reproduce::figures::{self, HEADINGS, number};
+use crate::reproduce::ledger::Ledger;
+use crate::reproduce::preset::Preset;
+use crate::table::Table;
+
+pub const RULES: [&str; 2] = ["normalized", "raw"];
+
+pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
+    let mut document = Document::default();
+    document.heading("The number of training passes");
+    let mut table = Table::new(
+        &["Network", "Rule for α"],
+        &[&["T", "Last epoch's α"], &HEADINGS[..]].concat(),
+    );
+    for runs in Runs::in_focus(preset, &preset.focus.passes_models) {
+        let (model, mut curves) = (runs.setting.model, Vec::new());
+        for rule in RULES {
+            let mut points = Vec::new();
+            for &passes in &preset.focus.passes {
+                if let Some(record) = ledger.get(&runs.with_passes(passes, rule)) {
+                    let labels = [
+                        model.to_owned(),
+                        rule.to_owned(),
+                        passes.to_string(),
+                        number(record.mean_alpha, 3),
+                    ];
+                    table.push(
+                        labels
+                            .into_iter()
+                            .chain(figures::spread(&[record.test.figures()])),
+                    );
+                    points.push((passes as f64, record));
+                }
+            }
+            if points.len() > 1 {
+                curves.push((format!("{rule} α"), points));
+            }
+        }
+        document.plot(
+            &format!("passes-{model}"),
+            panels(model, "Training passes, T", curves),
+        );
+    }
+    document.table(table);
+    Ok(document)
+}

@@ -1,0 +1,117 @@
+//! The runs that several of the authors' studies share.
+
+use crate::reproduce::preset::{FINE_TUNING, Preset, Setting};
+use crate::reproduce::run::{FittedOn, Measures, Run, Source};
+
+const DEFAULT_PASSES: i64 = 5;
+const HELD_OUT: f64 = 0.1;
+/// The authors' length of fine-tuning, as a share of the baseline's.
+pub const QUARTER: f64 = 0.25;
+
+/// One setting's runs.
+#[derive(Clone, Copy)]
+pub struct Runs<'a> {
+    preset: &'a Preset,
+    pub setting: Setting<'a>,
+}
+
+impl<'a> Runs<'a> {
+    pub fn of_tables(preset: &'a Preset) -> impl Iterator<Item = Self> {
+        preset
+            .tables
+            .settings()
+            .map(move |setting| Self { preset, setting })
+    }
+
+    pub fn in_focus(preset: &'a Preset, models: &'a [String]) -> impl Iterator<Item = Self> {
+        preset
+            .focused(models)
+            .map(move |setting| Self { preset, setting })
+    }
+
+    pub fn baseline(self) -> Run {
+        let temperature = Some(FittedOn::Training);
+        Run::new(self.setting, "ce").measuring(Measures {
+            temperature,
+            ..self.probes()
+        })
+    }
+
+    pub fn vwci(self) -> Run {
+        Run::new(self.setting, "vwci").measuring(self.probes())
+    }
+
+    pub fn passes(self) -> i64 {
+        self.vwci().integer("passes").unwrap_or(DEFAULT_PASSES)
+    }
+
+    /// Cross-entropy over VWCI's passes.
+    pub fn control(self) -> Run {
+        Run::new(self.setting, "ce").with("passes", self.passes())
+    }
+
+    pub fn ci(self) -> Vec<Run> {
+        let run = |&beta: &f64| Run::new(self.setting, "ci").with("beta", beta);
+        self.preset.betas.iter().map(run).collect()
+    }
+
+    /// The baseline without a tenth of its rows, which its temperature is fitted on.
+    pub fn held_out(self) -> Run {
+        let measures = Measures {
+            temperature: Some(FittedOn::Validation),
+            ..Measures::default()
+        };
+        Run::new(self.setting, "ce")
+            .with("val-fraction", HELD_OUT)
+            .measuring(measures)
+    }
+
+    pub fn epochs(self) -> i64 {
+        self.baseline()
+            .integer("epochs")
+            .expect("a preset gives the epochs")
+    }
+
+    /// The baseline, and then VWCI for this share of its epochs.
+    pub fn fine_tuned(self, share: f64) -> Run {
+        let mut run = Run::new(self.setting, "ce-then-vwci");
+        run.recipe = self.setting.recipe(&["vwci", FINE_TUNING]);
+        run.recipe.insert("loss".into(), "vwci".into());
+        run.source = Source::After(Box::new(self.baseline()));
+        run.with(
+            "epochs",
+            (share * self.epochs() as f64 - 1e-9).ceil() as i64,
+        )
+    }
+
+    /// VWCI with other passes or another rule.
+    pub fn with_passes(self, passes: usize, rule: &str) -> Run {
+        match (passes as i64, rule) {
+            (passes, "normalized") if passes == self.passes() => self.vwci(),
+            (passes, _) => Run::new(self.setting, "vwci")
+                .with("passes", passes)
+                .with("alpha", rule),
+        }
+    }
+
+    /// `run` with each of this setting's seeds.
+    pub fn seeds(self, run: &Run) -> Vec<Run> {
+        let count = if self.preset.is_focused(self.setting) {
+            self.preset.focus.seeds
+        } else {
+            1
+        };
+        (0..count).map(|seed| run.clone().seed(seed)).collect()
+    }
+
+    fn probes(self) -> Measures {
+        let focused = self.preset.is_focused(self.setting);
+        let strange = focused.then(|| self.preset.focus.unfamiliar.clone());
+        Measures {
+            variance: focused,
+            fgsm: focused,
+            strange,
+            temperature: None,
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! Training through `vwci sweep`, which skips finished runs and resumes the others. Each run is
+//! measured and recorded as soon as it ends.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use toml::Table;
+
+use super::ledger::Ledger;
+use super::measure;
+use super::preset::Preset;
+use super::run::{Run, Source};
+use crate::vwci::Vwci;
+use crate::{files, process};
+
+const POLL: Duration = Duration::from_millis(100);
+const BETWEEN_RECORDINGS: Duration = Duration::from_secs(20);
+
+/// The flags that are passed on to `vwci sweep`.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Where to train")]
+pub struct SweepFlags {
+    /// Threads for all local runs together [default: one per core], or for each Slurm task
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// auto, cpu, cuda or cuda:N. The last two build with CUDA, and cuda puts one run on each GPU
+    #[arg(long, default_value = "auto")]
+    device: String,
+    /// Where data sets are kept [default: VWCI_DATA_DIR, else the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Train here, or as Slurm job arrays, which it waits for
+    #[arg(long, default_value = "local", value_parser = ["local", "slurm"])]
+    executor: String,
+    /// For Slurm: the partition
+    #[arg(long, value_name = "NAME")]
+    partition: Option<String>,
+    /// For Slurm: each task's GPU, such as 1 or a100:1. It builds with CUDA
+    #[arg(long, value_name = "[TYPE:]N")]
+    gpus: Option<String>,
+    /// For Slurm: each task's time limit; one that runs out is requeued and resumes
+    #[arg(long, value_name = "TIME")]
+    time: Option<String>,
+    /// For Slurm: any other option of sbatch, such as --sbatch=--mem=16G; may be repeated
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
+    sbatch: Vec<String>,
+}
+
+/// Trains runs under one folder.
+pub struct Trainer<'a> {
+    vwci: Vwci,
+    /// For the sweep that trains.
+    flags: Vec<String>,
+    /// For the commands that run here.
+    local: Vwci,
+    machine: String,
+    out: &'a Path,
+    results: &'a Path,
+}
+
+/// A run's folder by its name, once it is finished.
+type Folders = BTreeMap<String, PathBuf>;
+
+impl<'a> Trainer<'a> {
+    /// Builds `vwci`.
+    pub fn new(
+        given: &SweepFlags,
+        preset: &Preset,
+        out: &'a Path,
+        results: &'a Path,
+    ) -> Result<Self> {
+        let device = given.device.to_ascii_lowercase();
+        let with_cuda = device.starts_with("cuda") || given.gpus.is_some();
+        let vwci = Vwci::build_with(with_cuda.then_some("cudnn"))?
+            .option("--data-dir", given.data_dir.as_ref());
+        let mut flags = vec![
+            format!("--device={device}"),
+            format!("--executor={}", given.executor),
+        ];
+        for (flag, value) in [
+            ("partition", &given.partition),
+            ("gpus", &given.gpus),
+            ("time", &given.time),
+        ] {
+            flags.extend(value.iter().map(|value| format!("--{flag}={value}")));
+        }
+        flags.extend(
+            given
+                .sbatch
+                .iter()
+                .map(|option| format!("--sbatch={option}")),
+        );
+        let (mut threads, on_slurm) = (given.threads.map(usize::from), given.executor == "slurm");
+        let machine = if on_slurm {
+            flags.push("--wait".into());
+            "a Slurm cluster".to_owned()
+        } else if device.starts_with("cuda") || (device == "auto" && !vwci.gpus()?.is_empty()) {
+            "a GPU".to_owned()
+        } else {
+            let total = threads
+                .or(thread::available_parallelism().ok().map(usize::from))
+                .unwrap_or(1);
+            let each = preset.threads_per_run.map_or(total, usize::from).min(total);
+            flags.push(format!("--jobs={}", total / each));
+            threads = Some(each);
+            format!(
+                "{}, on {}",
+                processor(),
+                vwci_report::number::counted(each, "thread")
+            )
+        };
+        flags.extend(threads.map(|threads| format!("--threads={threads}")));
+        let local = (vwci
+            .clone()
+            .option("--threads", threads.map(|threads| threads.to_string())))
+        .option("--device", Some(device).filter(|_| !on_slurm));
+        Ok(Self {
+            vwci,
+            flags,
+            local,
+            machine,
+            out,
+            results,
+        })
+    }
+
+    /// Prints how long `runs` would take. One that goes on from another is timed from fresh weights.
+    pub fn estimate(&self, runs: &[Run]) -> Result<()> {
+        let mut trained = trained_first(runs);
+        trained.extend(
+            runs.iter()
+                .filter(|run| matches!(run.source, Source::After(_))),
+        );
+        let grid = self.write_grid(&trained, &Folders::new())?;
+        process::run(self.sweep(&self.local, &grid).arg("--dry-run"))
+    }
+
+    /// Trains and records `runs`. A failure leaves the others to finish.
+    pub fn train(&self, runs: &[Run]) -> Result<()> {
+        let (mut waiting, mut folders) = (Vec::from_iter(runs), Folders::new());
+        let first = self.train_stage(&trained_first(runs), &mut waiting, &mut folders);
+        let can_start = |run: &&Run| matches!(&run.source, Source::After(parent) if folders.contains_key(&parent.name));
+        let later = Vec::from_iter(runs.iter().filter(can_start));
+        first.and(self.train_stage(&later, &mut waiting, &mut folders))?;
+        match waiting.first() {
+            Some(run) => bail!(
+                "{} has the same settings as another run; change the preset",
+                run.name
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn train_stage(
+        &self,
+        runs: &[&Run],
+        waiting: &mut Vec<&Run>,
+        folders: &mut Folders,
+    ) -> Result<()> {
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let grid = self.write_grid(runs, folders)?;
+        // It checks the grid before anything starts.
+        folders.extend(self.finished(&grid)?);
+        let mut command = self.sweep(&self.vwci, &grid);
+        let mut sweep = command
+            .args(&self.flags)
+            .stdout(Stdio::null())
+            .spawn()
+            .context("cannot start vwci")?;
+        let (mut last, mut failure) = (Instant::now(), None);
+        loop {
+            let ended = sweep.try_wait()?;
+            if ended.is_some() || last.elapsed() >= BETWEEN_RECORDINGS {
+                // Training goes on whatever happens to the measuring, so that no work is lost.
+                let finished = self
+                    .finished(&grid)
+                    .map(|finished| folders.extend(finished));
+                failure = finished
+                    .and_then(|()| self.record(waiting, folders))
+                    .err()
+                    .or(failure);
+                last = Instant::now();
+            }
+            if let Some(status) = ended {
+                ensure!(
+                    status.success(),
+                    "some runs did not finish; the same command tries them again"
+                );
+                return failure.map_or(Ok(()), Err);
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    /// Records the runs that can be measured, and takes them off the list.
+    fn record(&self, waiting: &mut Vec<&Run>, folders: &Folders) -> Result<()> {
+        let mut outcome = Ok(());
+        waiting.retain(|run| {
+            let members = run
+                .members()
+                .iter()
+                .map(|member| folders.get(&member.name).cloned());
+            let Some(members) = members.collect::<Option<Vec<_>>>() else {
+                return true;
+            };
+            let record = measure::record(&self.local, run, &members, &self.machine);
+            if let Err(error) = record.and_then(|record| Ledger::save(self.results, run, &record)) {
+                eprintln!("warning: cannot measure {}: {error:#}", run.name);
+                outcome = Err(error.context(format!("cannot measure {}", run.name)));
+            }
+            false
+        });
+        outcome
+    }
+
+    fn finished(&self, grid: &Path) -> Result<Folders> {
+        #[derive(Deserialize)]
+        struct Entry {
+            label: String,
+            state: String,
+            run: PathBuf,
+        }
+        #[derive(Deserialize)]
+        struct Status {
+            runs: Vec<Entry>,
+        }
+        let status: Status = process::json(self.sweep(&self.local, grid).arg("--status"))?;
+        let finished = status
+            .runs
+            .into_iter()
+            .filter(|entry| entry.state == "finished");
+        Ok(finished.map(|entry| (entry.label, entry.run)).collect())
+    }
+
+    fn write_grid(&self, runs: &[&Run], folders: &Folders) -> Result<PathBuf> {
+        let group = |run: &&Run| {
+            let mut group = run.recipe.clone();
+            group.insert("name".into(), run.name.as_str().into());
+            if let Source::After(parent) = &run.source
+                && let Some(folder) = folders.get(&parent.name)
+            {
+                group.insert("init".into(), folder.to_string_lossy().as_ref().into());
+            }
+            group
+        };
+        let grid = Table::from_iter([(
+            "runs".to_owned(),
+            Vec::from_iter(runs.iter().map(group)).into(),
+        )]);
+        let path = self.out.join("grid.toml");
+        files::write(&path, grid.to_string())?;
+        Ok(path)
+    }
+
+    fn sweep(&self, vwci: &Vwci, grid: &Path) -> Command {
+        let mut command = vwci.command("sweep");
+        command.arg(grid).arg("--out").arg(self.out);
+        command
+    }
+}
+
+/// The runs from scratch that `runs` are, go on from or are made of. One that has figures already is
+/// trained again if its folder is needed and gone.
+fn trained_first(runs: &[Run]) -> Vec<&Run> {
+    let mut first: Vec<&Run> = Vec::new();
+    for run in runs.iter().flat_map(Run::members) {
+        let run = match &run.source {
+            Source::After(parent) => parent,
+            _ => run,
+        };
+        if first.iter().all(|known| known.name != run.name) {
+            first.push(run);
+        }
+    }
+    first
+}
+
+/// As Linux names it, with the family and model that tell generations apart.
+fn processor() -> String {
+    let text = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let field = |key: &str| {
+        let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+        fields
+            .find(|(name, _)| name.trim() == key)
+            .map(|(_, value)| value.trim())
+    };
+    match (field("model name"), field("cpu family"), field("model")) {
+        (Some(name), Some(family), Some(model)) => {
+            format!("{name} (family {family}, model {model})")
+        }
+        _ => format!("a CPU ({})", std::env::consts::ARCH),
+    }
+}
