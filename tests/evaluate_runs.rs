@@ -70,7 +70,7 @@ fn passes_give_the_figures_of_their_mean_and_save_each_rows() {
 #[test]
 fn strange_images_each_get_their_figures() {
     let sandbox = trained(&["--classes 5 --val-fraction 0.2"]);
-    let flags = "--corruptions --fgsm 2,16 --unfamiliar noise --unfamiliar unseen-classes";
+    let flags = "--corruptions --fgsm 2,16/255 --unfamiliar noise --unfamiliar unseen-classes";
     let found = sandbox
         .run(&format!("evaluate a --quick {flags} --json"))
         .json();
@@ -86,12 +86,20 @@ fn strange_images_each_get_their_figures() {
         .run("calibrate a --passes 4 --out t.json")
         .succeeds();
     let text = sandbox
-        .run("evaluate --corruptions=JPEG a --passes 4 --unfamiliar noise --calibrator t.json")
+        .run("evaluate a --corruptions JPEG --passes 4 --unfamiliar noise --calibrator t.json")
         .succeeds()
         .stdout;
     assert!(
         text.contains("mutual-information") && text.contains("jpeg") && !text.contains("blur"),
         "{text}"
+    );
+    let warning = sandbox
+        .run("evaluate a --quick --calibrator t.json")
+        .succeeds()
+        .stderr;
+    assert!(
+        warning.contains("fitted on the mean of 4 passes"),
+        "{warning}"
     );
     for (split, rows) in [("train", 240), ("validation", 60)] {
         assert_eq!(
@@ -144,6 +152,20 @@ fn several_runs_are_an_ensemble() {
         nll("a b"),
     );
 
+    sandbox.run("calibrate a b --out ab.json").succeeds();
+    let warns = |command: &str| {
+        sandbox
+            .run(&format!("{command} --calibrator ab.json"))
+            .succeeds()
+            .stderr
+            .contains("of 2 runs")
+    };
+    assert!(
+        warns("export a --onnx a.onnx") && warns("predict a x.png") && !warns("predict a b x.png")
+    );
+    sandbox
+        .run("evaluate a c --split train")
+        .fails(1, &["different training rows"]);
     sandbox
         .run("evaluate a c")
         .fails(1, &["a and c", "different classes"]);

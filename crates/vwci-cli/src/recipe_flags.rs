@@ -57,7 +57,7 @@ pub struct StepFlags {
     /// confidence-penalty [default: vwci to train, ce to bench]
     #[arg(long, help_heading = "Loss")]
     loss: Option<String>,
-    /// Stochastic passes in each step [default: 5 for vwci, vwci-plus and iw; else, or with 3 or more heads, 1]
+    /// Stochastic passes in each step [default: 5 for vwci-plus, and for vwci and iw with under 3 heads; else 1]
     #[arg(long, value_name = "T", help_heading = "Loss")]
     passes: Option<usize>,
     /// For ci, confidence-penalty and margin-smoothing: weight of the second term [default: 0.1]

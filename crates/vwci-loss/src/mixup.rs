@@ -1,7 +1,7 @@
 use candle_core::Tensor;
 
 use crate::error::share;
-use crate::{Objective, Result};
+use crate::{DeviceEvaluation, Objective, Result};
 
 /// Mixup (Zhang et al., 2018) around another objective. Each image is λ of itself and 1 − λ of the
 /// one before it in the batch, and its loss is the same mix of the losses for their two labels.
@@ -34,5 +34,15 @@ impl<O: Objective> Objective for Mixup<O> {
     fn loss(&self, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
         let own = self.inner.loss(logits, labels)?;
         self.mix(&own, &self.inner.loss(logits, &labels.roll(1, 0)?)?)
+    }
+
+    fn evaluate_on_device(&self, logits: &Tensor, labels: &Tensor) -> Result<DeviceEvaluation> {
+        let own = self.inner.evaluate_on_device(logits, labels)?;
+        let other = self.inner.evaluate_on_device(logits, &labels.roll(1, 0)?)?;
+        Ok(DeviceEvaluation {
+            loss: self.mix(&own.loss, &other.loss)?,
+            gradient: self.mix(&own.gradient, &other.gradient)?,
+            ..own
+        })
     }
 }

@@ -279,6 +279,21 @@ fn mixup_pairs_images_and_labels_alike() {
     let loss = mixup.loss(&logits, &Tensor::new(&[0u32, 1, 2], &Device::Cpu).unwrap());
     let want = -(0.75 * (0.5f64 * 0.6 * 0.8).ln() + 0.25 * (0.2f64 * 0.1 * 0.05).ln()) / 3.0;
     assert_close(&values(&loss.unwrap()), &[want], F64, "mixup");
+
+    let logits = tensor(&scattered(4));
+    let alpha = |objective: &dyn Objective| {
+        objective
+            .evaluate(&logits, &labels())
+            .unwrap()
+            .mean_alpha
+            .unwrap()
+    };
+    assert_close(
+        &[alpha(&Mixup::new(Vwci::default(), 0.75).unwrap())],
+        &[alpha(&Vwci::default())],
+        F32,
+        "alpha",
+    );
 }
 
 #[test]

@@ -60,6 +60,17 @@ fn vwci(own: &Own, kept: &mut Recipe) -> Result<Shared> {
     Ok(Arc::new(Vwci::new(own.rule)))
 }
 
+fn spelling(name: &str) -> String {
+    name.to_ascii_lowercase().replace('_', "-")
+}
+
+pub(crate) fn is_plus(recipe: &Recipe) -> bool {
+    recipe
+        .loss
+        .as_deref()
+        .is_some_and(|name| spelling(name) == PLUS)
+}
+
 /// The settings that only some losses have.
 struct Own {
     beta: f64,
@@ -96,7 +107,7 @@ impl Loss {
     pub fn resolve(recipe: &mut Recipe, network: NetworkSettings) -> Result<Self> {
         let own = Own::take(recipe)?;
         let typed = recipe.loss.take().unwrap_or_else(|| "vwci".to_owned());
-        let spelt = typed.to_ascii_lowercase().replace('_', "-");
+        let spelt = spelling(&typed);
         let Some((name, make)) = LOSSES.into_iter().find(|(name, _)| *name == spelt) else {
             let names = LOSSES.map(|(name, _)| name).join(", ");
             return Err(Error::setting(
@@ -109,7 +120,7 @@ impl Loss {
         let mut objective = make(&own, recipe)?;
 
         let (needs_variance, heads) = (recipe.alpha.is_some(), network.template.trained_heads());
-        let wants_several = (needs_variance || name == "iw") && heads == 1;
+        let wants_several = name == PLUS || ((needs_variance || name == "iw") && heads == 1);
         let passes = *recipe
             .passes
             .get_or_insert(if wants_several { DEFAULT_PASSES } else { 1 });

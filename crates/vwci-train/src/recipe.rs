@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::loss::is_plus;
 use crate::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -24,9 +25,13 @@ macro_rules! recipe {
         }
 
         impl Recipe {
-            /// Takes from `fallback` each setting that this recipe leaves open.
+            /// Takes from `fallback` each setting that this recipe leaves open. What makes
+            /// `fallback`'s loss `vwci-plus` is not taken for another loss.
             #[must_use]
-            pub fn or(self, fallback: Self) -> Self {
+            pub fn or(self, mut fallback: Self) -> Self {
+                if self.loss.is_some() && !is_plus(&self) && is_plus(&fallback) {
+                    (fallback.agreement, fallback.augment_passes) = (None, None);
+                }
                 Self { $($field: self.$field.or(fallback.$field),)* }
             }
 
@@ -82,8 +87,8 @@ recipe! {
     /// `ce`, `ci`, `vwci` (the default), `vwci-plus`, `iw`, `label-smoothing`, `margin-smoothing`,
     /// `focal`, `focal-adaptive` or `confidence-penalty`.
     loss: String,
-    /// Stochastic passes in each step. Default: 5 for `vwci`, `vwci-plus` and `iw`, unless the heads
-    /// can stand in for them; else 1.
+    /// Stochastic passes in each step. Default: 5 for `vwci-plus`, and for `vwci` and `iw` unless
+    /// the heads can stand in for them; else 1.
     passes: usize,
     /// The weight of the second term of `ci`, `confidence-penalty` and `margin-smoothing`. Default: 0.1.
     beta: f64,
@@ -260,6 +265,21 @@ mod tests {
         let file = Recipe::from_toml("epochs = 9\nflip = true\nwidth = 2").unwrap();
         let want = Recipe::from_toml("epochs = 3\nflip = false\nwidth = 2.0").unwrap();
         assert_eq!(flags.or(file), want);
+    }
+
+    #[test]
+    fn another_loss_leaves_the_parts_of_vwci_plus_behind() {
+        let stored =
+            Recipe::from_toml("loss = 'vwci-plus'\nagreement = 2\naugment-passes = true").unwrap();
+        let parts = |flags| {
+            let recipe = Recipe::from_toml(flags).unwrap().or(stored.clone());
+            (recipe.agreement, recipe.augment_passes)
+        };
+        assert_eq!(parts("loss = 'vwci'"), (None, None));
+        assert_eq!(
+            [parts("seed = 1"), parts("loss = 'VWCI_plus'")],
+            [(Some(2.0), Some(true)); 2]
+        );
     }
 
     #[test]

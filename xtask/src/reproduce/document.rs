@@ -40,7 +40,7 @@ impl Document {
     /// Adds a table, or says that it is empty.
     pub fn table(&mut self, table: Table) {
         match table.is_empty() {
-            true => self.text("None of these runs has been trained yet."),
+            true => self.text("There are no figures for this yet."),
             false => self.blocks.push(Block::Table(table)),
         }
     }

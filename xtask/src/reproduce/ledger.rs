@@ -71,6 +71,18 @@ impl Ledger {
         }
     }
 
+    /// Our figures and PyTorch's, for each run that `scripts/peer/repeat.py` has repeated.
+    pub fn repeated(&self) -> impl Iterator<Item = (&str, [&Record; 2])> {
+        self.records.iter().filter_map(|(name, theirs)| {
+            let name = name.strip_prefix("pytorch-")?;
+            let ours = self
+                .records
+                .get(name)
+                .filter(|ours| ours.recipe == theirs.recipe)?;
+            Some((name, [ours, theirs]))
+        })
+    }
+
     /// Every run that has been asked for.
     pub fn wanted(&self) -> Vec<Run> {
         self.wanted.borrow().clone()
@@ -91,14 +103,27 @@ impl Ledger {
     /// Refuses figures that come from another recipe than the one asked for.
     pub fn check(&self) -> Result<()> {
         for run in self.wanted() {
-            let Some(Record { recipe: stored, .. }) = self.records.get(&run.name) else {
+            let Some(record) = self.records.get(&run.name) else {
                 continue;
             };
-            let keys = BTreeSet::from_iter(stored.keys().chain(run.recipe.keys()));
-            if let Some(key) = keys
+            let keys = BTreeSet::from_iter(record.recipe.keys().chain(run.recipe.keys()));
+            let changed = keys
                 .into_iter()
-                .find(|&key| stored.get(key) != run.recipe.get(key))
-            {
+                .find(|&key| record.recipe.get(key) != run.recipe.get(key));
+            let measured = record
+                .strange
+                .iter()
+                .flat_map(|strange| &strange.unfamiliar)
+                .map(|set| set.images.to_lowercase());
+            let wanted = run
+                .measures
+                .strange
+                .iter()
+                .flatten()
+                .map(|images| images.to_lowercase());
+            let other_images =
+                (record.strange.is_some() && !measured.eq(wanted)).then_some("unfamiliar");
+            if let Some(key) = changed.map(String::as_str).or(other_images) {
                 bail!(
                     "{} is from a preset with another `{key}`; delete it, or choose another --out or --results",
                     file(&self.folder, &run).display()

@@ -140,6 +140,15 @@ impl Preset {
                 .all(|&share| share > 0.0 && share <= 1.0),
             "`fine-tuning` takes shares above 0 and at most 1"
         );
+        let has_unseen = |setting: Setting<'_>| setting.recipe(&[]).contains_key("classes");
+        ensure!(
+            !focus
+                .unfamiliar
+                .iter()
+                .any(|images| images == "unseen-classes")
+                || self.focused(&focus.models).all(has_unseen),
+            "`unfamiliar` has unseen-classes, but the recipe has no `classes` that leaves any out"
+        );
         for model in focus.models.iter().chain(&focus.passes_models) {
             ensure!(
                 self.tables.datasets.contains(&focus.dataset) && self.tables.models.contains(model),
@@ -346,6 +355,7 @@ recipe = { epochs = 2, val-fraction = 0.1 }
                 "sample-vgg16 has no whole number of `epochs`",
             ),
             ("0.01]", "0.1]", "`betas` lists 0.1 twice"),
+            ("noise", "unseen-classes", "no `classes`"),
             ("seeds = 3", "seeds = 0", "`seeds` is 0"),
             (r#"["vgg16"]"#, "[]", "`models` is empty"),
             (

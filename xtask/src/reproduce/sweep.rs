@@ -168,7 +168,10 @@ impl<'a> Trainer<'a> {
         }
         let grid = self.write_grid(runs, folders)?;
         // It checks the grid before anything starts.
-        folders.extend(self.finished(&grid)?);
+        folders.extend(
+            self.finished(&grid)
+                .context("the preset's recipe is at fault")?,
+        );
         let mut command = self.sweep(&self.vwci, &grid);
         let mut sweep = command
             .args(&self.flags)

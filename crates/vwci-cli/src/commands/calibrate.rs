@@ -115,7 +115,13 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         ..
     } = &calibration;
     match &args.out {
-        Some(path) => save::text(path, &calibrator.to_json())?,
+        Some(path) => save::text(
+            path,
+            &args
+                .input
+                .averaging(args.passes)
+                .stamp(calibrator.to_json())?,
+        )?,
         None => output::status("Nothing is saved without --out FILE.json."),
     }
     if let Err(error) = after {

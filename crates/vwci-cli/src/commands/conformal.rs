@@ -99,7 +99,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     }
     match (&args.new, &args.out) {
         (Some(new), Some(out)) => save_sets(&conformal, &held_out, new, out)?,
-        (None, Some(out)) => save::text(out, &conformal.to_json())?,
+        (None, Some(out)) => {
+            save::text(out, &args.input.averaging(None).stamp(conformal.to_json())?)?
+        }
         (_, None) => {}
     }
 

@@ -1,5 +1,6 @@
 //! Where the commands get their predictions, networks and calibrators.
 
+mod averaging;
 pub mod flags;
 mod model;
 mod runs;
@@ -17,6 +18,7 @@ use vwci_metrics::{Calibrator, Conformal, Predictions, ScoreKind, Summary};
 use vwci_report::number::{counted, percent, significant};
 use vwci_train::{Rows, ensemble_predictions};
 
+use self::averaging::Averaging;
 pub use self::model::Model;
 pub use self::runs::{Runs, Sampling, Split, Uncertainty};
 pub use self::several::Several;
@@ -74,6 +76,14 @@ impl Input {
         self.source()
             .map(|source| source.files(self.labels.as_deref()))
             .unwrap_or_default()
+    }
+
+    /// What its predictions are the mean of.
+    pub fn averaging(&self, passes: Option<usize>) -> Averaging {
+        Averaging {
+            runs: self.runs.len(),
+            passes,
+        }
     }
 
     /// The runs, for work that `flag` asks of their networks.

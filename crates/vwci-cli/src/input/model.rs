@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use vwci_metrics::Calibrator;
 use vwci_train::{Classifier, Device};
 
-use super::SavedCalibrator;
 use super::flags::positive;
 use super::source::{Source, open_folder};
+use super::{Averaging, SavedCalibrator};
 
 #[derive(clap::Args)]
 pub struct Model {
@@ -34,6 +34,14 @@ impl Model {
         files
     }
 
+    /// What its predictions are the mean of.
+    pub fn averaging(&self) -> Averaging {
+        Averaging {
+            runs: self.folders().count(),
+            passes: None,
+        }
+    }
+
     fn folders(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.run].into_iter().chain(&self.others)
     }
@@ -52,6 +60,9 @@ impl Model {
         };
         let classifier = classifier.with_calibrator(calibrator.clone());
         let classifier = classifier.with_context(|| format!("cannot apply {name}"))?;
+        if let Some(path) = &self.calibrator {
+            self.averaging().warn_if_unlike(path);
+        }
         Ok((classifier, Some(calibrator)))
     }
 }

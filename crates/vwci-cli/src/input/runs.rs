@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 
-use anyhow::Result;
-use vwci_data::{DataDir, ImageSet};
+use anyhow::{Result, bail, ensure};
+use vwci_data::{DataDir, ImageSet, Source};
 use vwci_metrics::Predictions;
 use vwci_train::{Classifier, MonteCarlo, Rows, RunFolder, Unfamiliar, ensemble_predictions};
 
@@ -77,11 +77,35 @@ impl<'a> Runs<'a> {
     }
 
     pub fn images(&self, split: Split) -> Result<ImageSet> {
-        // It refuses runs that hold out different rows, since one may have trained on the other's.
-        if split != Split::Train {
-            ensemble_predictions(&self.runs, split.rows())?;
+        let data_dir = self.data_dir()?;
+        let read = |run: &RunFolder| {
+            let images = run.images(split.rows(), &data_dir);
+            let is_relative = run.recipe().data.as_ref().is_some_and(|data| {
+                matches!(data.parse(), Ok(Source::Folder(path)) if path.is_relative() && !path.exists())
+            });
+            if is_relative {
+                let (data, run) = (
+                    run.recipe().data.as_deref().unwrap_or_default(),
+                    run.path().display(),
+                );
+                bail!(
+                    "the images of {run} were at {data}, which isn't here; work in the folder that it was trained from"
+                );
+            }
+            Ok(images?)
+        };
+        let images = read(&self.runs[0])?;
+        // One run may have trained on the rows that another holds out.
+        for other in &self.runs[1..] {
+            ensure!(
+                read(other)? == images,
+                "{} and {} make no ensemble: they have different {}s",
+                self.runs[0].path().display(),
+                other.path().display(),
+                split.row()
+            );
         }
-        Ok(self.runs[0].images(split.rows(), &self.data_dir()?)?)
+        Ok(images)
     }
 
     pub fn unfamiliar(&self, which: &Unfamiliar, like: &ImageSet, seed: u64) -> Result<ImageSet> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::affine::{Affine, Shape};
@@ -20,6 +21,9 @@ struct Stored {
     classes: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     class_names: Option<Vec<String>>,
+    /// A note that `vwci calibrate` adds, which must not be taken for part of the map.
+    #[serde(default, skip_serializing, rename = "fitted_on")]
+    _fitted_on: IgnoredAny,
     #[serde(flatten)]
     map: Map,
 }
@@ -31,6 +35,7 @@ impl Calibrator {
             header: Header::new(FORMAT, VERSION),
             classes: self.classes,
             class_names: self.class_names.clone(),
+            _fitted_on: IgnoredAny,
             map: Map::clone(&self.map),
         })
     }

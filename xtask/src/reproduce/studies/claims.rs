@@ -6,7 +6,7 @@ use super::passes::RULES;
 use super::runs::{QUARTER, Runs};
 use super::tables::{once, over_seeds, scaled};
 use crate::reproduce::document::Document;
-use crate::reproduce::figures::{self, ACCURACY, BRIER, ECE, Figures, NLL};
+use crate::reproduce::figures::{self, ACCURACY, BRIER, ECE, Figures, HEADINGS, NLL};
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
 use crate::reproduce::record::Group;
@@ -16,6 +16,10 @@ use crate::table::Table;
 const CLEAR: f64 = 2.0;
 /// A range counts if it is so many standard deviations: five like runs exceed 4 once in 25 times.
 const CLEAR_RANGE: f64 = 4.0;
+
+/// "About as good" allows so much more ECE, and so large a share more NLL.
+const ECE_MARGIN: f64 = 0.01;
+const NLL_MARGIN: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Answer {
@@ -77,10 +81,19 @@ impl Noise {
         ))
     }
 
-    /// Whether `first` is not clearly worse.
+    /// Whether `first` is about as good or better. Noise alone never makes it so.
     fn matches(&self, figure: usize, first: &[Figures], second: &[Figures]) -> Finding {
         let (answer, evidence) = self.beats(figure, first, second)?;
-        let level = answer == Answer::Unclear && self.0[figure].is_some();
+        let (ours, theirs) = (
+            figures::mean(first)[figure]?,
+            figures::mean(second)[figure]?,
+        );
+        let margin = if figure == ECE {
+            ECE_MARGIN
+        } else {
+            NLL_MARGIN * theirs
+        };
+        let level = ours <= theirs + margin && self.0[figure].is_some();
         Some((if level { Answer::Yes } else { answer }, evidence))
     }
 
@@ -191,7 +204,7 @@ fn parts(preset: &Preset, ledger: &Ledger, noise: &Noise) -> Vec<Part> {
         );
     }
     for (figure, name) in [named[1], named[3]] {
-        let text = format!("VWCI's {name} is no worse than the best β's");
+        let text = format!("VWCI's {name} is about as good as the best β's");
         part("3", &text, &everywhere, &|runs| {
             noise.matches(figure, &vwci(runs), &[figures::oracle(&ci(runs))])
         });
@@ -309,9 +322,34 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     document.text(format!(
         "A difference is clear at {CLEAR} standard errors, and a range at {CLEAR_RANGE} standard deviations. Claim 1 takes \
          them from the number of rows. The others take the standard deviation over seeds, pooled over the runs that have \
-         several: {accuracy} points of accuracy, {ece} of ECE, {nll} of NLL and {brier} of Brier."
+         several: {accuracy} points of accuracy, {ece} of ECE, {nll} of NLL and {brier} of Brier. \
+         About as good means at most {ECE_MARGIN} more ECE, or {}% more NLL.",
+        100.0 * NLL_MARGIN
     ));
+    document.append(in_pytorch(ledger));
     Ok(document)
+}
+
+fn in_pytorch(ledger: &Ledger) -> Document {
+    let (mut document, mut table) = (
+        Document::default(),
+        Table::new(&["Run", "Trained by"], &HEADINGS),
+    );
+    for (name, [ours, theirs]) in ledger.repeated() {
+        for (labels, record) in [([name, "vwci"], ours), (["", &theirs.machine], theirs)] {
+            table.push(
+                labels
+                    .map(String::from)
+                    .into_iter()
+                    .chain(figures::spread(&[record.test.figures()])),
+            );
+        }
+    }
+    if !table.is_empty() {
+        document.text("To rule out a fault of ours, `scripts/peer/repeat.py` repeated these runs with its own training subset, code and random draws. No others were repeated.");
+        document.table(table);
+    }
+    document
 }
 
 #[cfg(test)]
@@ -338,6 +376,16 @@ mod tests {
             [Answer::Yes, Answer::Unclear, Answer::No]
         );
         assert_eq!(answer(NLL, 10.1), Answer::No);
+        let level = |ours: f64| {
+            noise
+                .matches(NLL, &runs(&[ours; 2]), &runs(&[100.0; 2]))
+                .unwrap()
+                .0
+        };
+        assert_eq!(
+            [101.9, 102.1, 110.1].map(level),
+            [Answer::Yes, Answer::Unclear, Answer::No]
+        );
         assert_eq!(
             [19.0, 21.0].map(|high| noise.varies(&runs(&[0.0, 9.0, high])).unwrap().0),
             [Answer::Unclear, Answer::Yes]

@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "SHARE", value_parser = share)]
     max_error: Option<f64>,
     /// The model's scores on out-of-distribution rows, of the same kind as the input
-    #[arg(long, value_name = "F", conflicts_with = "confidences")]
+    #[arg(long, value_name = "F", conflicts_with_all = ["confidences", "passes"])]
     ood: Option<String>,
     #[command(flatten)]
     bootstrap: Bootstrap,
@@ -85,6 +85,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .as_deref()
         .map(input::SavedCalibrator::read)
         .transpose()?;
+    if let Some(path) = &args.calibrator {
+        args.input.averaging(args.probe.passes).warn_if_unlike(path);
+    }
     let source = args.input.source()?;
     let calibrate = |rows| match &calibrator {
         Some(calibrator) => calibrator.apply(&rows),
@@ -138,6 +141,11 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         };
         let tables = tables.iter();
         Ok(tables.fold(report, |report, (heading, table)| {
+            let suffix = if *heading == monte_carlo::HEADING {
+                ""
+            } else {
+                suffix
+            };
             report.table(format!("{heading}{suffix}"), table.clone())
         }))
     })?;

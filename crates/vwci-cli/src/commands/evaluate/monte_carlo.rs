@@ -13,6 +13,8 @@ use vwci_train::MonteCarlo;
 use crate::input::Uncertainty;
 use crate::{output, save};
 
+/// Of the one table that is never calibrated.
+pub const HEADING: &str = "Rows by normalised variance";
 const GROUPS: usize = 10;
 const MOST_COVARIANCE_BYTES: usize = 2 << 30;
 

@@ -13,7 +13,7 @@ use vwci_train::Unfamiliar;
 
 use super::Args;
 use super::figures::{Detection, detect};
-use super::monte_carlo::{Moments, Passes};
+use super::monte_carlo::{HEADING, Moments, Passes};
 use crate::input::flags::between;
 use crate::input::{Runs, Sampling, Split, Uncertainty};
 use crate::progress::Meter;
@@ -30,15 +30,22 @@ pub struct ProbeFlags {
     /// Save each row's mean, covariance, alpha, entropy and mutual information over the passes
     #[arg(long, value_name = "FILE.safetensors", requires = "passes", value_parser = passes_file)]
     save_passes: Option<PathBuf>,
-    /// Add the figures under noise, blur, contrast and jpeg at five strengths, or =some,of,them
-    #[arg(long, value_name = "KINDS", value_delimiter = ',', num_args = 0.., require_equals = true)]
+    /// Add the figures under noise, blur, contrast and jpeg at five strengths, or only some: blur,jpeg
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', num_args = 0..=1)]
     corruptions: Option<Vec<Corruption>>,
     /// Add the figures under FGSM noise of so many grey levels out of 255, such as 1,2,4
-    #[arg(long, value_name = "LEVELS", value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, value_name = "LEVELS", value_delimiter = ',', value_parser = levels)]
     fgsm: Vec<u8>,
     /// Add how well it spots unseen-classes, noise, another data set or a folder of images; may be repeated
     #[arg(long, value_name = "NAME|FOLDER")]
     unfamiliar: Vec<Unfamiliar>,
+}
+
+fn levels(text: &str) -> Result<u8, &'static str> {
+    let levels = text.strip_suffix("/255").unwrap_or(text).parse().ok();
+    levels
+        .filter(|&levels| levels > 0)
+        .ok_or("expected a whole number of levels from 1 to 255, such as 8 for 8/255")
 }
 
 fn passes_file(text: &str) -> Result<PathBuf, &'static str> {
@@ -221,7 +228,7 @@ impl Probed {
     pub fn tables(&self) -> Vec<(&'static str, Table)> {
         let sampled = self.monte_carlo.as_ref();
         let tables = [
-            sampled.map(|passes| ("Rows by normalised variance", passes.table())),
+            sampled.map(|passes| (HEADING, passes.table())),
             (self.corruptions.len() + self.fgsm.len() > 0)
                 .then(|| ("Damaged images", self.damage())),
             (!self.unfamiliar.is_empty()).then(|| ("Unfamiliar images", self.strangers())),

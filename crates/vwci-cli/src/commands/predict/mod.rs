@@ -156,6 +156,7 @@ impl Args {
         if let Some(path) = &self.conformal {
             let with_sets = classifier.with_conformal(input::read_conformal(path)?);
             classifier = with_sets.with_context(|| format!("cannot apply {}", path.display()))?;
+            self.model.averaging().warn_if_unlike(path);
         }
         Ok(match self.passes {
             Some(passes) => classifier.with_passes(passes, self.seed)?,

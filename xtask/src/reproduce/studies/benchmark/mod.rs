@@ -182,7 +182,7 @@ fn standing(
     ));
     let change = |nll: f64| Some(100.0 * (ours[NLL]? / nll - 1.0));
     let mut text = format!(
-        "With no temperature, vwci-plus differs from the best scaled single-network rival by {:+.1}% in NLL, {:+.3} in ECE \
+        "With no temperature, vwci-plus differs from the best figure of any scaled single-network rival by {:+.1}% in NLL, {:+.3} in ECE \
          and {:+.2} points in accuracy.",
         change(best[NLL]?)?,
         ours[ECE]? - best[ECE]?,
@@ -238,7 +238,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         "{} Every method holds out the same validation rows. They give its temperature, its setting, and the {FINALISTS} rivals \
          that get {SEEDS} seeds, by cross-validated NLL. From \"Scaled\" on, the figures are after that temperature. \
          \"Corrupted\" is the mean over four corruptions at five strengths. The unfamiliar images are the unseen classes, or \
-         noise where there are none. Times are as the runs met them, on a machine that was not idle; inference is for each image.",
+         noise where there are none. Times are as the runs met them, beside whatever else was running; inference is for each image.",
         scale.describe()
     ));
     scale
