@@ -3,6 +3,7 @@
 mod benchmark;
 mod claims;
 mod comparison;
+mod evidence;
 mod methods;
 mod passes;
 mod runs;

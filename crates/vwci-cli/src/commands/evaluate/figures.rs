@@ -11,7 +11,7 @@ use vwci_metrics::{
 use vwci_report::Model;
 
 use super::Args;
-use super::probe::Probed;
+use super::probed::Probed;
 use crate::input::flags::Measuring;
 use crate::output;
 

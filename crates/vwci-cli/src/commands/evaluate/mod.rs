@@ -3,6 +3,7 @@
 mod figures;
 mod monte_carlo;
 mod probe;
+mod probed;
 mod words;
 
 use std::path::PathBuf;
@@ -11,7 +12,8 @@ use anyhow::Result;
 use vwci_report::{Model, Report, printable, wrap};
 
 use self::figures::Evaluation;
-use self::probe::{ProbeFlags, Probed};
+use self::probe::ProbeFlags;
+use self::probed::Probed;
 use crate::global::Global;
 use crate::input::flags::{Bootstrap, Measuring, between, share};
 use crate::input::{self, Input};

@@ -4,16 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
-use serde::Serialize;
 use vwci_data::{Corruption, ImageSet};
 use vwci_metrics::{OodDetection, Predictions, Summary};
-use vwci_report::Table;
-use vwci_report::number::{count, decimal, percent};
 use vwci_train::Unfamiliar;
 
 use super::Args;
 use super::figures::{Detection, detect};
-use super::monte_carlo::{HEADING, Moments, Passes};
+use super::monte_carlo::{Moments, Passes};
+use super::probed::{Attacked, Corrupted, Probed, Spotted};
 use crate::input::flags::between;
 use crate::input::{Runs, Sampling, Split, Uncertainty};
 use crate::progress::Meter;
@@ -53,40 +51,6 @@ fn passes_file(text: &str) -> Result<PathBuf, &'static str> {
         true => Ok(text.into()),
         false => Err("expected a name that ends in .safetensors"),
     }
-}
-
-/// Field names are JSON keys.
-#[derive(Default, Serialize)]
-pub struct Probed {
-    pub monte_carlo: Option<Passes>,
-    corruptions: Vec<Corrupted>,
-    fgsm: Vec<Attacked>,
-    unfamiliar: Vec<Spotted>,
-    /// The time that the networks took over the clean rows, if they were run.
-    inference_seconds: Option<f64>,
-}
-
-#[derive(Serialize)]
-struct Corrupted {
-    corruption: String,
-    strength: usize,
-    #[serde(flatten)]
-    summary: Summary,
-}
-
-#[derive(Serialize)]
-struct Attacked {
-    levels: u8,
-    #[serde(flatten)]
-    summary: Summary,
-}
-
-#[derive(Serialize)]
-struct Spotted {
-    images: String,
-    rows: usize,
-    mean_confidence: f64,
-    ood: Vec<Detection>,
 }
 
 impl ProbeFlags {
@@ -222,80 +186,4 @@ fn detect_by_disagreement(
         })
     });
     measured.into_iter().collect()
-}
-
-impl Probed {
-    pub fn tables(&self) -> Vec<(&'static str, Table)> {
-        let sampled = self.monte_carlo.as_ref();
-        let tables = [
-            sampled.map(|passes| (HEADING, passes.table())),
-            (self.corruptions.len() + self.fgsm.len() > 0)
-                .then(|| ("Damaged images", self.damage())),
-            (!self.unfamiliar.is_empty()).then(|| ("Unfamiliar images", self.strangers())),
-        ];
-        tables.into_iter().flatten().collect()
-    }
-
-    fn damage(&self) -> Table {
-        let mut table = Table::new([
-            "Damage",
-            "Strength",
-            "Accuracy",
-            "Confidence",
-            "ECE",
-            "NLL",
-            "Brier",
-        ]);
-        let corrupted = self.corruptions.iter().map(|row| {
-            (
-                row.corruption.as_str(),
-                row.strength.to_string(),
-                &row.summary,
-            )
-        });
-        let attacked = self
-            .fgsm
-            .iter()
-            .map(|row| ("FGSM", format!("{}/255", row.levels), &row.summary));
-        for (name, strength, summary) in corrupted.chain(attacked) {
-            let shares = [summary.accuracy, summary.mean_confidence].map(percent);
-            let errors = [Some(summary.ece), summary.nll, summary.brier].map(decimal);
-            table.row(
-                [name.to_owned(), strength]
-                    .into_iter()
-                    .chain(shares)
-                    .chain(errors),
-            );
-        }
-        table
-    }
-
-    fn strangers(&self) -> Table {
-        let mut table = Table::new([
-            "Unfamiliar images",
-            "Rows",
-            "Confidence",
-            "Found by",
-            "AUROC",
-            "AUPR",
-            "FPR95",
-        ]);
-        for set in &self.unfamiliar {
-            let mut labels = [
-                set.images.clone(),
-                count(set.rows),
-                percent(set.mean_confidence),
-            ];
-            for Detection { score, figures } in &set.ood {
-                let figures = [figures.auroc, figures.aupr, figures.fpr95].map(decimal);
-                table.row(
-                    std::mem::take(&mut labels)
-                        .into_iter()
-                        .chain([(*score).to_owned()])
-                        .chain(figures),
-                );
-            }
-        }
-        table
-    }
 }

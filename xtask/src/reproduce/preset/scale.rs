@@ -1,0 +1,130 @@
+//! Data sets and networks with their recipe.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::check_list;
+
+/// The scope of the runs that go on from a baseline.
+pub const FINE_TUNING: &str = "fine-tuning";
+const OTHER_SCOPES: [&str; 4] = ["ce", "ci", "vwci", FINE_TUNING];
+/// The recipe keys that tell a study's runs apart.
+const RESERVED_KEYS: [&str; 7] = ["data", "model", "loss", "beta", "alpha", "seed", "init"];
+
+/// Every data set with every network.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scale {
+    pub(super) datasets: Vec<String>,
+    pub(super) models: Vec<String>,
+    recipe: Table,
+    /// Changes to the recipe, by data set, network, both or loss.
+    #[serde(default)]
+    overrides: BTreeMap<String, Table>,
+}
+
+/// One data set and network.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub dataset: &'a str,
+    pub model: &'a str,
+    pub(super) scale: &'a Scale,
+}
+
+impl Scale {
+    /// Its settings, data set by data set.
+    pub fn settings(&self) -> impl Iterator<Item = Setting<'_>> {
+        (self.datasets.iter()).flat_map(move |dataset| {
+            self.models.iter().map(move |model| Setting {
+                dataset,
+                model,
+                scale: self,
+            })
+        })
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        check_list("datasets", &self.datasets)?;
+        check_list("models", &self.models)?;
+        // Each becomes part of a file's name.
+        let plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
+        let mut names = self.datasets.iter().chain(&self.models);
+        if let Some(name) = names.find(|name| name.is_empty() || !name.chars().all(plain)) {
+            bail!("{name:?} is not the name of a data set or network");
+        }
+        for scope in self.overrides.keys() {
+            ensure!(
+                self.settings()
+                    .any(|setting| setting.scopes().contains(scope))
+                    || OTHER_SCOPES.contains(&scope.as_str()),
+                "[overrides.{scope}] is not one of this preset's data sets, networks or DATASET-NETWORK pairs, nor one of {}",
+                OTHER_SCOPES.join(", ")
+            );
+        }
+        for table in self.overrides.values().chain([&self.recipe]) {
+            if let Some(key) = RESERVED_KEYS.iter().find(|key| table.contains_key(**key)) {
+                bail!("`{key}` differs from run to run, so a preset's recipe can't set it");
+            }
+        }
+        for setting in self.settings() {
+            let epochs = setting
+                .recipe(&["ce"])
+                .get("epochs")
+                .and_then(Value::as_integer);
+            ensure!(
+                epochs.is_some(),
+                "{} has no whole number of `epochs`",
+                setting.name()
+            );
+        }
+        Ok(())
+    }
+
+    /// The settings in words, so that a table's stated scale can't drift from what was trained.
+    pub fn describe(&self) -> String {
+        let mut text = format!("Recipe: {}", list(&self.recipe));
+        for (scope, table) in &self.overrides {
+            text += &format!("; for {scope}, {}", list(table));
+        }
+        text + "; otherwise vwci's defaults."
+    }
+}
+
+/// Settings as `key value, key value`.
+pub fn list(settings: &Table) -> String {
+    let settings = settings.iter().map(|(key, value)| match value {
+        Value::String(text) => format!("{key} {text}"),
+        other => format!("{key} {other}"),
+    });
+    Vec::from_iter(settings).join(", ")
+}
+
+impl Setting<'_> {
+    /// As in `cifar100-vgg16`.
+    pub fn name(self) -> String {
+        format!("{}-{}", self.dataset, self.model)
+    }
+
+    fn scopes(self) -> [String; 3] {
+        [self.dataset.to_owned(), self.model.to_owned(), self.name()]
+    }
+
+    /// The recipe, with the overrides of the data set, the network, the pair and then `more`.
+    pub fn recipe(self, more: &[&str]) -> Table {
+        let mut recipe = self.scale.recipe.clone();
+        for scope in self
+            .scopes()
+            .iter()
+            .map(String::as_str)
+            .chain(more.iter().copied())
+        {
+            recipe.extend(self.scale.overrides.get(scope).cloned().unwrap_or_default());
+        }
+        recipe.insert("data".into(), self.dataset.into());
+        recipe.insert("model".into(), self.model.into());
+        recipe
+    }
+}
