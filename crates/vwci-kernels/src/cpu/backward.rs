@@ -66,6 +66,7 @@ pub fn run(
     };
     for (index, stage) in plan.stages.iter().enumerate().skip(1).rev() {
         let start = Instant::now();
+        state.context = context.of_stage(stage);
         state.tape.recompute_sources(context, stage, parameters);
         executor.spent(context, "add and copy, backward", start);
         for passes in state.tape.rounds(stage) {

@@ -113,6 +113,7 @@ impl Tape {
         inputs: Inputs<'_>,
         frozen: Option<&PackedWeights>,
     ) -> (&'static str, Sums) {
+        let context = context.of_stage(stage);
         let sink = self.sink(context.isa, stage, passes);
         let source = |index: usize| {
             self.source(
@@ -194,6 +195,7 @@ impl Tape {
             if plan.values[value].recomputed && is_gone {
                 let sum = &plan.stages[plan.values[value].first_stage];
                 self.recompute_sources(context, sum, parameters);
+                let context = context.of_stage(sum);
                 for passes in self.rounds(sum) {
                     self.make_room(context, value, &passes);
                     let sink = self.sink(context.isa, sum, &passes);

@@ -76,6 +76,14 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// With the instructions that suit `stage`.
+    fn of_stage(self, stage: &plan::Stage) -> Self {
+        Self {
+            isa: self.isa.for_channels(stage.channels.len()),
+            ..self
+        }
+    }
+
     /// Runs `task` on disjoint ranges that cover `0..units`. The ranges depend on the thread count
     /// alone and the results come in order, so sums repeat bit for bit.
     fn split<R: Send>(

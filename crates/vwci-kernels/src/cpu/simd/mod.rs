@@ -59,6 +59,20 @@ impl Isa {
         })))
     }
 
+    /// The instructions for a stage with this many channels. Vectors that would stay half empty
+    /// only double the memory that it stages.
+    pub(super) fn for_channels(self, channels: usize) -> Self {
+        match self.0 {
+            // AVX-512F implies AVX2 and FMA.
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 if channels <= Avx2::LANES => Self(Kind::Avx2),
+            // So that every machine tests stages with different lanes side by side.
+            #[cfg(test)]
+            Kind::Wide if channels <= Array::<4>::LANES => Self(Kind::Scalar),
+            _ => self,
+        }
+    }
+
     pub(super) fn kind(self) -> Kind {
         self.0
     }
