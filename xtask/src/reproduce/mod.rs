@@ -19,6 +19,7 @@ pub use self::docs::write_docs;
 use self::document::Document;
 use self::ledger::Ledger;
 use self::preset::Preset;
+use self::run::{Run, Source};
 use self::studies::Target;
 use self::sweep::{SweepFlags, Trainer};
 use crate::files;
@@ -76,8 +77,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // A study may want more runs once it has seen the first, so this goes on until none is new.
     let (mut tried, mut failure) = (Vec::new(), None);
     while !arguments.status && failure.is_none() {
-        let mut runs = ledger.missing();
-        runs.retain(|run| is_chosen(&run.name) && !tried.contains(&run.name));
+        let mut runs = with_parents(ledger.missing(), is_chosen);
+        runs.retain(|run| !tried.contains(&run.name));
         if runs.is_empty() {
             break;
         }
@@ -105,4 +106,36 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         bail!("{} holds no figures of this study yet", results.display());
     }
     failure.map_or(Ok(()), Err)
+}
+
+/// The chosen ones of `missing`, and those that they need, which would else be trained unrecorded.
+fn with_parents(mut missing: Vec<Run>, is_chosen: impl Fn(&str) -> bool) -> Vec<Run> {
+    let chosen = missing.iter().filter(|run| is_chosen(&run.name));
+    let needed = chosen.flat_map(|run| match &run.source {
+        Source::After(parent) => std::slice::from_ref(&**parent),
+        _ => run.members(),
+    });
+    let needed = Vec::from_iter(needed.map(|run| run.name.clone()));
+    missing.retain(|run| is_chosen(&run.name) || needed.contains(&run.name));
+    missing
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chosen_run_brings_the_one_that_it_goes_on_from() {
+        let preset = Preset::parse(preset::tests::EXAMPLE).unwrap();
+        let new = |loss| Run::new(preset.tables.settings().next().unwrap(), loss);
+        let tuned = Run {
+            source: Source::After(Box::new(new("ce"))),
+            ..new("vwci")
+        };
+        let runs = with_parents(vec![new("ce"), new("ci"), tuned], |name| {
+            name.ends_with("vwci")
+        });
+        let names = Vec::from_iter(runs.iter().map(|run| run.name.as_str()));
+        assert_eq!(names, ["sample-vgg16-ce", "sample-vgg16-vwci"]);
+    }
 }
