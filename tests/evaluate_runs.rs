@@ -152,6 +152,11 @@ fn several_runs_are_an_ensemble() {
         nll("a b"),
     );
 
+    for command in ["evaluate a b ./a", "calibrate a a", "predict a a x.png"] {
+        let stderr = sandbox.run(command).stderr;
+        assert!(stderr.contains("a is given twice"), "{command}: {stderr}");
+    }
+
     sandbox.run("calibrate a b --out ab.json").succeeds();
     let warns = |command: &str| {
         sandbox

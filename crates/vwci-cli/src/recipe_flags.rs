@@ -184,6 +184,7 @@ pub fn to_recipe(flags: &impl Serialize) -> Result<Recipe> {
 
 /// Checks a recipe, and warns of settings that will have no effect.
 pub fn check(recipe: Recipe, global: &Global) -> Result<Settings> {
+    let chose_milestones = recipe.milestones.is_some() || recipe.average.is_some();
     let settings = recipe
         .check_for(&global.device()?)
         .map_err(|error| match error {
@@ -193,6 +194,12 @@ pub fn check(recipe: Recipe, global: &Global) -> Result<Settings> {
     for key in settings.unused_keys() {
         output::warn(format_args!(
             "{key} has no effect beside the other settings"
+        ));
+    }
+    let late = settings.late_milestones();
+    if chose_milestones && !late.is_empty() {
+        output::warn(format_args!(
+            "the milestones {late:?} have no effect: the run ends, or averaging holds the rate, before them"
         ));
     }
     Ok(settings)

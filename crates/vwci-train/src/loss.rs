@@ -119,8 +119,10 @@ impl Loss {
         recipe.loss = Some(spelt);
         let mut objective = make(&own, recipe)?;
 
-        let (needs_variance, heads) = (recipe.alpha.is_some(), network.template.trained_heads());
-        let wants_several = name == PLUS || ((needs_variance || name == "iw") && heads == 1);
+        // With passes that are alike, these are the cross-entropy.
+        let compares_passes = recipe.alpha.is_some() || name == "iw";
+        let heads = network.template.trained_heads();
+        let wants_several = name == PLUS || (compares_passes && heads == 1);
         let passes = *recipe
             .passes
             .get_or_insert(if wants_several { DEFAULT_PASSES } else { 1 });
@@ -146,15 +148,20 @@ impl Loss {
             augment_passes: augment_passes && passes > 1,
             mixup: within("mixup", unless(0.0, &mut recipe.mixup), 0.0..=100.0)?,
         };
-        if needs_variance && heads == 1 {
-            loss.check_passes_differ(recipe, network)?;
+        if compares_passes && heads == 1 {
+            loss.check_passes_differ(name, recipe, network)?;
         }
         Ok(loss)
     }
 
-    fn check_passes_differ(&self, recipe: &Recipe, network: NetworkSettings) -> Result<()> {
+    fn check_passes_differ(
+        &self,
+        name: &str,
+        recipe: &Recipe,
+        network: NetworkSettings,
+    ) -> Result<()> {
         if self.passes == 1 {
-            let expected = "at least 2, since vwci measures the variance between passes";
+            let expected = format_args!("at least 2, since {name} compares the passes");
             return Err(Error::setting("passes", &self.passes, expected));
         }
         let augments = recipe.flip == Some(true)
@@ -171,12 +178,12 @@ impl Loss {
             Some(0.0) => Error::setting(
                 "noise",
                 &0.0,
-                "more than 0, since vwci needs passes that differ",
+                format_args!("more than 0, since {name} needs passes that differ"),
             ),
             _ => Error::setting(
                 "freeze",
                 &network.freeze,
-                "less, since vwci needs masks, which frozen stages don't have",
+                format_args!("less, since {name} needs masks, which frozen stages don't have"),
             ),
         })
     }

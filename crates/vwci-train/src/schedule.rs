@@ -58,6 +58,16 @@ impl Schedule {
         (self.averaged > 0.0).then(|| steps - (self.averaged * steps as f64).ceil() as usize)
     }
 
+    /// The milestones that come only once the run has ended, or the rate is held.
+    pub fn late_milestones(&self) -> Vec<usize> {
+        let Decay::Step { milestones, .. } = &self.decay else {
+            return Vec::new();
+        };
+        let held_from = self.epochs as f64 - self.averaged * self.epochs as f64;
+        let late = |&at: &usize| at >= self.epochs || at as f64 > held_from;
+        milestones.iter().copied().filter(late).collect()
+    }
+
     /// The rate of `step`, counted from 0. It is never 0, so that no step is wasted.
     pub fn rate(&self, step: usize, steps_per_epoch: usize) -> f64 {
         let steps = self.epochs * steps_per_epoch;
@@ -136,6 +146,22 @@ mod tests {
     fn step_drops_after_each_milestone() {
         let recipe = "lr = 1\nschedule = 'step'\nmilestones = [1, 2]\ngamma = 0.5";
         check(recipe, 3, &[1.0, 1.0, 0.5, 0.5, 0.25, 0.25]);
+    }
+
+    #[test]
+    fn milestones_are_late_past_the_end_or_under_averaging() {
+        let late = |average: f64| {
+            let recipe =
+                format!("schedule = 'step'\nmilestones = [1, 2, 3, 4]\naverage = {average}");
+            let schedule = Schedule::resolve(&mut Recipe::from_toml(&recipe).unwrap(), 4).unwrap();
+            // Exactly the others have lowered the last step's rate.
+            let drops = 4 - schedule.late_milestones().len() as i32;
+            assert_eq!(schedule.rate(39, 10), 0.1 * 0.2f64.powi(drops));
+            schedule.late_milestones()
+        };
+        assert_eq!(late(0.0), [4]);
+        assert_eq!(late(0.5), [3, 4]);
+        assert_eq!(late(0.6), [2, 3, 4]);
     }
 
     #[test]

@@ -118,6 +118,11 @@ impl Settings {
     pub fn unused_keys(&self) -> &[String] {
         &self.unused
     }
+
+    /// The milestones that never lower the rate, since the run ends or averaging begins before them.
+    pub fn late_milestones(&self) -> Vec<usize> {
+        self.schedule.late_milestones()
+    }
 }
 
 /// The default isn't spelt out, so an f32 run's recipe is the same on every device.
@@ -259,7 +264,9 @@ mod tests {
             ("batch = 1", "batch norm"),
             ("batch = 0", "batch is 0"),
             ("batch = 1000000000", "batch is 1000000000"),
-            ("passes = 1", "variance between passes"),
+            ("passes = 1", "vwci compares the passes"),
+            ("passes = 1\nloss = 'iw'", "iw compares the passes"),
+            ("noise = 0\nloss = 'iw'", "iw needs passes that differ"),
             ("passes = 0\nloss = 'ce'", "passes is 0"),
             ("passes = 1000000", "at most 1000"),
             ("noise = 0", "passes that differ"),

@@ -17,14 +17,18 @@ Examples:
   vwci completions powershell >> $PROFILE";
 
 /// Values to offer for flags that the libraries parse, and of which clap therefore knows none.
-const CHOICES: [(&str, &str); 6] = [
+const CHOICES: [(&str, &str); 7] = [
     (
         "model",
-        "resnet18 resnet34 resnet50 vgg16 wrn16-8 densenet40-12",
+        "resnet34 vgg16 wrn16-8 densenet40-12 resnet18 resnet50",
     ),
     ("stem", "small imagenet"),
     ("precision", "f32 tf32 bf16"),
-    ("loss", "ce ci vwci iw"),
+    ("depth_draws", "batch example"),
+    (
+        "loss",
+        "ce ci vwci vwci-plus iw label-smoothing margin-smoothing focal focal-adaptive confidence-penalty",
+    ),
     ("alpha", "normalized raw"),
     ("schedule", "cosine step"),
 ];
@@ -72,6 +76,19 @@ fn with_choices() -> Command {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_loss_and_network_is_offered() {
+        for (key, offered) in CHOICES
+            .iter()
+            .filter(|(key, _)| ["loss", "model"].contains(key))
+        {
+            let recipe = vwci_train::Recipe::from_toml(&format!("{key} = 'none'")).unwrap();
+            let refusal = recipe.check().unwrap_err().to_string();
+            let known = refusal.replace(',', "");
+            assert!(known.ends_with(offered), "{refusal}");
+        }
+    }
 
     #[test]
     fn the_values_offered_are_those_in_the_help() {

@@ -7,7 +7,7 @@ use vwci_metrics::Calibrator;
 use vwci_train::{Classifier, Device};
 
 use super::flags::positive;
-use super::source::{Source, open_folder};
+use super::source::{Source, check_distinct, open_folder};
 use super::{Averaging, SavedCalibrator};
 
 #[derive(clap::Args)]
@@ -48,6 +48,7 @@ impl Model {
 
     /// The classifier, and the calibrator in it.
     pub fn open(&self, device: &Device) -> Result<(Classifier, Option<Calibrator>)> {
+        check_distinct(self.folders())?;
         let runs = self.folders().map(|folder| open_folder(folder));
         let classifier = Classifier::ensemble(&runs.collect::<Result<Vec<_>>>()?, device)?;
         let (calibrator, name) = match (&self.calibrator, self.temperature) {

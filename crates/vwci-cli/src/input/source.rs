@@ -1,5 +1,6 @@
 //! A run folder or a file of predictions: reading it, and naming it.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -135,7 +136,22 @@ fn is_part_of_run(path: &Path) -> bool {
 }
 
 pub(super) fn open_runs(folders: &[PathBuf]) -> Result<Vec<RunFolder>> {
+    check_distinct(folders)?;
     folders.iter().map(|folder| open_run(folder)).collect()
+}
+
+/// A run that is given twice would weigh double in an ensemble, and count as two.
+pub(super) fn check_distinct<'a>(folders: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let mut seen = HashSet::new();
+    let repeated = (folders.into_iter())
+        .find(|folder| folder.canonicalize().is_ok_and(|real| !seen.insert(real)));
+    match repeated {
+        Some(folder) => Err(output::usage(format!(
+            "{} is given twice; an ensemble takes each run once",
+            folder.display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn open_run(folder: &Path) -> Result<RunFolder> {
