@@ -4,7 +4,7 @@
 
 It takes each run's recipe from its record, and saves its own record beside it as `pytorch-NAME.json`. Nothing else is
 shared: it reads the files, draws the training subset and computes the losses and figures by itself. It knows CIFAR-100
-and Tiny ImageNet, the cosine schedule, and the losses ce, ci and vwci.
+and Tiny ImageNet, the cosine schedule, the losses ce, ci and vwci, and temperature scaling.
 """
 
 import argparse
@@ -26,9 +26,10 @@ from networks import build
 
 BINS = 20
 SIDE = 32
-PADDING = 4
 WARMUP = 0.15
-KEYS = {"data", "model", "classes", "train-size", "width", "batch", "lr", "epochs", "loss", "passes", "beta", "seed"}
+HELD_OUT = "val-fraction"
+DATA_KEYS = {"data", "classes", "train-size", "image-size", HELD_OUT}
+KEYS = DATA_KEYS | {"model", "width", "batch", "lr", "epochs", "loss", "passes", "beta", "seed"}
 
 Recipe = dict[str, Any]
 # Bytes as rows × channels × height × width, and labels.
@@ -68,16 +69,26 @@ def load(recipe: Recipe, folder: Path) -> list[Rows]:
 
     def keep(rows: Rows, each: int | None) -> Rows:
         chosen = [torch.where(rows[1] == new * total // classes)[0][:each] for new in range(classes)]
-        return rows[0][torch.cat(chosen)], torch.cat([torch.full_like(own, new) for new, own in enumerate(chosen)])
+        images = F.interpolate(
+            rows[0][torch.cat(chosen)], recipe.get("image-size", SIDE), mode="bilinear", antialias=True
+        )
+        return images, torch.cat([torch.full_like(own, new) for new, own in enumerate(chosen)])
 
     return [keep(train, recipe["train-size"] // classes if "train-size" in recipe else None), keep(test, None)]
 
 
+def hold_out(rows: Rows, share: float) -> tuple[Rows, Rows]:
+    """The rows to train on, and that share of each class."""
+    held = torch.arange(len(rows[1])) % round(1 / share) == 0
+    return (rows[0][~held], rows[1][~held]), (rows[0][held], rows[1][held])
+
+
 def augment(images: Tensor) -> Tensor:
-    crops = []
-    for image in F.pad(images, [PADDING] * 4):
-        top, left = torch.randint(2 * PADDING + 1, (2,)).tolist()
-        crop = image[:, top : top + SIDE, left : left + SIDE]
+    crops, side = [], images.shape[3]
+    padding = side // 8
+    for image in F.pad(images, [padding] * 4):
+        top, left = torch.randint(2 * padding + 1, (2,)).tolist()
+        crop = image[:, top : top + side, left : left + side]
         crops.append(crop.flip(2) if torch.rand(1) < 0.5 else crop)
     return torch.stack(crops)
 
@@ -116,11 +127,20 @@ def train(network: nn.Sequential, recipe: Recipe, rows: Rows, normalise: nn.Modu
 
 
 @torch.inference_mode()
-def measure(network: nn.Module, rows: Rows, normalise: nn.Module) -> dict[str, float]:
+def predict(network: nn.Module, images: Tensor, normalise: nn.Module) -> Tensor:
     network.eval()
-    p = torch.cat([network(normalise(images)) for images in torch.split(rows[0], 250)]).double().softmax(1)
+    return torch.cat([network(normalise(batch)) for batch in torch.split(images, 250)]).double()
+
+
+def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+    candidates = np.geomspace(0.05, 20, 2000).tolist()
+    return float(min(candidates, key=lambda temperature: F.cross_entropy(logits / temperature, labels).item()))
+
+
+def measure(logits: Tensor, labels: Tensor) -> dict[str, float]:
+    p = logits.softmax(1)
     confidence, predicted = p.max(1)
-    right = (predicted == rows[1]).double()
+    right = (predicted == labels).double()
     bins = ((confidence * BINS).ceil() - 1).clamp(min=0).long()
     counts, gaps = bins.bincount(), bins.bincount(right - confidence).abs()
     return {
@@ -129,8 +149,8 @@ def measure(network: nn.Module, rows: Rows, normalise: nn.Module) -> dict[str, f
         "mean_confidence": confidence.mean().item(),
         "ece": gaps.sum().item() / len(p),
         "mce": (gaps / counts.clamp(min=1)).max().item(),
-        "nll": F.nll_loss(p.log(), rows[1]).item(),
-        "brier": (p - F.one_hot(rows[1], p.shape[1])).square().sum(1).mean().item(),
+        "nll": F.nll_loss(p.log(), labels).item(),
+        "brier": (p - F.one_hot(labels, p.shape[1])).square().sum(1).mean().item(),
     }
 
 
@@ -144,24 +164,30 @@ class Normalise(nn.Module):
 
 
 def repeat(name: str, arguments: argparse.Namespace) -> None:
-    recipe = json.loads((arguments.results / f"{name}.json").read_text())["recipe"]
+    ours = json.loads((arguments.results / f"{name}.json").read_text())
+    recipe = ours["recipe"]
     if unknown := set(recipe) - KEYS or {recipe["loss"]} - {"ce", "ci", "vwci"}:
         sys.exit(f"{name} has settings that this script doesn't know: {unknown}")
     torch.manual_seed(recipe.get("seed", 0))
     training, test = load(recipe, arguments.data_dir)
+    training, fitting = hold_out(training, recipe[HELD_OUT]) if HELD_OUT in recipe else (training, training)
     network, normalise = build(recipe["model"], recipe["width"], int(test[1].max()) + 1), Normalise(training[0])
     baseline, goes_on, _ = name.partition("-then-")
     if goes_on:
         network.load_state_dict(torch.load(arguments.weights / f"{baseline}.pt"))
     start = time.monotonic()
     train(network.to(memory_format=torch.channels_last), recipe, training, normalise)
+    seconds, logits = time.monotonic() - start, predict(network, test[0], normalise)
     record = {
         "version": 1,
         "recipe": recipe,
         "machine": f"PyTorch {torch.__version__}",
-        "training_seconds": time.monotonic() - start,
-        "test": measure(network, test, normalise),
+        "training_seconds": seconds,
+        "test": measure(logits, test[1]),
     }
+    if "scaled" in ours:
+        temperature = fit_temperature(predict(network, fitting[0], normalise), fitting[1])
+        record["scaled"] = {"temperature": temperature, "test": measure(logits / temperature, test[1])}
     arguments.weights.mkdir(parents=True, exist_ok=True)
     torch.save(network.state_dict(), arguments.weights / f"{name}.pt")
     (arguments.results / f"pytorch-{name}.json").write_text(json.dumps(record) + "\n")

@@ -4,14 +4,18 @@ use anyhow::Result;
 
 use super::evidence::{Answer, CLEAR, CLEAR_RANGE, ECE_MARGIN, Finding, NLL_MARGIN, Noise};
 use super::passes::RULES;
+use super::repeats;
 use super::runs::{QUARTER, Runs};
 use super::tables::{once, over_seeds, scaled};
 use crate::reproduce::document::Document;
-use crate::reproduce::figures::{self, ACCURACY, BRIER, ECE, HEADINGS, NLL};
+use crate::reproduce::figures::{self, ACCURACY, BRIER, ECE, NLL};
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
 use crate::reproduce::record::Group;
 use crate::table::Table;
+
+/// In place of a number, for the comparison with the control, which the authors didn't make.
+const OURS: &str = "ours";
 
 /// The accuracy, confidence and standard error of the accuracy of some groups of rows.
 fn pool(groups: &[Group]) -> (f64, f64, f64) {
@@ -57,10 +61,22 @@ fn by_variance(runs: Runs<'_>, ledger: &Ledger) -> Option<[(Answer, String); 2]>
 /// A claim's number, one testable part of it, and its finding in each setting.
 type Part = (&'static str, String, Vec<(String, Finding)>);
 
-fn parts(preset: &Preset, ledger: &Ledger, noise: &Noise) -> Vec<Part> {
+fn noise_of(settings: &[Runs<'_>], ledger: &Ledger) -> Noise {
+    let seeded = settings.iter().flat_map(|&runs| {
+        [runs.baseline(), runs.control(), runs.vwci()].map(|run| over_seeds(runs, &run, ledger))
+    });
+    Noise::pooled(&Vec::from_iter(seeded))
+}
+
+fn parts(preset: &Preset, ledger: &Ledger) -> Vec<Part> {
     let everywhere = Vec::from_iter(Runs::of_tables(preset));
     let focus = Vec::from_iter(Runs::in_focus(preset, &preset.focus.models));
     let with_passes = Vec::from_iter(Runs::in_focus(preset, &preset.focus.passes_models));
+    // Networks differ severalfold in how much a seed moves them.
+    let noise = |runs: Runs<'_>| match preset.is_focused(runs.setting) {
+        true => noise_of(&[runs], ledger),
+        false => noise_of(&focus, ledger),
+    };
     let mut parts = Vec::new();
     let mut part =
         |claim, text: &str, settings: &[Runs<'_>], find: &dyn Fn(Runs<'_>) -> Finding| {
@@ -100,17 +116,17 @@ fn parts(preset: &Preset, ledger: &Ledger, noise: &Noise) -> Vec<Part> {
             "2",
             &format!("VWCI beats the baseline on {name}"),
             &everywhere,
-            &|runs| noise.beats(figure, &vwci(runs), &baseline(runs)),
+            &|runs| noise(runs).beats(figure, &vwci(runs), &baseline(runs)),
         );
     }
     for (figure, name) in [named[1], named[3]] {
         let text = format!("VWCI's {name} is about as good as the best β's");
         part("3", &text, &everywhere, &|runs| {
-            noise.matches(figure, &vwci(runs), &[figures::oracle(&ci(runs))])
+            noise(runs).matches(figure, &vwci(runs), &[figures::oracle(&ci(runs))])
         });
     }
     part("3", "CI's ECE depends on β", &everywhere, &|runs| {
-        noise.varies(&ci(runs))
+        noise(runs).varies(&ci(runs))
     });
     for rule in RULES {
         part(
@@ -125,7 +141,7 @@ fn parts(preset: &Preset, ledger: &Ledger, noise: &Noise) -> Vec<Part> {
                         .iter()
                         .map(|&passes| runs.with_passes(passes, rule)),
                 );
-                noise.varies(&figures::of(&ledger.all(&all)))
+                noise(runs).varies(&figures::of(&ledger.all(&all)))
             },
         );
     }
@@ -134,7 +150,7 @@ fn parts(preset: &Preset, ledger: &Ledger, noise: &Noise) -> Vec<Part> {
         "A quarter more epochs of VWCI lower the baseline's ECE",
         &focus,
         &|runs| {
-            noise.beats(
+            noise(runs).beats(
                 ECE,
                 &once(&runs.fine_tuned(QUARTER), ledger),
                 &once(&runs.baseline(), ledger),
@@ -146,7 +162,7 @@ fn parts(preset: &Preset, ledger: &Ledger, noise: &Noise) -> Vec<Part> {
         "ECE is lower without a temperature from the training rows",
         &everywhere,
         &|runs| {
-            noise.beats(
+            noise(runs).beats(
                 ECE,
                 &once(&runs.baseline(), ledger),
                 &scaled(&runs.baseline(), ledger),
@@ -157,97 +173,133 @@ fn parts(preset: &Preset, ledger: &Ledger, noise: &Noise) -> Vec<Part> {
         "6",
         "Accuracy is higher with no rows held out",
         &everywhere,
-        &|runs| noise.beats(ACCURACY, &baseline(runs), &scaled(&runs.held_out(), ledger)),
+        &|runs| noise(runs).beats(ACCURACY, &baseline(runs), &scaled(&runs.held_out(), ledger)),
     );
     part(
         "6",
         "A held-out temperature beats VWCI on ECE",
         &everywhere,
-        &|runs| noise.beats(ECE, &scaled(&runs.held_out(), ledger), &vwci(runs)),
+        &|runs| noise(runs).beats(ECE, &scaled(&runs.held_out(), ledger), &vwci(runs)),
     );
     for (figure, name) in [named[0], named[1], named[3]] {
         part(
-            "ours",
+            OURS,
             &format!("VWCI beats the control on {name}"),
             &everywhere,
-            &|runs| noise.beats(figure, &vwci(runs), &control(runs)),
+            &|runs| noise(runs).beats(figure, &vwci(runs), &control(runs)),
         );
     }
     parts
 }
 
-pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
-    let seeded = Runs::in_focus(preset, &preset.focus.models).flat_map(|runs| {
-        [runs.baseline(), runs.control(), runs.vwci()].map(|run| over_seeds(runs, &run, ledger))
-    });
-    let noise = Noise::pooled(&Vec::from_iter(seeded));
-    let mut table = Table::new(&["Claim", "Part", "Setting", "Answer", "Evidence"], &[]);
-    let mut verdicts = Table::new(&["Claim", "Verdict"], &["Settings judged"]);
-    for claim in parts(preset, ledger, &noise).chunk_by(|a, b| a.0 == b.0) {
-        let (number, mut answers) = (claim[0].0, Vec::new());
-        for (_, text, findings) in claim {
-            let mut labels = [number.to_owned(), text.clone()];
-            for (setting, (answer, evidence)) in findings
-                .iter()
-                .filter_map(|(setting, found)| Some((setting, found.as_ref()?)))
-            {
-                answers.push(*answer);
-                let cells = [
-                    setting.clone(),
-                    format!("{answer:?}").to_lowercase(),
-                    evidence.clone(),
-                ];
-                table.push(std::mem::take(&mut labels).into_iter().chain(cells));
-            }
-        }
-        let counts = claim
+/// How often each answer was given, and where it was no.
+fn tally(findings: &[&(String, Finding)]) -> String {
+    let with = |answer| {
+        let found = findings
             .iter()
-            .map(|part| part.2.iter().filter(|found| found.1.is_some()).count());
-        let judged = counts.min().unwrap_or(0);
-        answers.extend((judged == 0).then_some(Answer::Unclear));
-        if number != "ours" {
-            verdicts.push([
-                number.to_owned(),
-                Answer::verdict(&answers).to_owned(),
-                format!("{judged} of {}", claim[0].2.len()),
-            ]);
-        }
+            .filter(|(_, found)| found.as_ref().is_some_and(|found| found.0 == answer));
+        Vec::from_iter(found.map(|(setting, _)| setting.as_str()))
+    };
+    let counts = [Answer::Yes, Answer::Unclear, Answer::No].map(|answer| match with(answer) {
+        settings if settings.is_empty() => None,
+        settings if answer == Answer::No => Some(format!("no for {}", settings.join(", "))),
+        settings => Some(format!("{} {answer}", settings.len())),
+    });
+    Vec::from_iter(counts.into_iter().flatten()).join("; ")
+}
+
+/// Each part's figures in the settings in focus, and its answers in the rest.
+fn evidence(parts: &[Part], focus: &[String]) -> Table {
+    let headings = ["Claim", "Part"]
+        .into_iter()
+        .chain(focus.iter().map(String::as_str));
+    let mut table = Table::new(&Vec::from_iter(headings.chain(["Other settings"])), &[]);
+    for (claim, text, findings) in parts {
+        let cell = |name: &String| {
+            let (answer, figures) = findings.iter().find(|found| found.0 == *name)?.1.as_ref()?;
+            Some(format!("{answer}: {figures}"))
+        };
+        let others = Vec::from_iter(findings.iter().filter(|found| !focus.contains(&found.0)));
+        let cells = focus.iter().map(|name| cell(name).unwrap_or_default());
+        table.push(
+            [claim.to_string(), text.clone()]
+                .into_iter()
+                .chain(cells)
+                .chain([tally(&others)]),
+        );
     }
+    table
+}
+
+fn verdicts(parts: &[Part]) -> Table {
+    let mut table = Table::new(&["Claim", "Verdict"], &["Settings judged"]);
+    for claim in parts
+        .chunk_by(|a, b| a.0 == b.0)
+        .filter(|claim| claim[0].0 != OURS)
+    {
+        let of_part = |part: &Part| {
+            Vec::from_iter(part.2.iter().filter_map(|found| Some(found.1.as_ref()?.0)))
+        };
+        let by_part = Vec::from_iter(claim.iter().map(of_part));
+        let judged = by_part.iter().map(Vec::len).min().unwrap_or(0);
+        let mut answers = by_part.concat();
+        answers.extend((judged == 0).then_some(Answer::Unclear));
+        table.push([
+            claim[0].0.to_owned(),
+            Answer::verdict(&answers).to_owned(),
+            format!("{judged} of {}", claim[0].2.len()),
+        ]);
+    }
+    table
+}
+
+pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
+    let focus = Vec::from_iter(Runs::in_focus(preset, &preset.focus.models));
+    let names = Vec::from_iter(focus.iter().map(|runs| runs.setting.name()));
+    let parts = parts(preset, ledger);
     let mut document = Document::default();
     document.heading("The authors' claims");
-    document.text("The claims are numbered as in `docs/method.md`. One holds if every part does in every setting judged, and doesn't if any clearly goes the other way.");
-    document.table(verdicts);
-    document.table(table);
-    let [accuracy, ece, _, nll, brier] = figures::cells(&noise.0, &[None; 5]);
+    document.text("The claims are numbered as in `docs/method.md`. One holds if every part does in every setting judged, and doesn't if any clearly goes the other way. The other settings' figures are in Tables 1 and 3.");
+    document.table(verdicts(&parts));
+    document.table(evidence(&parts, &names));
+    let [accuracy, ece, _, nll, brier] = figures::cells(&noise_of(&focus, ledger).0, &[None; 5]);
     document.text(format!(
         "A difference is clear at {CLEAR} standard errors, and a range at {CLEAR_RANGE} standard deviations. Claim 1 takes \
-         them from the number of rows. The others take the standard deviation over seeds, pooled over the runs that have \
-         several: {accuracy} points of accuracy, {ece} of ECE, {nll} of NLL and {brier} of Brier. \
+         them from the number of rows. The others take the setting's standard deviation over seeds, pooled over its methods. \
+         A setting with one seed borrows that of the rest: {accuracy} points of accuracy, {ece} of ECE, {nll} of NLL and {brier} of Brier. \
          About as good means at most {ECE_MARGIN} more ECE, or {}% more NLL.",
         100.0 * NLL_MARGIN
     ));
-    document.append(in_pytorch(ledger));
+    document.append(repeats::in_pytorch(ledger));
     Ok(document)
 }
 
-fn in_pytorch(ledger: &Ledger) -> Document {
-    let (mut document, mut table) = (
-        Document::default(),
-        Table::new(&["Run", "Trained by"], &HEADINGS),
-    );
-    for (name, [ours, theirs]) in ledger.repeated() {
-        for (labels, record) in [([name, "vwci"], ours), (["", &theirs.machine], theirs)] {
-            table.push(
-                labels
-                    .map(String::from)
-                    .into_iter()
-                    .chain(figures::spread(&[record.test.figures()])),
-            );
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_no_outside_the_focus_is_named_and_decides() {
+        let answers = [Some(Answer::Yes), Some(Answer::Yes), Some(Answer::No), None];
+        let findings = ["a", "b", "c", "d"]
+            .into_iter()
+            .zip(answers)
+            .map(|(name, answer)| {
+                (
+                    name.to_owned(),
+                    answer.map(|answer| (answer, "2 against 1".to_owned())),
+                )
+            });
+        let parts = [("2", "Better".to_owned(), findings.collect())];
+        let shown = evidence(&parts, &["a".to_owned()]).markdown();
+        assert!(
+            shown.contains("| yes: 2 against 1 | 1 yes; no for c |"),
+            "{shown}"
+        );
+        let shown = verdicts(&parts).markdown();
+        assert!(
+            shown.contains("doesn't hold") && shown.contains("3 of 4"),
+            "{shown}"
+        );
     }
-    if !table.is_empty() {
-        document.text("To rule out a fault of ours, `scripts/peer/repeat.py` repeated these runs with its own training subset, code and random draws. No others were repeated.");
-        document.table(table);
-    }
-    document
 }

@@ -1,5 +1,7 @@
 //! When a difference between runs counts.
 
+use std::fmt;
+
 use crate::reproduce::figures::{self, ACCURACY, ECE, Figures};
 
 /// A difference counts if it is so many standard errors.
@@ -35,6 +37,16 @@ impl Answer {
         } else {
             "holds"
         }
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Yes => "yes",
+            Self::No => "no",
+            Self::Unclear => "unclear",
+        })
     }
 }
 

@@ -6,6 +6,7 @@ mod comparison;
 mod evidence;
 mod methods;
 mod passes;
+mod repeats;
 mod runs;
 mod tables;
 mod variance;

@@ -194,19 +194,23 @@ pub fn pair(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         .context("this preset has no [pair]; the preset cpu does")?;
     let mut table = Table::new(
         &["Data", "Network", "Method"],
-        &[&HEADINGS[..], &["Confidence %"]].concat(),
+        &[&HEADINGS[..], &["Confidence %", "Training minutes"]].concat(),
     );
     for setting in scale.settings() {
         for (loss, label) in [("ce", BASELINE.1), ("vwci", VWCI.1)] {
-            if let Some(Record { test, .. }) = ledger.get(&Run::new(setting, loss).of("pair")) {
+            if let Some(Record {
+                test,
+                training_seconds,
+                ..
+            }) = ledger.get(&Run::new(setting, loss).of("pair"))
+            {
                 let labels = [setting.dataset, setting.model, label]
                     .map(String::from)
                     .into_iter();
-                table.push(
-                    labels
-                        .chain(figures::spread(&[test.figures()]))
-                        .chain([number(100.0 * test.mean_confidence, 2)]),
-                );
+                table.push(labels.chain(figures::spread(&[test.figures()])).chain([
+                    number(100.0 * test.mean_confidence, 2),
+                    number(training_seconds / 60.0, 0),
+                ]));
             }
         }
     }
