@@ -53,6 +53,8 @@ pub struct Focus {
     /// The numbers of passes to compare, and on which networks.
     pub passes: Vec<usize>,
     pub passes_models: Vec<String>,
+    /// The networks to try the other noise and the related methods on.
+    pub methods_models: Vec<String>,
     /// What `vwci evaluate --unfamiliar` is given.
     pub unfamiliar: Vec<String>,
 }
@@ -104,6 +106,7 @@ impl Preset {
         check_list("fine-tuning", &focus.fine_tuning)?;
         check_list("passes", &focus.passes)?;
         check_list("passes-models", &focus.passes_models)?;
+        check_list("methods-models", &focus.methods_models)?;
         ensure!(
             (1..=MOST_SEEDS).contains(&focus.seeds),
             "`seeds` is {}; expected 1 to {MOST_SEEDS}",
@@ -125,7 +128,8 @@ impl Preset {
                 || self.focused(&focus.models).all(has_unseen),
             "`unfamiliar` has unseen-classes, but the recipe has no `classes` that leaves any out"
         );
-        for model in focus.models.iter().chain(&focus.passes_models) {
+        let lists = [&focus.models, &focus.passes_models, &focus.methods_models];
+        for model in lists.into_iter().flatten() {
             ensure!(
                 self.tables.datasets.contains(&focus.dataset) && self.tables.models.contains(model),
                 "[focus] has {model} on {}, which is not in [tables]",
@@ -184,6 +188,7 @@ seeds = 3
 fine-tuning = [0.25, 0.5]
 passes = [2, 5]
 passes-models = ['vgg16']
+methods-models = ['vgg16']
 unfamiliar = ["noise"]
 [benchmark]
 datasets = ['sample']
@@ -238,6 +243,11 @@ recipe = { epochs = 2, val-fraction = 0.1 }
             ("0.01]", "0.1]", "`betas` lists 0.1 twice"),
             ("noise", "unseen-classes", "no `classes`"),
             ("seeds = 3", "seeds = 0", "`seeds` is 0"),
+            (
+                "methods-models = ['vgg16']",
+                "methods-models = ['resnet34']",
+                "resnet34 on sample, which is not in [tables]",
+            ),
             (r#"["vgg16"]"#, "[]", "`models` is empty"),
             (
                 r#"["vgg16"]"#,

@@ -20,7 +20,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
 
 fn related(preset: &Preset, ledger: &Ledger) -> Document {
     let mut table = Table::new(&["Network", "Flags"], &HEADINGS);
-    for runs in Runs::in_focus(preset, &preset.focus.models) {
+    for runs in Runs::in_focus(preset, &preset.focus.methods_models) {
         let (new, model) = (|loss| Run::new(runs.setting, loss), runs.setting.model);
         let mut rows = vec![
             ("--loss ce", runs.baseline()),
