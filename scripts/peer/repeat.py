@@ -4,13 +4,14 @@
 
 It takes each run's recipe from its record, and saves its own record beside it as `pytorch-NAME.json`. Nothing else is
 shared: it reads the files, draws the training subset and computes the losses and figures by itself. It knows CIFAR-100
-and Tiny ImageNet, the cosine schedule, the losses ce, ci and vwci, and temperature scaling.
+and Tiny ImageNet, the cosine schedule, the losses ce, ci and vwci, temperature scaling and Monte Carlo inference.
 """
 
 import argparse
 import json
 import math
 import os
+import random
 import sys
 import time
 from pathlib import Path
@@ -22,7 +23,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from networks import build
+from networks import ResidualBlock, build
 
 BINS = 20
 SIDE = 32
@@ -93,6 +94,12 @@ def augment(images: Tensor) -> Tensor:
     return torch.stack(crops)
 
 
+def alpha_of(p: Tensor) -> Tensor:
+    """Each row's normalised variance, from passes × rows × classes probabilities."""
+    alpha: Tensor = (1 - (p * p.mean(0)).sqrt().sum(2).mean(0)) / (1 - len(p) ** -0.5)
+    return alpha
+
+
 def loss_of(recipe: Recipe, logits: Tensor, labels: Tensor) -> Tensor:
     """From passes × rows × classes logits."""
     log_p = logits.log_softmax(2)
@@ -101,8 +108,7 @@ def loss_of(recipe: Recipe, logits: Tensor, labels: Tensor) -> Tensor:
     if recipe["loss"] != "vwci":
         plain: Tensor = nll + recipe.get("beta", 0) * pull
         return plain.mean()
-    p = log_p.detach().exp()
-    alpha = (1 - (p * p.mean(0)).sqrt().sum(2).mean(0)) / (1 - len(p) ** -0.5)
+    alpha = alpha_of(log_p.detach().exp())
     weighted: Tensor = (1 - alpha) * nll + alpha * pull
     return weighted.mean()
 
@@ -127,8 +133,9 @@ def train(network: nn.Sequential, recipe: Recipe, rows: Rows, normalise: nn.Modu
 
 
 @torch.inference_mode()
-def predict(network: nn.Module, images: Tensor, normalise: nn.Module) -> Tensor:
-    network.eval()
+def predict(network: nn.Module, images: Tensor, normalise: nn.Module, masks: bool = False) -> Tensor:
+    for layer in network.modules():
+        layer.training = masks and isinstance(layer, nn.Dropout | ResidualBlock)
     return torch.cat([network(normalise(batch)) for batch in torch.split(images, 250)]).double()
 
 
@@ -154,6 +161,34 @@ def measure(logits: Tensor, labels: Tensor) -> dict[str, float]:
     }
 
 
+def measure_passes(passes: Tensor, single_shot: Tensor, labels: Tensor) -> dict[str, Any]:
+    """From passes × rows × classes logits, and those with the masks off."""
+    p = passes.softmax(2)
+    alpha, entropy = alpha_of(p), torch.special.entr(p.mean(0)).sum(1).mean().item()
+    tenths = alpha.argsort().tensor_split(10)
+    groups = []
+    for index, rows in enumerate(tenths):
+        figures = measure(single_shot[rows], labels[rows])
+        groups.append(
+            {
+                "rows": len(rows),
+                "alpha": alpha[rows].mean().item(),
+                "coverage": sum(map(len, tenths[: index + 1])) / len(labels),
+                "accuracy": figures["accuracy"],
+                "confidence": figures["mean_confidence"],
+            }
+        )
+    statistics = {
+        "passes": len(p),
+        "mean_alpha": alpha.mean().item(),
+        "mean_entropy": entropy,
+        "mean_mutual_information": entropy - torch.special.entr(p).sum(2).mean().item(),
+        "mean_total_variance": p.var(0, correction=0).sum(1).mean().item(),
+        "by_variance": groups,
+    }
+    return {**measure(p.mean(0).log(), labels), "monte_carlo": statistics}
+
+
 class Normalise(nn.Module):
     def __init__(self, images: Tensor) -> None:
         super().__init__()
@@ -169,6 +204,7 @@ def repeat(name: str, arguments: argparse.Namespace) -> None:
     if unknown := set(recipe) - KEYS or {recipe["loss"]} - {"ce", "ci", "vwci"}:
         sys.exit(f"{name} has settings that this script doesn't know: {unknown}")
     torch.manual_seed(recipe.get("seed", 0))
+    random.seed(recipe.get("seed", 0))
     training, test = load(recipe, arguments.data_dir)
     training, fitting = hold_out(training, recipe[HELD_OUT]) if HELD_OUT in recipe else (training, training)
     network, normalise = build(recipe["model"], recipe["width"], int(test[1].max()) + 1), Normalise(training[0])
@@ -188,6 +224,10 @@ def repeat(name: str, arguments: argparse.Namespace) -> None:
     if "scaled" in ours:
         temperature = fit_temperature(predict(network, fitting[0], normalise), fitting[1])
         record["scaled"] = {"temperature": temperature, "test": measure(logits / temperature, test[1])}
+    if "sampled" in ours:
+        count = ours["sampled"]["monte_carlo"]["passes"]
+        passes = torch.stack([predict(network, test[0], normalise, masks=True) for _ in range(count)])
+        record["sampled"] = measure_passes(passes, logits, test[1])
     arguments.weights.mkdir(parents=True, exist_ok=True)
     torch.save(network.state_dict(), arguments.weights / f"{name}.pt")
     (arguments.results / f"pytorch-{name}.json").write_text(json.dumps(record) + "\n")

@@ -4,56 +4,34 @@ use anyhow::Result;
 
 use super::evidence::{Answer, CLEAR, CLEAR_RANGE, ECE_MARGIN, Finding, NLL_MARGIN, Noise};
 use super::passes::RULES;
-use super::repeats;
 use super::runs::{QUARTER, Runs};
 use super::tables::{once, over_seeds, scaled};
+use super::{repeats, variance};
 use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, ACCURACY, BRIER, ECE, NLL};
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
-use crate::reproduce::record::Group;
 use crate::table::Table;
 
 /// In place of a number, for the comparison with the control, which the authors didn't make.
 const OURS: &str = "ours";
 
-/// The accuracy, confidence and standard error of the accuracy of some groups of rows.
-fn pool(groups: &[Group]) -> (f64, f64, f64) {
-    let rows: f64 = groups.iter().map(|group| group.rows as f64).sum();
-    let mean = |share: fn(&Group) -> f64| {
-        groups
-            .iter()
-            .map(|group| share(group) * group.rows as f64)
-            .sum::<f64>()
-            / rows
-    };
-    let accuracy = mean(|group| group.accuracy);
-    (
-        accuracy,
-        mean(|group| group.confidence),
-        (accuracy * (1.0 - accuracy) / rows).sqrt(),
-    )
-}
-
 fn by_variance(runs: Runs<'_>, ledger: &Ledger) -> Option<[(Answer, String); 2]> {
-    let groups = &ledger
-        .get(&runs.baseline())?
-        .sampled
-        .as_ref()?
-        .monte_carlo
-        .by_variance;
-    let (steady, unsteady) = groups.split_at(groups.len() / 2);
-    let ((easy, _, easy_error), (hard, confidence, error)) = (pool(steady), pool(unsteady));
+    let sampled = ledger.get(&runs.baseline())?.sampled.as_ref()?;
+    let [easy, hard] = variance::halves(sampled);
     let evidence =
         |first: f64, second: f64| format!("{:.1}% against {:.1}%", 100.0 * first, 100.0 * second);
     Some([
         (
-            Answer::of(easy - hard, Some(error.hypot(easy_error))),
-            evidence(hard, easy),
+            Answer::of(
+                easy.accuracy - hard.accuracy,
+                Some(hard.error.hypot(easy.error)),
+            ),
+            evidence(hard.accuracy, easy.accuracy),
         ),
         (
-            Answer::of(confidence - hard, Some(error)),
-            evidence(confidence, hard),
+            Answer::of(hard.confidence - hard.accuracy, Some(hard.error)),
+            evidence(hard.confidence, hard.accuracy),
         ),
     ])
 }

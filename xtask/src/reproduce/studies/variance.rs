@@ -72,3 +72,57 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     document.table(table);
     Ok(document)
 }
+
+/// Several groups of rows as one.
+pub struct Pooled {
+    pub accuracy: f64,
+    pub confidence: f64,
+    /// The standard error of the accuracy.
+    pub error: f64,
+}
+
+/// The half of the rows with less variance, and the half with more.
+pub fn halves(sampled: &Sampled) -> [Pooled; 2] {
+    let groups = &sampled.monte_carlo.by_variance;
+    let (steady, unsteady) = groups.split_at(groups.len() / 2);
+    [pool(steady), pool(unsteady)]
+}
+
+fn pool(groups: &[Group]) -> Pooled {
+    let rows: f64 = groups.iter().map(|group| group.rows as f64).sum();
+    let mean = |share: fn(&Group) -> f64| {
+        let counts = groups.iter().map(|group| share(group) * group.rows as f64);
+        counts.sum::<f64>() / rows
+    };
+    let accuracy = mean(|group| group.accuracy);
+    Pooled {
+        accuracy,
+        confidence: mean(|group| group.confidence),
+        error: (accuracy * (1.0 - accuracy) / rows).sqrt(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_are_pooled_by_their_rows() {
+        let group = |rows, accuracy, confidence| Group {
+            rows,
+            alpha: 0.0,
+            coverage: 0.0,
+            accuracy,
+            confidence,
+        };
+        // 75 + 5 of 100 rows are right, and 0.8 × 0.2 / 100 = 0.04².
+        let found = pool(&[group(75, 1.0, 0.9), group(25, 0.2, 0.5)]);
+        for (got, want) in [
+            (found.accuracy, 0.8),
+            (found.confidence, 0.8),
+            (found.error, 0.04),
+        ] {
+            assert!((got - want).abs() < 1e-12, "{got}, not {want}");
+        }
+    }
+}
