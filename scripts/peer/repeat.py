@@ -126,7 +126,8 @@ def train(network: nn.Sequential, recipe: Recipe, rows: Rows, normalise: nn.Modu
             optimiser.param_groups[0]["lr"] = recipe["lr"] * min(1, (step + 1) / rising) * fall
             shared = network[0](normalise(augment(rows[0][chosen])))
             loss = loss_of(recipe, torch.stack([network[1](shared) for _ in range(passes)]), rows[1][chosen])
-            optimiser.zero_grad()
+            # As in vwci, weight decay and momentum also move the blocks that were dropped.
+            optimiser.zero_grad(set_to_none=False)
             torch.autograd.backward(loss)
             optimiser.step()
         print(f"epoch {epoch + 1}/{recipe['epochs']}, last loss {loss.item():.3f}", file=sys.stderr)
