@@ -63,7 +63,7 @@ pub struct StepFlags {
     /// For ci, confidence-penalty and margin-smoothing: weight of the second term [default: 0.1]
     #[arg(long, value_name = "X", help_heading = "Loss")]
     beta: Option<f64>,
-    /// For vwci and vwci-plus: normalized or raw [default: normalized]
+    /// For vwci: normalized or raw [default: normalized]
     #[arg(long, value_name = "RULE", help_heading = "Loss")]
     alpha: Option<String>,
     /// For label-smoothing: share of the label that is spread over all classes [default: 0.1]
@@ -82,6 +82,12 @@ pub struct StepFlags {
     #[arg(long, value_name = "BOOL", help_heading = "Loss")]
     #[arg(num_args = 0..=1, default_missing_value = "true")]
     augment_passes: Option<bool>,
+    /// Passes whose images are mixed with others [default: three fifths for vwci-plus, else 0]
+    #[arg(long, value_name = "N", help_heading = "Loss")]
+    mixed_passes: Option<usize>,
+    /// Strength of warps and colour changes in the mixed passes, or in all if none is [default: 1 for vwci-plus, else 0]
+    #[arg(long, value_name = "X", help_heading = "Loss")]
+    distortion: Option<f64>,
     /// Mix pairs of images and labels, in shares drawn from Beta(X, X), such as 0.2 [default: none]
     #[arg(long, value_name = "X", help_heading = "Loss")]
     mixup: Option<f64>,
@@ -168,12 +174,16 @@ pub struct RecipeFlags {
     #[arg(long, value_name = "N,N", help_heading = "Optimiser")]
     #[arg(value_delimiter = ',', action = ArgAction::Set)]
     milestones: Option<Vec<usize>>,
-    /// Hold the rate and average the weights over this last share of the steps [default: 0]
+    /// Hold the rate and average the weights over this last share of the steps [default: 0.5 for vwci-plus, else 0]
     #[arg(long, value_name = "X", help_heading = "Optimiser")]
     average: Option<f64>,
     /// For step: factor of each drop [default: 0.2]
     #[arg(long, value_name = "X", help_heading = "Optimiser")]
     gamma: Option<f64>,
+    /// Fit a temperature on the validation rows, and fold it into the last layer [default: true for vwci-plus, else false]
+    #[arg(long, value_name = "BOOL", help_heading = "Loss")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    fold_temperature: Option<bool>,
 }
 
 /// The recipe that these flags spell.

@@ -29,6 +29,7 @@ mod augmentation;
 mod batch;
 mod corruption;
 mod data_set;
+mod distortion;
 mod error;
 #[cfg(feature = "fetch")]
 pub mod fetch;
@@ -37,6 +38,7 @@ mod framing;
 #[cfg(feature = "hub")]
 pub mod hub;
 mod image_set;
+mod mixing;
 mod normalization;
 mod photos;
 mod picture;
@@ -50,9 +52,11 @@ pub use augmentation::{Augmentation, Placement};
 pub use batch::{Batch, Batcher};
 pub use corruption::Corruption;
 pub use data_set::DataSet;
+pub use distortion::Distortion;
 pub use error::{Error, Result};
 pub use framing::Framing;
 pub use image_set::{ImageSet, Shape};
+pub use mixing::Mix;
 pub use normalization::Normalization;
 pub use photos::{Photos, Progress, image_files};
 pub use random::epoch_order;

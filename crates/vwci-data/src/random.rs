@@ -14,6 +14,8 @@ pub(crate) enum Purpose {
     Split = 0xda7a_0005,
     Corruption = 0xda7a_0006,
     PureNoise = 0xda7a_0007,
+    Distortion = 0xda7a_0008,
+    Mixing = 0xda7a_0009,
 }
 
 /// Only ChaCha's raw output is used: `rand`'s shuffles and ranges may change between its versions.

@@ -35,6 +35,16 @@ pub enum Error {
     /// One pass has no variance to measure.
     #[error("VWCI measures the variance between passes, so it needs at least 2; found 1")]
     OnePass,
+    /// The [`Mixture`](crate::Mixture)s don't fit the logits.
+    #[error(
+        "logits have {passes} passes of {rows} rows; expected fewer mixtures than passes, each of as many rows"
+    )]
+    Mixtures {
+        /// The logits' passes.
+        passes: usize,
+        /// The logits' rows.
+        rows: usize,
+    },
     /// A loss's setting is out of range.
     #[error("{name} is {found}; expected {expected}")]
     Setting {

@@ -14,7 +14,7 @@ use crate::folder::MODEL;
 use crate::folder::checkpoint::{AVERAGE, VELOCITY};
 use crate::folder::tensors::{self, Snapshot};
 use crate::training::Observer;
-use crate::{Error, Event, Recipe, Result, RunFolder};
+use crate::{Error, Event, Recipe, Result, RunFolder, plus};
 
 const HUB_PREFIX: &str = "hf:";
 
@@ -184,15 +184,12 @@ fn inherited(earlier: &Recipe, given: &Recipe) -> Result<Recipe> {
         smoothing: None,
         margin: None,
         focal_gamma: None,
-        agreement: None,
-        augment_passes: None,
         mixup: None,
-        average: None,
         schedule: None,
         warmup: None,
         milestones: None,
         gamma: None,
-        ..earlier.clone()
+        ..plus::without_parts(earlier.clone())
     };
     let source = given.data.as_deref().map(parse_source).transpose()?;
     if source.is_some_and(|source| Some(source.to_string()) != defaults.data) {

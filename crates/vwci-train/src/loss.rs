@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use vwci_loss::{
     Agreement, AlphaRule, ConfidenceIntegrated, ConfidencePenalty, CrossEntropy, Focal,
-    ImportanceWeighted, LabelSmoothing, MarginSmoothing, Objective, Vwci,
+    ImportanceWeighted, LabelSmoothing, MarginSmoothing, MixedPasses, Mixture, Objective, Vwci,
 };
 
 use crate::network_settings::{NetworkSettings, unless};
 use crate::settings::within;
-use crate::{Error, Recipe, Result};
+use crate::views::Views;
+use crate::{Error, Recipe, Result, plus};
 
 const MAX_PASSES: usize = 1000;
-const DEFAULT_PASSES: usize = 5;
-const PLUS: &str = "vwci-plus";
+pub(crate) const DEFAULT_PASSES: usize = 5;
 
 pub(crate) type Shared = Arc<dyn Objective>;
 
@@ -22,14 +22,17 @@ pub(crate) type Shared = Arc<dyn Objective>;
 type Make = fn(&Own, &mut Recipe) -> Result<Shared>;
 
 const LOSSES: [(&str, Make); 10] = [
-    ("ce", |_, _| Ok(Arc::new(CrossEntropy::new()))),
+    ("ce", cross_entropy),
     ("ci", |own, kept| {
         Ok(Arc::new(ConfidenceIntegrated::new(
             *kept.beta.insert(own.beta),
         )?))
     }),
-    ("vwci", vwci),
-    (PLUS, vwci),
+    ("vwci", |own, kept| {
+        kept.alpha = Some(own.rule.to_string());
+        Ok(Arc::new(Vwci::new(own.rule)))
+    }),
+    (plus::NAME, cross_entropy),
     ("iw", |_, _| Ok(Arc::new(ImportanceWeighted::new()))),
     ("label-smoothing", |own, kept| {
         Ok(Arc::new(LabelSmoothing::new(
@@ -55,20 +58,12 @@ const LOSSES: [(&str, Make); 10] = [
     }),
 ];
 
-fn vwci(own: &Own, kept: &mut Recipe) -> Result<Shared> {
-    kept.alpha = Some(own.rule.to_string());
-    Ok(Arc::new(Vwci::new(own.rule)))
+fn cross_entropy(_: &Own, _: &mut Recipe) -> Result<Shared> {
+    Ok(Arc::new(CrossEntropy::new()))
 }
 
-fn spelling(name: &str) -> String {
+pub(crate) fn spelling(name: &str) -> String {
     name.to_ascii_lowercase().replace('_', "-")
-}
-
-pub(crate) fn is_plus(recipe: &Recipe) -> bool {
-    recipe
-        .loss
-        .as_deref()
-        .is_some_and(|name| spelling(name) == PLUS)
 }
 
 /// The settings that only some losses have.
@@ -95,9 +90,12 @@ impl Own {
 
 #[derive(Clone)]
 pub(crate) struct Loss {
-    pub objective: Shared,
+    base: Shared,
     pub passes: usize,
-    pub augment_passes: bool,
+    pub views: Views,
+    agreement: f64,
+    /// Those that a step trains, each of which counts as a pass.
+    heads: usize,
     /// 0 for none.
     pub mixup: f64,
 }
@@ -117,41 +115,56 @@ impl Loss {
             ));
         };
         recipe.loss = Some(spelt);
-        let mut objective = make(&own, recipe)?;
+        let base = make(&own, recipe)?;
 
         // With passes that are alike, these are the cross-entropy.
         let compares_passes = recipe.alpha.is_some() || name == "iw";
         let heads = network.template.trained_heads();
-        let wants_several = name == PLUS || (compares_passes && heads == 1);
+        let needs_several = compares_passes && heads == 1;
         let passes = *recipe
             .passes
-            .get_or_insert(if wants_several { DEFAULT_PASSES } else { 1 });
+            .get_or_insert(if needs_several { DEFAULT_PASSES } else { 1 });
         within("passes", passes, 1..=MAX_PASSES)?;
-        let (agreement, augment_passes) = match name {
-            PLUS => (
-                *recipe.agreement.get_or_insert(1.0),
-                *recipe.augment_passes.get_or_insert(true),
-            ),
-            _ => (
-                unless(0.0, &mut recipe.agreement),
-                unless(false, &mut recipe.augment_passes),
-            ),
-        };
-        if agreement != 0.0 {
-            objective = Arc::new(Agreement::new(objective, agreement)?);
+        if passes == 1 && (needs_several || name == plus::NAME) {
+            let expected = format_args!("at least 2, since {name} compares the passes");
+            return Err(Error::setting("passes", &passes, expected));
         }
+        let views = Views::resolve(recipe, passes, if needs_several { 2 } else { 1 })?;
+        let mixup = within("mixup", unless(0.0, &mut recipe.mixup), 0.0..=100.0)?;
+        if mixup > 0.0 && views.mixed > 0 {
+            let expected = "0, or else mixed-passes 0, since both mix the images";
+            return Err(Error::setting("mixup", &mixup, expected));
+        }
+        let agreement = unless(0.0, &mut recipe.agreement);
+        Agreement::new(CrossEntropy::new(), agreement)?;
         recipe.agreement = recipe.agreement.filter(|_| passes * heads > 1);
-        recipe.augment_passes = recipe.augment_passes.filter(|_| passes > 1);
         let loss = Self {
-            objective,
+            base,
             passes,
-            augment_passes: augment_passes && passes > 1,
-            mixup: within("mixup", unless(0.0, &mut recipe.mixup), 0.0..=100.0)?,
+            views,
+            agreement: recipe.agreement.unwrap_or(0.0),
+            heads,
+            mixup,
         };
-        if compares_passes && heads == 1 {
+        if needs_several {
             loss.check_passes_differ(name, recipe, network)?;
         }
         Ok(loss)
+    }
+
+    /// The objective of a step whose last passes are mixed like this.
+    pub fn objective(&self, mixtures: &[Mixture]) -> Result<Shared> {
+        let for_each_head = |mixture: &Mixture| vec![mixture.clone(); self.heads];
+        let mixtures = Vec::from_iter(mixtures.iter().flat_map(for_each_head));
+        let mut objective = Arc::clone(&self.base);
+        if !mixtures.is_empty() {
+            objective = Arc::new(MixedPasses::new(objective, mixtures.clone()));
+        }
+        if self.agreement > 0.0 {
+            let pull = Agreement::new(objective, self.agreement)?;
+            objective = Arc::new(pull.mixed(mixtures));
+        }
+        Ok(objective)
     }
 
     fn check_passes_differ(
@@ -160,15 +173,12 @@ impl Loss {
         recipe: &Recipe,
         network: NetworkSettings,
     ) -> Result<()> {
-        if self.passes == 1 {
-            let expected = format_args!("at least 2, since {name} compares the passes");
-            return Err(Error::setting("passes", &self.passes, expected));
-        }
         let augments = recipe.flip == Some(true)
             || recipe.crop_padding.is_some_and(|pixels| pixels > 0)
             || recipe.crop_scale.is_some_and(|scale| scale < 1.0);
         let spec = network.template;
-        if (self.augment_passes && augments)
+        if (self.views.own_crops && augments)
+            || (self.views.distortion > 0.0 && self.views.mixed == 0)
             || spec.separates_passes()
             || spec.graph()?.is_stochastic()
         {

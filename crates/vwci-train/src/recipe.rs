@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::loss::is_plus;
-use crate::{Error, Result};
+use crate::{Error, Result, plus};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -29,8 +28,8 @@ macro_rules! recipe {
             /// `fallback`'s loss `vwci-plus` is not taken for another loss.
             #[must_use]
             pub fn or(self, mut fallback: Self) -> Self {
-                if self.loss.is_some() && !is_plus(&self) && is_plus(&fallback) {
-                    (fallback.agreement, fallback.augment_passes) = (None, None);
+                if self.loss.is_some() && !plus::is_chosen(&self) && plus::is_chosen(&fallback) {
+                    fallback = plus::without_parts(fallback);
                 }
                 Self { $($field: self.$field.or(fallback.$field),)* }
             }
@@ -92,7 +91,7 @@ recipe! {
     passes: usize,
     /// The weight of the second term of `ci`, `confidence-penalty` and `margin-smoothing`. Default: 0.1.
     beta: f64,
-    /// The rule for α of `vwci` and `vwci-plus`: `normalized` (the default) or `raw`.
+    /// The rule for α of `vwci`: `normalized` (the default) or `raw`.
     alpha: String,
     /// The share of the label that `label-smoothing` spreads over all classes. Default: 0.1.
     smoothing: f64,
@@ -104,9 +103,19 @@ recipe! {
     agreement: f64,
     /// Whether each pass has its own crop and flip. Default: true for `vwci-plus`, else false.
     augment_passes: bool,
+    /// How many of the passes see their images mixed with others. Default: three fifths for
+    /// `vwci-plus`, else 0.
+    mixed_passes: usize,
+    /// The strength of the warps and changes of colour in the mixed passes, or in all if none is
+    /// mixed. Default: 1 for `vwci-plus`, else 0.
+    distortion: f64,
+    /// Whether a temperature from the validation rows is folded into the last layer. Default: true
+    /// for `vwci-plus`, else false.
+    fold_temperature: bool,
     /// Mixup, with λ drawn from Beta(this, this). Default: 0, which is none.
     mixup: f64,
-    /// The last share of the steps, over which the rate is held and the weights are averaged. Default: 0.
+    /// The last share of the steps, over which the rate is held and the weights are averaged.
+    /// Default: 0.5 for `vwci-plus`, else 0.
     average: f64,
     /// Passes over the training set. Default: 40, or a quarter of the `init` run's.
     epochs: usize,

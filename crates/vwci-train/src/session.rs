@@ -14,7 +14,7 @@ use crate::folder::{self, CHECKPOINT, HISTORY, MODEL, Split, write_atomically};
 use crate::history::{self, Progress};
 use crate::step::Learner;
 use crate::training::Observer;
-use crate::{Error, Event, Metrics, Result, Settings};
+use crate::{Error, Event, Metrics, Result, Settings, temperature};
 
 /// How much of a long epoch may be lost.
 const LONGEST_UNSAVED: Duration = Duration::from_secs(180);
@@ -98,7 +98,17 @@ impl<'a, 'o> Session<'a, 'o> {
             }
         }
         self.learner.adopt_average(steps)?;
-        self.finish()
+        let temperature = self.fold_temperature()?;
+        self.finish(temperature)
+    }
+
+    fn fold_temperature(&mut self) -> Result<Option<f64>> {
+        let validation = self.data.validation.as_ref();
+        let Some(images) = validation.filter(|_| self.settings.folds_temperature) else {
+            return Ok(None);
+        };
+        let held_out = folder::predictions(&self.predict(images)?, &labels(images))?;
+        temperature::fold(&mut self.learner.network, &held_out)
     }
 
     /// Brings the epoch's totals up to date.
@@ -159,7 +169,7 @@ impl<'a, 'o> Session<'a, 'o> {
         )
     }
 
-    fn finish(self) -> Result<()> {
+    fn finish(self, folded_temperature: Option<f64>) -> Result<()> {
         let evaluate = |split: Split, images: &ImageSet| -> Result<Summary> {
             let (logits, labels) = (self.predict(images)?, labels(images));
             split.write(self.folder, &logits, &labels)?;
@@ -177,6 +187,7 @@ impl<'a, 'o> Session<'a, 'o> {
             validation: validation
                 .map(|images| evaluate(Split::Validation, images))
                 .transpose()?,
+            folded_temperature,
             parameters: self.learner.network.parameter_count(),
             seconds,
             images_per_second: (self.progress.steps_done * self.learner.order.batch) as f64

@@ -11,7 +11,7 @@ use crate::init::Init;
 use crate::loss::Loss;
 use crate::network_settings::NetworkSettings;
 use crate::schedule::Schedule;
-use crate::{Error, Recipe, Result};
+use crate::{Error, Recipe, Result, plus};
 
 pub(crate) const MAX_BATCH: usize = 65_536;
 const MAX_EPOCHS: usize = 100_000;
@@ -32,6 +32,7 @@ pub struct Settings {
     /// Everything but the rate, which the schedule gives.
     pub(crate) sgd: SgdStep,
     pub(crate) seed: u64,
+    pub(crate) folds_temperature: bool,
 }
 
 impl Recipe {
@@ -61,11 +62,15 @@ impl Recipe {
                 .filter(|draws| !draws.eq_ignore_ascii_case("batch")),
             agreement: recipe.agreement.filter(|&weight| weight != 0.0),
             augment_passes: recipe.augment_passes.filter(|&own| own),
+            mixed_passes: None,
+            distortion: None,
+            fold_temperature: recipe.fold_temperature.filter(|&folds| folds),
             ..recipe.clone()
         }
         .entries();
         let given_noise = recipe.noise;
         let init = Init::resolve(&mut recipe, device)?;
+        let mut recipe = plus::fill_in(recipe);
         let data = DataSettings::resolve(&mut recipe)?;
         let network = NetworkSettings::resolve(&mut recipe)?;
         let precision = resolve_precision(&mut recipe)?;
@@ -84,6 +89,9 @@ impl Recipe {
         let sgd = resolve_sgd(&mut recipe)?;
         // TOML's integers are signed.
         let seed = within("seed", *recipe.seed.get_or_insert(0), 0..=i64::MAX as u64)?;
+        // Several heads' mean has no one last layer.
+        let can_fold = recipe.val_fraction != Some(0.0) && recipe.heads.is_none();
+        recipe.fold_temperature = recipe.fold_temperature.filter(|&folds| folds && can_fold);
 
         let dropped = given.into_iter().zip(recipe.entries());
         let dropped = dropped.filter(|((_, given), (_, kept))| given.is_some() && kept.is_none());
@@ -92,7 +100,8 @@ impl Recipe {
             unused.push("noise".to_owned());
         }
         Ok(Settings {
-            recipe,
+            folds_temperature: recipe.fold_temperature.is_some(),
+            recipe: plus::keep_off(recipe),
             unused,
             data,
             network,
@@ -234,11 +243,28 @@ mod tests {
     fn a_resolved_recipe_resolves_to_itself() {
         for text in [
             "loss = 'vwci-plus'",
-            "loss = 'vwci-plus'\nagreement = 0\naugment-passes = false",
+            "loss = 'vwci-plus'\nagreement = 0\naugment-passes = false\naverage = 0",
+            "loss = 'vwci-plus'\nmixed-passes = 0\ndistortion = 0",
+            "loss = 'vwci-plus'\nval-fraction = 0.1\nfold-temperature = false",
             "loss = 'margin-smoothing'\nmixup = 1\naverage = 0.5",
         ] {
             let first = check(text).unwrap().recipe().clone();
             assert_eq!(first.clone().check().unwrap().recipe(), &first);
+        }
+    }
+
+    #[test]
+    fn a_temperature_is_folded_only_with_validation_rows_and_one_head() {
+        for (text, folds) in [
+            ("val-fraction = 0.1", true),
+            ("", false),
+            ("val-fraction = 0.1\nheads = 2", false),
+        ] {
+            let by_default = check(&format!("loss = 'vwci-plus'\n{text}")).unwrap();
+            assert_eq!(by_default.folds_temperature, folds);
+            assert!(by_default.unused_keys().is_empty());
+            let asked = check(&format!("loss = 'ce'\nfold-temperature = true\n{text}")).unwrap();
+            assert_eq!(asked.unused_keys().is_empty(), folds);
         }
     }
 
@@ -281,6 +307,17 @@ mod tests {
             ("loss = 'focal'\nfocal-gamma = -1", "focal-gamma is -1"),
             ("loss = 'label-smoothing'\nsmoothing = 2", "smoothing is 2"),
             ("agreement = -1", "agreement is -1"),
+            ("distortion = 4", "distortion is 4.0"),
+            (
+                "loss = 'vwci'\nmixed-passes = 4",
+                "2 of the 5 passes must stay plain",
+            ),
+            ("loss = 'ce'\nmixed-passes = 1", "at most 0"),
+            (
+                "loss = 'vwci-plus'\npasses = 1",
+                "vwci-plus compares the passes",
+            ),
+            ("loss = 'vwci-plus'\nmixup = 1", "both mix the images"),
             ("mixup = -1", "mixup is -1.0"),
             ("average = 1", "average is 1.0"),
             ("stochastic-depth = 0.1", "vgg16 has none"),

@@ -16,6 +16,7 @@ use crate::data::{Order, to_tensor};
 use crate::figures::Figures;
 use crate::loss::Shared;
 use crate::resident::Resident;
+use crate::views::Seen;
 use crate::{Result, Settings, memory};
 
 /// After this many batches, running statistics keep under 1% of their old values.
@@ -71,9 +72,13 @@ impl<'a> Learner<'a> {
     /// Makes the batch of `step`, and moves the weights down its gradient. It reads nothing back
     /// from a GPU, which may still be at work when it returns.
     pub fn step(&mut self, step: usize, rate: f64) -> Result<()> {
-        let (mut views, labels) = self.views(step)?;
-        let mut objective = Arc::clone(&self.settings.loss.objective);
-        if let Some(mixup) = self.mixup(step)? {
+        let Seen {
+            images: mut views,
+            labels,
+            mixtures,
+        } = self.seen(step)?;
+        let mut objective = self.settings.loss.objective(&mixtures)?;
+        if let Some(mixup) = self.mixup(step, &objective)? {
             let blended = views.iter().map(|images| mixup.blend(images));
             views = blended.collect::<Result<_, _>>()?;
             objective = Arc::new(mixup);
@@ -124,7 +129,7 @@ impl<'a> Learner<'a> {
         }
     }
 
-    fn mixup(&self, step: usize) -> Result<Option<Mixup<Shared>>> {
+    fn mixup(&self, step: usize, objective: &Shared) -> Result<Option<Mixup<Shared>>> {
         const PURPOSE: u64 = u64::from_le_bytes(*b"vwcimixu");
         let loss = &self.settings.loss;
         // A setting of 0 makes no distribution.
@@ -136,20 +141,23 @@ impl<'a> Learner<'a> {
         let share: f64 = shares.sample(&mut random);
         // An image stays mostly itself, so that the training accuracy keeps its meaning.
         Ok(Some(Mixup::new(
-            Arc::clone(&loss.objective),
+            Arc::clone(objective),
             share.max(1.0 - share),
         )?))
     }
 
-    /// One batch for all passes, or one for each.
-    fn views(&mut self, step: usize) -> Result<(Vec<Tensor>, Vec<u32>)> {
-        let (first, labels) = self.batch(step)?;
-        let (loss, mut views) = (&self.settings.loss, vec![first]);
-        for pass in (1..loss.passes as u64).filter(|_| loss.augment_passes) {
-            let batch = (self.batcher).batch_for_pass(self.order.rows(step), step as u64, pass)?;
-            views.push(to_tensor(batch)?.0);
+    fn seen(&mut self, step: usize) -> Result<Seen> {
+        let views = self.settings.loss.views;
+        if !views.are_plain() {
+            let rows = self.order.rows(step);
+            return views.make(&self.batcher, rows, self.settings.seed, step as u64);
         }
-        Ok((views, labels))
+        let (images, labels) = self.batch(step)?;
+        Ok(Seen {
+            images: vec![images],
+            labels,
+            mixtures: Vec::new(),
+        })
     }
 
     fn batch(&mut self, step: usize) -> Result<(Tensor, Vec<u32>)> {

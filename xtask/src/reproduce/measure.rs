@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::record::{FORMAT_VERSION, Measured, Record, Scaled};
 use super::run::{FittedOn, Run, Source};
@@ -52,6 +53,8 @@ pub fn record(vwci: &Vwci, run: &Run, folders: &[PathBuf], machine: &str) -> Res
         let (seconds, mean_alpha) = history(folder)?;
         record.training_seconds += seconds;
         record.mean_alpha = mean_alpha;
+        let metrics: Value = serde_json::from_str(&files::read(&folder.join("metrics.json"))?)?;
+        record.folded_temperature = metrics["folded_temperature"].as_f64();
     }
     let measures = &run.measures;
     if measures.variance {

@@ -16,6 +16,9 @@ pub struct Record {
     pub training_seconds: f64,
     /// Of the last epoch.
     pub mean_alpha: Option<f64>,
+    /// Part of the network, and so of all its figures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folded_temperature: Option<f64>,
     pub test: Measured,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sampled: Option<Sampled>,

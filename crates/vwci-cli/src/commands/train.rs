@@ -7,7 +7,9 @@ use anyhow::Result;
 use serde::Serialize;
 use vwci_data::Progress;
 use vwci_report::{Report, conventions, printable, summary_table};
-use vwci_train::{Error, Event, Metrics, Recipe, RunFolder, Settings, Training};
+use vwci_train::{
+    Error, Event, FEWEST_ROWS_FOR_FOLDING, Metrics, Recipe, RunFolder, Settings, Training,
+};
 
 use crate::global::Global;
 use crate::progress::TrainingProgress;
@@ -68,8 +70,11 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .map(|summary| ("validation", summary));
     let rows = [("test", &metrics.test)].into_iter().chain(validation);
     let loss = run.recipe().loss.as_deref().unwrap_or_default();
+    let folded = metrics.folded_temperature.map_or(String::new(), |temperature| {
+        format!("A temperature of {temperature:.2} from the validation rows is folded into the last layer.\n")
+    });
     output::text(format_args!(
-        "{}\n\n{}\n\nTrained in {:.1} s at {:.0} images per second. Report: {}",
+        "{}\n\n{}\n\n{folded}Trained in {:.1} s at {:.0} images per second. Report: {}",
         summary_table(rows.map(|(rows, summary)| (format!("{loss}, {rows}"), summary))),
         conventions(metrics.test.bins),
         metrics.seconds,
@@ -121,7 +126,16 @@ pub fn train(name: &str, settings: Settings, folder: &Path, global: &Global) -> 
         save::text(&run.report_path(), &report.to_html()?)?;
     }
     warn_if_untrained(name, &run);
+    warn_if_unfolded(name, &run);
     Ok(run)
+}
+
+fn warn_if_unfolded(name: &str, run: &RunFolder) {
+    if run.recipe().fold_temperature == Some(true) && run.metrics().folded_temperature.is_none() {
+        output::warn(format_args!(
+            "{name}: no temperature was folded in; that needs {FEWEST_ROWS_FOR_FOLDING} validation rows, with an accuracy above chance and below 100%"
+        ));
+    }
 }
 
 /// A run can end with finite weights that have learnt nothing, or have blown up.

@@ -101,6 +101,9 @@ pub struct Metrics {
     pub test: Summary,
     /// The same on the validation rows, if any were held out.
     pub validation: Option<Summary>,
+    /// The temperature that was fitted on those rows and folded into the last layer, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folded_temperature: Option<f64>,
     /// The network's trainable parameters.
     pub parameters: usize,
     /// Time in the training loop, without loading and evaluation.
@@ -256,8 +259,11 @@ impl RunFolder {
     }
 }
 
+pub(crate) fn predictions(logits: &[f32], labels: &[i64]) -> Result<Predictions> {
+    let classes = logits.len() / labels.len();
+    Ok(Predictions::from_logits(logits.to_vec(), classes, labels)?)
+}
+
 pub(crate) fn summarise(logits: &[f32], labels: &[i64]) -> Result<Summary> {
-    let predictions =
-        Predictions::from_logits(logits.to_vec(), logits.len() / labels.len(), labels)?;
-    Ok(predictions.summary(DEFAULT_BINS)?)
+    Ok(predictions(logits, labels)?.summary(DEFAULT_BINS)?)
 }

@@ -1,5 +1,6 @@
 //! Whole runs of tiny networks on the embedded sample.
 
+mod folding;
 mod pretrained;
 mod sets;
 
@@ -102,9 +103,12 @@ fn every_loss_learns() {
 #[test]
 fn a_resumed_run_has_the_bytes_of_one_left_alone() {
     let everything = "loss = 'vwci-plus'\ndropout = 0.1\ndepth-draws = 'example'\ndrop-connect = 0.1\n\
-                      input-noise = 0.1\nheads = 3\nmixup = 0.4\naverage = 0.7";
+                      input-noise = 0.1\nheads = 3\naverage = 0.7";
     let plain = ["resnet34", "vgg16", "wrn16-8", "densenet40-12"].map(|model| (model, ""));
-    for (model, more) in plain.into_iter().chain([("resnet18", everything)]) {
+    for (model, more) in plain
+        .into_iter()
+        .chain([("resnet18", everything), ("vgg16", "mixup = 0.4")])
+    {
         let folder = TempDir::new().unwrap();
         let recipe =
             format!("model = '{model}'\npasses = 2\nimage-size = 8\nval-fraction = 0.1\n{more}");
@@ -153,6 +157,12 @@ fn every_setting_changes_the_weights() {
         "loss = 'ce'\npasses = 5",
         "loss = 'ci'",
         "loss = 'ci'\nbeta = 1",
+        "loss = 'vwci-plus'",
+        "loss = 'vwci-plus'\nagreement = 0",
+        "loss = 'vwci-plus'\naugment-passes = false",
+        "loss = 'vwci-plus'\nmixed-passes = 1",
+        "loss = 'vwci-plus'\ndistortion = 0.5",
+        "loss = 'vwci-plus'\naverage = 0",
     ] {
         let run = training(change, folder.path().join(seen.len().to_string())).run();
         let weights = weights(&run.unwrap());

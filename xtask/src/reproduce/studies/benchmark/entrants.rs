@@ -1,11 +1,11 @@
 //! The methods in the benchmark, and the settings that each is tuned over.
 
-use toml::Value;
-
 use crate::reproduce::preset::Setting;
 use crate::reproduce::run::{FittedOn, Measures, Run, Source};
 
 const PASSES: i64 = 5;
+/// A step of vwci-plus in plain steps, as measured on the `cpu` preset.
+const COST_OF_PLUS: f64 = 6.5;
 const ENSEMBLE: usize = 5;
 const SAMPLED_PASSES: usize = 20;
 
@@ -15,7 +15,8 @@ pub struct Entrant {
     pub candidates: Vec<Run>,
 }
 
-fn run(setting: Setting<'_>, loss: &str) -> Run {
+/// The setting's run with this loss, and all that the benchmark measures.
+pub fn run(setting: Setting<'_>, loss: &str) -> Run {
     let is_subset = setting.recipe(&[]).contains_key("classes");
     let unfamiliar = if is_subset { "unseen-classes" } else { "noise" };
     Run::new(setting, loss).of("benchmark").measuring(Measures {
@@ -23,6 +24,13 @@ fn run(setting: Setting<'_>, loss: &str) -> Run {
         strange: Some(vec![unfamiliar.to_owned()]),
         ..Measures::default()
     })
+}
+
+/// The cross-entropy, for as long as `vwci-plus` takes.
+pub fn for_the_same_time(setting: Setting<'_>) -> Run {
+    let plain = run(setting, "ce");
+    let epochs = plain.integer("epochs").expect("a preset gives the epochs");
+    plain.with("epochs", (COST_OF_PLUS * epochs as f64).round() as i64)
 }
 
 /// The same run with another seed, and all its measures.
@@ -53,16 +61,9 @@ pub fn rivals(setting: Setting<'_>) -> Vec<Entrant> {
         }
     };
     let plain = || run(setting, "ce");
-    let epochs = plain()
-        .integer("epochs")
-        .expect("a preset gives the epochs");
     vec![
         one("Cross-entropy", plain()),
-        // A pass with its own crop shares no work, so a step of vwci-plus costs as much as T plain ones.
-        one(
-            "… for the same time",
-            plain().with("epochs", PASSES * epochs),
-        ),
+        one("… for the same time", for_the_same_time(setting)),
         one("… over the same passes", plain().with("passes", PASSES)),
         one(
             "… with a crop for each pass",
@@ -113,33 +114,5 @@ pub fn costly(setting: Setting<'_>) -> [Entrant; 2] {
     [
         of("Monte Carlo, 20 passes", "sampled", 1, Some(SAMPLED_PASSES)),
         of("Ensemble of five", "ensemble", ENSEMBLE, None),
-    ]
-}
-
-/// `vwci-plus` without each of its parts, and with each further idea.
-pub fn ablation(setting: Setting<'_>) -> Vec<(&'static str, Run)> {
-    let quiet = |run: Run| {
-        let temperature = run.measures.temperature;
-        run.measuring(Measures {
-            temperature,
-            ..Measures::default()
-        })
-    };
-    let plus = |key, value: Value| quiet(run(setting, "vwci-plus").with(key, value));
-    let without_alpha = run(setting, "ce")
-        .with("passes", PASSES)
-        .with("augment-passes", true);
-    vec![
-        ("vwci-plus", run(setting, "vwci-plus")),
-        ("without α", quiet(without_alpha.with("agreement", 1.0))),
-        ("without agreement", plus("agreement", 0.0.into())),
-        (
-            "without a crop for each pass",
-            plus("augment-passes", false.into()),
-        ),
-        ("with agreement 3", plus("agreement", 3.0.into())),
-        ("with input noise 0.1", plus("input-noise", 0.1.into())),
-        ("with mixup 0.2", plus("mixup", 0.2.into())),
-        ("with weight averaging", plus("average", 0.25.into())),
     ]
 }

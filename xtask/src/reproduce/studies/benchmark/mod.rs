@@ -1,5 +1,6 @@
 //! `vwci-plus` against its rivals. Every choice is made on the validation rows.
 
+mod ablation;
 mod entrants;
 
 use anyhow::{Context, Result, ensure};
@@ -77,9 +78,9 @@ impl<'a> Tuned<'a> {
         })
     }
 
-    fn add_seeds(&mut self, ledger: &'a Ledger) {
+    fn add_seeds(&mut self, seeds: usize, ledger: &'a Ledger) {
         self.records = ledger.some(&Vec::from_iter(
-            (0..SEEDS).map(|seed| reseeded(&self.run, seed)),
+            (0..seeds).map(|seed| reseeded(&self.run, seed)),
         ));
     }
 
@@ -132,7 +133,7 @@ impl<'a> Tuned<'a> {
     }
 }
 
-fn contest(setting: Setting<'_>, ledger: &Ledger, document: &mut Document) {
+fn contest(setting: Setting<'_>, seeds: usize, ledger: &Ledger, document: &mut Document) {
     let entrants = entrants::rivals(setting);
     let mut plus = Tuned::of(&entrants::plus(setting), ledger);
     let mut rivals = Vec::from_iter(
@@ -149,7 +150,7 @@ fn contest(setting: Setting<'_>, ledger: &Ledger, document: &mut Document) {
             .into_iter()
             .take(FINALISTS)
             .chain(&mut plus)
-            .for_each(|finalist| finalist.add_seeds(ledger));
+            .for_each(|finalist| finalist.add_seeds(seeds, ledger));
     }
     let mut table = Table::new(&[&setting.name()], &HEADINGS);
     rivals
@@ -182,7 +183,7 @@ fn standing(
     ));
     let change = |nll: f64| Some(100.0 * (ours[NLL]? / nll - 1.0));
     let mut text = format!(
-        "With no temperature, vwci-plus differs from the best figure of any scaled single-network rival by {:+.1}% in NLL, {:+.3} in ECE \
+        "With no calibrator, vwci-plus differs from the best figure of any scaled single-network rival by {:+.1}% in NLL, {:+.3} in ECE \
          and {:+.2} points in accuracy.",
         change(best[NLL]?)?,
         ours[ECE]? - best[ECE]?,
@@ -192,29 +193,6 @@ fn standing(
         text += &format!(" Its NLL differs from the unscaled ensemble's by {change:+.1}%.");
     }
     Some(text)
-}
-
-fn ablation(scale: &Scale, ledger: &Ledger) -> Table {
-    let mut table = Table::new(
-        &["Setting", "Variant"],
-        &["Accuracy %", "Scaled: ECE", "NLL", "Temperature"],
-    );
-    for setting in scale.settings() {
-        for (label, run) in entrants::ablation(setting) {
-            if let Some(scaled) = ledger.get(&run).and_then(|record| record.scaled.as_ref())
-                && let Some(fitted) = &scaled.fitted
-            {
-                let cells = [
-                    number(100.0 * fitted.accuracy, 2),
-                    number(fitted.ece, 3),
-                    number(fitted.nll, 3),
-                    number(scaled.temperature, 2),
-                ];
-                table.push([setting.name(), label.to_owned()].into_iter().chain(cells));
-            }
-        }
-    }
-    table
 }
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
@@ -243,12 +221,12 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     ));
     scale
         .settings()
-        .for_each(|setting| contest(setting, ledger, &mut document));
+        .for_each(|setting| contest(setting, SEEDS, ledger, &mut document));
     document.heading("The ablation of vwci-plus");
     document.text(
-        "On the validation rows, with one seed. A temperature near 1 means that it needed none.",
+        "On the validation rows, with one seed. The temperature is the one that was folded in or fitted.",
     );
-    document.table(ablation(scale, ledger));
+    document.table(ablation::table(scale, ledger));
     if let Some(unseen) = &preset.unseen {
         document.heading("A setting that played no part in the design");
         document.text(unseen.describe());
@@ -261,7 +239,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
             true => document.text("It is run once the rest of the benchmark is finished."),
             false => unseen
                 .settings()
-                .for_each(|setting| contest(setting, ledger, &mut document)),
+                .for_each(|setting| contest(setting, 1, ledger, &mut document)),
         }
     }
     Ok(document)
