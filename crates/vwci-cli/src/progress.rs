@@ -104,6 +104,13 @@ impl<'a> TrainingProgress<'a> {
         let name = self.name;
         match (event, &mut self.meter) {
             (Event::AlreadyFinished, _) => output::status(format_args!("{name}: already finished")),
+            (Event::NotFolding(reason), meter) => {
+                // It comes before the first step or after the last, so the bar can go.
+                *meter = None;
+                output::warn(format_args!(
+                    "{name}: no temperature is folded in: {reason}"
+                ));
+            }
             (Event::Loading(progress), _) => self.show_loading(progress),
             (
                 Event::Loaded {

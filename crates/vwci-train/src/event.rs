@@ -39,6 +39,9 @@ pub enum Event<'a> {
         /// The steps that a checkpoint restored: 0 for a new run.
         steps_done: usize,
     },
+    /// A temperature was to be folded in, but won't be, for this reason. What is known before
+    /// training is told before `Started`.
+    NotFolding(&'a str),
     /// One more step is done.
     #[non_exhaustive]
     Step {

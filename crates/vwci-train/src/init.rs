@@ -14,7 +14,7 @@ use crate::folder::MODEL;
 use crate::folder::checkpoint::{AVERAGE, VELOCITY};
 use crate::folder::tensors::{self, Snapshot};
 use crate::training::Observer;
-use crate::{Error, Event, Recipe, Result, RunFolder, plus};
+use crate::{Error, Event, Recipe, Result, RunFolder, plus, temperature};
 
 const HUB_PREFIX: &str = "hf:";
 
@@ -118,6 +118,12 @@ impl Init {
         // So that a diverged run can go on from its checkpoint, at a lower rate.
         weights.remove(VELOCITY);
         weights.remove(AVERAGE);
+        // A folded last layer would scale every gradient, and so change what the rate means.
+        if let Self::Run(run) = self
+            && let Some(folded) = run.metrics().folded_temperature
+        {
+            temperature::scale_logits(&mut weights, folded)?;
+        }
         let heads = network.heads();
         let loaded = match self {
             Self::Run(run)
@@ -178,7 +184,6 @@ fn inherited(earlier: &Recipe, given: &Recipe) -> Result<Recipe> {
         init: None,
         precision: None,
         loss: None,
-        passes: None,
         beta: None,
         alpha: None,
         smoothing: None,

@@ -69,7 +69,6 @@ pub use parity::check_networks;
 pub use recipe::Recipe;
 pub use rows::Rows;
 pub use settings::Settings;
-pub use temperature::FEWEST_ROWS_FOR_FOLDING;
 pub use training::Training;
 pub use unfamiliar::Unfamiliar;
 pub use vwci_metrics::{Calibrator, Conformal};

@@ -146,7 +146,7 @@ impl Loss {
             heads,
             mixup,
         };
-        if needs_several {
+        if needs_several || (name == plus::NAME && heads == 1 && views.mixed == 0) {
             loss.check_passes_differ(name, recipe, network)?;
         }
         Ok(loss)

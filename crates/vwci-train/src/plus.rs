@@ -43,8 +43,10 @@ pub(crate) fn keep_off(recipe: Recipe) -> Recipe {
     })
 }
 
+/// The recipe with all that [`fill_in`] sets left open.
 pub(crate) fn without_parts(recipe: Recipe) -> Recipe {
     Recipe {
+        passes: None,
         augment_passes: None,
         mixed_passes: None,
         distortion: None,

@@ -62,6 +62,7 @@ impl<'a, 'o> Session<'a, 'o> {
     pub fn run(mut self) -> Result<()> {
         let steps_per_epoch = self.learner.order.steps_per_epoch;
         let steps = self.settings.epochs * steps_per_epoch;
+        let folds = self.will_fold();
         let _ = (self.observer)(Event::Started {
             train_rows: self.data.train.len(),
             classes: self.data.train.classes(),
@@ -98,17 +99,28 @@ impl<'a, 'o> Session<'a, 'o> {
             }
         }
         self.learner.adopt_average(steps)?;
-        let temperature = self.fold_temperature()?;
+        let temperature = self.fold_temperature(folds)?;
         self.finish(temperature)
     }
 
-    fn fold_temperature(&mut self) -> Result<Option<f64>> {
-        let validation = self.data.validation.as_ref();
-        let Some(images) = validation.filter(|_| self.settings.folds_temperature) else {
+    fn will_fold(&mut self) -> bool {
+        if self.settings.recipe().fold_temperature != Some(true) {
+            return false;
+        }
+        let rows = self.data.validation.as_ref().map_or(0, ImageSet::len);
+        let obstacle = temperature::obstacle(self.learner.network.heads(), rows);
+        if let Some(reason) = &obstacle {
+            let _ = (self.observer)(Event::NotFolding(reason));
+        }
+        obstacle.is_none()
+    }
+
+    fn fold_temperature(&mut self, folds: bool) -> Result<Option<f64>> {
+        let Some(images) = self.data.validation.as_ref().filter(|_| folds) else {
             return Ok(None);
         };
         let held_out = folder::predictions(&self.predict(images)?, &labels(images))?;
-        temperature::fold(&mut self.learner.network, &held_out)
+        temperature::fold(&mut self.learner.network, &held_out, self.observer)
     }
 
     /// Brings the epoch's totals up to date.

@@ -9,7 +9,7 @@ use vwci_kernels::{Precision, SgdStep};
 use crate::data_settings::DataSettings;
 use crate::init::Init;
 use crate::loss::Loss;
-use crate::network_settings::NetworkSettings;
+use crate::network_settings::{NetworkSettings, unless};
 use crate::schedule::Schedule;
 use crate::{Error, Recipe, Result, plus};
 
@@ -32,7 +32,6 @@ pub struct Settings {
     /// Everything but the rate, which the schedule gives.
     pub(crate) sgd: SgdStep,
     pub(crate) seed: u64,
-    pub(crate) folds_temperature: bool,
 }
 
 impl Recipe {
@@ -64,7 +63,7 @@ impl Recipe {
             augment_passes: recipe.augment_passes.filter(|&own| own),
             mixed_passes: None,
             distortion: None,
-            fold_temperature: recipe.fold_temperature.filter(|&folds| folds),
+            fold_temperature: None,
             ..recipe.clone()
         }
         .entries();
@@ -89,9 +88,7 @@ impl Recipe {
         let sgd = resolve_sgd(&mut recipe)?;
         // TOML's integers are signed.
         let seed = within("seed", *recipe.seed.get_or_insert(0), 0..=i64::MAX as u64)?;
-        // Several heads' mean has no one last layer.
-        let can_fold = recipe.val_fraction != Some(0.0) && recipe.heads.is_none();
-        recipe.fold_temperature = recipe.fold_temperature.filter(|&folds| folds && can_fold);
+        unless(false, &mut recipe.fold_temperature);
 
         let dropped = given.into_iter().zip(recipe.entries());
         let dropped = dropped.filter(|((_, given), (_, kept))| given.is_some() && kept.is_none());
@@ -100,7 +97,6 @@ impl Recipe {
             unused.push("noise".to_owned());
         }
         Ok(Settings {
-            folds_temperature: recipe.fold_temperature.is_some(),
             recipe: plus::keep_off(recipe),
             unused,
             data,
@@ -254,21 +250,6 @@ mod tests {
     }
 
     #[test]
-    fn a_temperature_is_folded_only_with_validation_rows_and_one_head() {
-        for (text, folds) in [
-            ("val-fraction = 0.1", true),
-            ("", false),
-            ("val-fraction = 0.1\nheads = 2", false),
-        ] {
-            let by_default = check(&format!("loss = 'vwci-plus'\n{text}")).unwrap();
-            assert_eq!(by_default.folds_temperature, folds);
-            assert!(by_default.unused_keys().is_empty());
-            let asked = check(&format!("loss = 'ce'\nfold-temperature = true\n{text}")).unwrap();
-            assert_eq!(asked.unused_keys().is_empty(), folds);
-        }
-    }
-
-    #[test]
     fn a_hub_name_implies_its_network() {
         let settings = check("init = 'hf:timm/resnet50.a1_in1k'\nfreeze = 0").unwrap();
         let recipe = settings.recipe();
@@ -310,14 +291,18 @@ mod tests {
             ("distortion = 4", "distortion is 4.0"),
             (
                 "loss = 'vwci'\nmixed-passes = 4",
-                "2 of the 5 passes must stay plain",
+                "at least 2 below passes, which is 5",
             ),
-            ("loss = 'ce'\nmixed-passes = 1", "at most 0"),
+            ("loss = 'ce'\nmixed-passes = 1", "below passes, which is 1"),
             (
                 "loss = 'vwci-plus'\npasses = 1",
                 "vwci-plus compares the passes",
             ),
             ("loss = 'vwci-plus'\nmixup = 1", "both mix the images"),
+            (
+                "loss = 'vwci-plus'\nnoise = 0\naugment-passes = false\nmixed-passes = 0\ndistortion = 0",
+                "passes that differ",
+            ),
             ("mixup = -1", "mixup is -1.0"),
             ("average = 1", "average is 1.0"),
             ("stochastic-depth = 0.1", "vgg16 has none"),

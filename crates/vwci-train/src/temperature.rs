@@ -2,28 +2,54 @@
 
 use std::collections::HashMap;
 
+use candle_core::Tensor;
 use vwci_metrics::{Calibrator, Method, Predictions};
 use vwci_models::Network;
 
-use crate::Result;
+use crate::training::Observer;
+use crate::{Event, Result};
 
 /// A temperature from fewer rows is mostly noise.
-pub const FEWEST_ROWS_FOR_FOLDING: usize = 100;
+const FEWEST_ROWS: usize = 100;
 
-/// Fits a temperature on `held_out`, and divides the logits of a network with one head by it.
-/// `None`, and no change, if the rows are too few or no temperature is best on them.
-pub(crate) fn fold(network: &mut Network, held_out: &Predictions) -> Result<Option<f64>> {
-    let fitted = Calibrator::fit(Method::Temperature, held_out).ok();
-    let fitted = fitted.filter(|_| held_out.rows() >= FEWEST_ROWS_FOR_FOLDING);
-    let Some(temperature) = fitted.and_then(|fitted| fitted.temperature()) else {
+/// Why no temperature can be folded in, as far as is known before training.
+pub(crate) fn obstacle(heads: usize, validation_rows: usize) -> Option<String> {
+    if heads > 1 {
+        return Some("several heads have no one last layer; use `vwci calibrate`".to_owned());
+    }
+    (validation_rows < FEWEST_ROWS).then(|| {
+        format!(
+            "that needs {FEWEST_ROWS} validation rows, and there are {validation_rows}; raise val-fraction, or set fold-temperature to false"
+        )
+    })
+}
+
+/// Fits a temperature on `held_out`, and divides the logits by it. Changes nothing if none is best.
+pub(crate) fn fold(
+    network: &mut Network,
+    held_out: &Predictions,
+    observer: &mut Observer<'_>,
+) -> Result<Option<f64>> {
+    let fitted = Calibrator::fit(Method::Temperature, held_out).inspect_err(|error| {
+        let _ = observer(Event::NotFolding(&format!(
+            "on the validation rows, {error}"
+        )));
+    });
+    let Some(temperature) = fitted.ok().and_then(|fitted| fitted.temperature()) else {
         return Ok(None);
     };
     let mut tensors = HashMap::from_iter(network.tensors()?);
-    for (name, tensor) in &mut tensors {
-        if name.starts_with("classifier.") {
-            *tensor = (&*tensor / temperature)?;
-        }
-    }
+    scale_logits(&mut tensors, 1.0 / temperature)?;
     network.load(&tensors)?;
     Ok(Some(temperature))
+}
+
+/// Multiplies the logits of a network with one head and these tensors by `factor`.
+pub(crate) fn scale_logits(tensors: &mut HashMap<String, Tensor>, factor: f64) -> Result<()> {
+    for (name, tensor) in tensors {
+        if name.starts_with("classifier.") {
+            *tensor = (&*tensor * factor)?;
+        }
+    }
+    Ok(())
 }

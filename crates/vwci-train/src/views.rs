@@ -31,11 +31,8 @@ impl Views {
     pub fn resolve(recipe: &mut Recipe, passes: usize, fewest_plain: usize) -> Result<Self> {
         recipe.augment_passes = recipe.augment_passes.filter(|_| passes > 1);
         let mixed = unless(0, &mut recipe.mixed_passes);
-        let most = passes.saturating_sub(fewest_plain);
-        if mixed > most {
-            let expected = format!(
-                "at most {most}, since {fewest_plain} of the {passes} passes must stay plain"
-            );
+        if mixed > passes.saturating_sub(fewest_plain) {
+            let expected = format!("at least {fewest_plain} below passes, which is {passes}");
             return Err(Error::setting("mixed-passes", &mixed, expected));
         }
         let distortion = unless(0.0, &mut recipe.distortion);

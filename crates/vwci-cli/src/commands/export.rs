@@ -37,6 +37,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 
     let shape = classifier.run().preprocessing().framing().shape();
     let [channels, height, width] = [shape.channels, shape.height, shape.width];
+    let folded_temperature = classifier.run().metrics().folded_temperature;
     if global.json {
         return output::json(&json!({
             "onnx": args.onnx.to_string_lossy(),
@@ -47,11 +48,15 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             "class_names": classifier.class_names(),
             "method": calibrator.as_ref().map(|calibrator| calibrator.method()),
             "temperature": calibrator.as_ref().and_then(|calibrator| calibrator.temperature()),
+            "folded_temperature": folded_temperature,
         }));
     }
+    let folded = folded_temperature.map_or(String::new(), |temperature| {
+        format!(" The network's own temperature of {temperature:.2} is folded into it.")
+    });
     output::text(wrap(&format!(
         "{} takes `image` (f32, batch x {channels} x {height} x {width}, from 0 to 1) and gives \
-         `probabilities` of {} classes, with {}.",
+         `probabilities` of {} classes, with {}.{folded}",
         printable(&args.onnx.to_string_lossy()),
         classifier.class_names().len(),
         calibrator.map_or("no calibrator".into(), |used| describe_calibrator(&used)),

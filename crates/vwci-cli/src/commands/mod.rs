@@ -43,7 +43,7 @@ pub enum Command {
     /// Save a run, with its calibrator, as an ONNX model
     Export(export::Args),
     /// Time training steps or inference
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
     /// List the data sets, or download one
     Data(data::Args),
     /// Print a script that completes these commands in your shell
@@ -69,7 +69,7 @@ impl Command {
             Self::Conformal(args) => conformal::run(args, global),
             Self::Compare(args) => compare::run(args, global),
             Self::Export(args) => export::run(args, global),
-            Self::Bench(args) => bench::run(args, global),
+            Self::Bench(args) => bench::run(*args, global),
             Self::Data(args) => data::run(args, global),
             Self::Completions(args) => completions::run(args, global),
             Self::Doctor(args) => doctor::run(args, global),

@@ -7,9 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use vwci_data::Progress;
 use vwci_report::{Report, conventions, printable, summary_table};
-use vwci_train::{
-    Error, Event, FEWEST_ROWS_FOR_FOLDING, Metrics, Recipe, RunFolder, Settings, Training,
-};
+use vwci_train::{Error, Event, Metrics, Recipe, RunFolder, Settings, Training};
 
 use crate::global::Global;
 use crate::progress::TrainingProgress;
@@ -126,16 +124,7 @@ pub fn train(name: &str, settings: Settings, folder: &Path, global: &Global) -> 
         save::text(&run.report_path(), &report.to_html()?)?;
     }
     warn_if_untrained(name, &run);
-    warn_if_unfolded(name, &run);
     Ok(run)
-}
-
-fn warn_if_unfolded(name: &str, run: &RunFolder) {
-    if run.recipe().fold_temperature == Some(true) && run.metrics().folded_temperature.is_none() {
-        output::warn(format_args!(
-            "{name}: no temperature was folded in; that needs {FEWEST_ROWS_FOR_FOLDING} validation rows, with an accuracy above chance and below 100%"
-        ));
-    }
 }
 
 /// A run can end with finite weights that have learnt nothing, or have blown up.

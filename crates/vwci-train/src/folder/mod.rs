@@ -102,7 +102,6 @@ pub struct Metrics {
     /// The same on the validation rows, if any were held out.
     pub validation: Option<Summary>,
     /// The temperature that was fitted on those rows and folded into the last layer, if any.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folded_temperature: Option<f64>,
     /// The network's trainable parameters.
     pub parameters: usize,
