@@ -189,8 +189,12 @@ fn standing(
         ours[ECE]? - best[ECE]?,
         ours[ACCURACY]? - best[ACCURACY]?,
     );
-    if let Some(change) = ensemble.and_then(|ensemble| change(ensemble.records[0].test.nll?)) {
-        text += &format!(" Its NLL differs from the unscaled ensemble's by {change:+.1}%.");
+    if let Some(ensemble) = ensemble {
+        text += &format!(
+            " Its NLL differs from the ensemble's by {:+.1}%, and from the scaled ensemble's by {:+.1}%.",
+            change(ensemble.records[0].test.nll?)?,
+            change(ensemble.scaled()[0][NLL]?)?,
+        );
     }
     Some(text)
 }
@@ -216,7 +220,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         "{} Every method holds out the same validation rows. They give its temperature, its setting, and the {FINALISTS} rivals \
          that get {SEEDS} seeds, by cross-validated NLL. From \"Scaled\" on, the figures are after that temperature. \
          \"Corrupted\" is the mean over four corruptions at five strengths. The unfamiliar images are the unseen classes, or \
-         noise where there are none. Times are as the runs met them, beside whatever else was running; inference is for each image.",
+         noise where there are none. Times are as the runs met them: other work on the machine can stretch them several times. Inference is for each image.",
         scale.describe()
     ));
     scale
