@@ -57,7 +57,7 @@ pub struct StepFlags {
     /// confidence-penalty [default: vwci to train, ce to bench]
     #[arg(long, help_heading = "Loss")]
     loss: Option<String>,
-    /// Stochastic passes in each step [default: 5 for vwci-plus, and for vwci and iw with under 3 heads; else 1]
+    /// Stochastic passes in each step [default: 5 for vwci and iw with under 3 heads; else 1]
     #[arg(long, value_name = "T", help_heading = "Loss")]
     passes: Option<usize>,
     /// For ci, confidence-penalty and margin-smoothing: weight of the second term [default: 0.1]
@@ -75,17 +75,18 @@ pub struct StepFlags {
     /// For focal: the exponent [default: 3]
     #[arg(long, value_name = "X", help_heading = "Loss")]
     focal_gamma: Option<f64>,
-    /// Weight of each pass's pull towards their mean [default: 1 for vwci-plus, else 0]
+    /// For vwci-plus: mix each image with another [default: true]
+    #[arg(long, value_name = "BOOL", help_heading = "Loss")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    mix: Option<bool>,
+    /// For vwci-plus: how strongly a mixed label leans to the larger part; 1 is in proportion [default: 2]
     #[arg(long, value_name = "X", help_heading = "Loss")]
-    agreement: Option<f64>,
-    /// Give each pass its own crop and flip [default: true for vwci-plus, else false]
+    sharpness: Option<f64>,
+    /// Give each pass its own crop, flip and distortion [default: false]
     #[arg(long, value_name = "BOOL", help_heading = "Loss")]
     #[arg(num_args = 0..=1, default_missing_value = "true")]
     augment_passes: Option<bool>,
-    /// Passes whose images are mixed with others [default: three fifths for vwci-plus, else 0]
-    #[arg(long, value_name = "N", help_heading = "Loss")]
-    mixed_passes: Option<usize>,
-    /// Strength of warps and colour changes in the mixed passes, or in all if none is [default: 1 for vwci-plus, else 0]
+    /// Strength of random warps and colour changes [default: 1 for vwci-plus, else 0]
     #[arg(long, value_name = "X", help_heading = "Loss")]
     distortion: Option<f64>,
     /// Mix pairs of images and labels, in shares drawn from Beta(X, X), such as 0.2 [default: none]
@@ -151,6 +152,9 @@ pub struct RecipeFlags {
     /// Passes over the training set [default: 40; pretrained: 10; a quarter of an --init run's]
     #[arg(long, value_name = "N", help_heading = "Optimiser")]
     epochs: Option<usize>,
+    /// How often an epoch goes through the training images [default: 6 for vwci-plus, else 1]
+    #[arg(long, value_name = "N", help_heading = "Optimiser")]
+    repeats: Option<usize>,
     /// Peak learning rate [default: 0.1]
     #[arg(long, value_name = "X", help_heading = "Optimiser")]
     lr: Option<f64>,

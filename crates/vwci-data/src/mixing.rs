@@ -17,9 +17,9 @@ impl Batch {
     /// Gives up to half of each image to another of the batch: with equal odds by blending them, or
     /// by pasting a rectangle. The labels stay, so mix the targets by what this returns.
     ///
-    /// The draws depend only on `seed`, `step`, `pass` and the place in the batch.
-    pub fn mix(&mut self, seed: u64, step: u64, pass: u64) -> Vec<Mix> {
-        let mut stream = Stream::new(seed, Purpose::Mixing, step, pass);
+    /// The draws depend only on `seed`, `step` and the place in the batch.
+    pub fn mix(&mut self, seed: u64, step: u64) -> Vec<Mix> {
+        let mut stream = Stream::new(seed, Purpose::Mixing, step, 0);
         let (rows, shape, source) = (self.labels.len(), self.shape, self.pixels.clone());
         let shift = 1 + stream.below(rows.saturating_sub(1));
         let mix = |(row, image): (usize, &mut [f32])| {
@@ -74,9 +74,9 @@ mod tests {
             labels: vec![0; rows],
             shape,
         };
-        let other_pass = batch.clone().mix(0, 0, 1);
-        let mixes = batch.mix(0, 0, 0);
-        assert_ne!(mixes, other_pass);
+        let other_step = batch.clone().mix(0, 1);
+        let mixes = batch.mix(0, 0);
+        assert_ne!(mixes, other_step);
         let mut pasted = 0;
         for (row, (image, mix)) in (batch.pixels.chunks(shape.values()).zip(mixes)).enumerate() {
             let mean = image.iter().sum::<f32>() / image.len() as f32;

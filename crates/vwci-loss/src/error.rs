@@ -35,13 +35,11 @@ pub enum Error {
     /// One pass has no variance to measure.
     #[error("VWCI measures the variance between passes, so it needs at least 2; found 1")]
     OnePass,
-    /// The [`Mixture`](crate::Mixture)s don't fit the logits.
-    #[error(
-        "logits have {passes} passes of {rows} rows; expected fewer mixtures than passes, each of as many rows"
-    )]
-    Mixtures {
-        /// The logits' passes.
-        passes: usize,
+    /// A [`MixedLabels`](crate::MixedLabels) was made for another batch.
+    #[error("{found} rows have a partner; expected all {rows} rows of the logits")]
+    Partners {
+        /// The rows that it was made for.
+        found: usize,
         /// The logits' rows.
         rows: usize,
     },

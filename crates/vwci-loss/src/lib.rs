@@ -26,7 +26,6 @@
 //! over the `C` classes, so that `KL(U‖p) = −ln C − (1/C) Σ_c ln p_c`. Every loss is a mean over
 //! the rows.
 
-mod agreement;
 mod alpha;
 mod confidence_integrated;
 mod confidence_penalty;
@@ -37,13 +36,12 @@ mod fused;
 mod importance_weighted;
 mod label_smoothing;
 mod margin_smoothing;
-mod mixed_passes;
+mod mixed_labels;
 mod mixup;
 mod objective;
 mod terms;
 mod vwci;
 
-pub use agreement::Agreement;
 pub use alpha::AlphaRule;
 pub use confidence_integrated::ConfidenceIntegrated;
 pub use confidence_penalty::ConfidencePenalty;
@@ -53,7 +51,7 @@ pub use focal::Focal;
 pub use importance_weighted::ImportanceWeighted;
 pub use label_smoothing::LabelSmoothing;
 pub use margin_smoothing::MarginSmoothing;
-pub use mixed_passes::{MixedPasses, Mixture};
+pub use mixed_labels::MixedLabels;
 pub use mixup::Mixup;
 pub use objective::{DeviceEvaluation, Evaluation, Objective};
 pub use vwci::Vwci;

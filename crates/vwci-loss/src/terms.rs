@@ -56,14 +56,6 @@ pub(crate) fn nll(log_p: &Tensor, labels: &Tensor) -> Result<Tensor> {
     Ok(log_p.contiguous()?.gather(&labels, 2)?.squeeze(2)?.neg()?)
 }
 
-/// The labels as rows × classes, of `log_p`'s type and on its device.
-pub(crate) fn one_hot(labels: &Tensor, log_p: &Tensor) -> Result<Tensor> {
-    let ((_, rows, classes), device) = (log_p.dims3()?, log_p.device());
-    let labels = Tensor::from_vec(checked_labels(labels, rows, classes)?, (rows, 1), device)?;
-    let is_label = labels.broadcast_eq(&Tensor::arange(0, classes as u32, device)?)?;
-    Ok(is_label.to_dtype(log_p.dtype())?)
-}
-
 /// `KL(U‖p)`, as passes × rows.
 pub(crate) fn kl_from_uniform(log_p: &Tensor) -> Result<Tensor> {
     let classes = log_p.dim(2)? as f64;

@@ -3,8 +3,8 @@
 use candle_core::{DType, Device, Tensor};
 use serde_json::Value;
 use vwci_loss::{
-    Agreement, AlphaRule, ConfidenceIntegrated, ConfidencePenalty, CrossEntropy, Focal,
-    ImportanceWeighted, LabelSmoothing, MarginSmoothing, Mixup, Objective, Result, Vwci,
+    AlphaRule, ConfidenceIntegrated, ConfidencePenalty, CrossEntropy, Focal, ImportanceWeighted,
+    LabelSmoothing, MarginSmoothing, Mixup, Objective, Result, Vwci,
 };
 
 /// Hides an objective's closed form, so that `evaluate` goes through autograd.
@@ -169,9 +169,6 @@ fn rivals() -> [(&'static str, Box<dyn Objective>, f64); 7] {
     let nll = mean(&|p| -ln(p));
     let spread = -(ln(0.8) + 2.0 * ln(0.1) + ln(0.4) + 2.0 * ln(0.3)) / 6.0;
     let entropy = -(0.8 * ln(0.8) + 0.2 * ln(0.1) + 0.4 * ln(0.4) + 0.6 * ln(0.3)) / 2.0;
-    // The mean is (0.6, 0.2, 0.2).
-    let divergence =
-        (0.6 * ln(0.6 / 0.8) + 0.4 * ln(2.0) + 0.6 * ln(1.5) + 0.4 * ln(0.2 / 0.3)) / 2.0;
     let gamma = |p| if p < 0.2 { 5 } else { 3 };
     let plain = CrossEntropy::new();
     [
@@ -201,11 +198,6 @@ fn rivals() -> [(&'static str, Box<dyn Objective>, f64); 7] {
             Box::new(MarginSmoothing::new(1.0, 0.3).unwrap()),
             nll + 0.3 * (ln(8.0) - 1.0) / 3.0,
         ),
-        (
-            "agreement",
-            Box::new(Agreement::new(plain, 2.0).unwrap()),
-            nll + 2.0 * divergence,
-        ),
         // The rows are alike, so trading their labels changes nothing.
         ("mixup", Box::new(Mixup::new(plain, 0.3).unwrap()), nll),
     ]
@@ -232,20 +224,11 @@ fn rivals_match_hand_arithmetic() {
 #[test]
 fn rivals_gradients_match_finite_differences() {
     let logits = scattered(7);
-    let log_p = |logits: &[f64]| candle_nn::ops::log_softmax(&tensor(logits), 2).unwrap();
-    let mean = log_p(&logits).exp().unwrap().mean_keepdim(0).unwrap();
     for (key, objective, _) in rivals() {
         let loss_at = |index: usize, shift: f64| {
             let mut moved = logits.clone();
             moved[index] += shift;
-            if key != "agreement" {
-                return values(&objective.loss(&tensor(&moved), &labels()).unwrap())[0];
-            }
-            // The mean is held still, which leaves a cross-entropy with it.
-            let pull: f64 = values(&log_p(&moved).broadcast_mul(&mean).unwrap())
-                .iter()
-                .sum();
-            vwci_at(&moved, 7, &[0.0; 2]) - 2.0 * pull / (PASSES * LABELS.len()) as f64
+            values(&objective.loss(&tensor(&moved), &labels()).unwrap())[0]
         };
         let slope = |index| (loss_at(index, 1e-5) - loss_at(index, -1e-5)) / 2e-5;
         let want: Vec<f64> = (0..logits.len()).map(slope).collect();

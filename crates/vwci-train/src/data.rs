@@ -135,38 +135,40 @@ pub(crate) fn load_whole(
     })
 }
 
-/// The rows of each step. Every batch is full: an epoch's last is topped up with its first rows,
+/// The rows of each step. Every batch is full: the last of a round through the rows is topped up with its first,
 /// since batch norm's statistics over a few leftover rows would be noise, and over one undefined.
 pub(crate) struct Order {
     rows: usize,
     seed: u64,
     pub batch: usize,
     pub steps_per_epoch: usize,
-    epoch: Option<usize>,
+    steps_per_round: usize,
+    round: Option<usize>,
     shuffled: Vec<usize>,
 }
 
 impl Order {
-    pub fn new(rows: usize, batch: usize, seed: u64) -> Self {
+    pub fn new(rows: usize, batch: usize, repeats: usize, seed: u64) -> Self {
         let batch = batch.min(rows);
-        let steps_per_epoch = rows.div_ceil(batch);
+        let steps_per_round = rows.div_ceil(batch);
         Self {
             rows,
             seed,
             batch,
-            steps_per_epoch,
-            epoch: None,
+            steps_per_epoch: steps_per_round * repeats,
+            steps_per_round,
+            round: None,
             shuffled: Vec::new(),
         }
     }
 
     pub fn rows(&mut self, step: usize) -> &[usize] {
-        let epoch = step / self.steps_per_epoch;
-        if self.epoch.replace(epoch) != Some(epoch) {
-            self.shuffled = epoch_order(self.rows, self.seed, epoch as u64);
+        let round = step / self.steps_per_round;
+        if self.round.replace(round) != Some(round) {
+            self.shuffled = epoch_order(self.rows, self.seed, round as u64);
             self.shuffled.extend_from_within(..self.batch);
         }
-        &self.shuffled[step % self.steps_per_epoch * self.batch..][..self.batch]
+        &self.shuffled[step % self.steps_per_round * self.batch..][..self.batch]
     }
 }
 
@@ -184,9 +186,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_repeat_has_the_rows_of_a_further_epoch() {
+        let [mut once, mut thrice] = [1, 3].map(|repeats| Order::new(9, 4, repeats, 0));
+        assert_eq!(thrice.steps_per_epoch, 9);
+        for step in 0..20 {
+            assert_eq!(once.rows(step), thrice.rows(step));
+        }
+    }
+
+    #[test]
     fn an_epoch_visits_every_row_in_full_batches_of_distinct_rows() {
         for (rows, batch, want_batch, want_steps) in [(9, 4, 4, 3), (8, 4, 4, 2), (3, 64, 3, 1)] {
-            let mut order = Order::new(rows, batch, 0);
+            let mut order = Order::new(rows, batch, 1, 0);
             assert_eq!(order.steps_per_epoch, want_steps);
             let mut seen = BTreeSet::new();
             for step in want_steps..2 * want_steps {
@@ -200,7 +211,7 @@ mod tests {
 
     #[test]
     fn each_epoch_has_its_own_order() {
-        let mut order = Order::new(50, 50, 0);
+        let mut order = Order::new(50, 50, 1, 0);
         let first = order.rows(0).to_vec();
         assert_ne!(order.rows(1), first);
         assert_eq!(order.rows(0), first);

@@ -190,6 +190,7 @@ fn inherited(earlier: &Recipe, given: &Recipe) -> Result<Recipe> {
         margin: None,
         focal_gamma: None,
         mixup: None,
+        augment_passes: None,
         schedule: None,
         warmup: None,
         milestones: None,

@@ -47,6 +47,7 @@ mod plus;
 mod recipe;
 mod resident;
 mod rows;
+mod running_mean;
 mod schedule;
 mod session;
 mod settings;

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use vwci_data::Mix;
 use vwci_loss::{
-    Agreement, AlphaRule, ConfidenceIntegrated, ConfidencePenalty, CrossEntropy, Focal,
-    ImportanceWeighted, LabelSmoothing, MarginSmoothing, MixedPasses, Mixture, Objective, Vwci,
+    AlphaRule, ConfidenceIntegrated, ConfidencePenalty, CrossEntropy, Focal, ImportanceWeighted,
+    LabelSmoothing, MarginSmoothing, MixedLabels, Objective, Vwci,
 };
 
 use crate::network_settings::{NetworkSettings, unless};
@@ -14,7 +15,7 @@ use crate::views::Views;
 use crate::{Error, Recipe, Result, plus};
 
 const MAX_PASSES: usize = 1000;
-pub(crate) const DEFAULT_PASSES: usize = 5;
+const DEFAULT_PASSES: usize = 5;
 
 pub(crate) type Shared = Arc<dyn Objective>;
 
@@ -22,7 +23,7 @@ pub(crate) type Shared = Arc<dyn Objective>;
 type Make = fn(&Own, &mut Recipe) -> Result<Shared>;
 
 const LOSSES: [(&str, Make); 10] = [
-    ("ce", cross_entropy),
+    ("ce", |_, _| Ok(Arc::new(CrossEntropy::new()))),
     ("ci", |own, kept| {
         Ok(Arc::new(ConfidenceIntegrated::new(
             *kept.beta.insert(own.beta),
@@ -32,7 +33,13 @@ const LOSSES: [(&str, Make); 10] = [
         kept.alpha = Some(own.rule.to_string());
         Ok(Arc::new(Vwci::new(own.rule)))
     }),
-    (plus::NAME, cross_entropy),
+    (plus::NAME, |own, kept| {
+        kept.mix = Some(own.mix);
+        if own.mix {
+            kept.sharpness = Some(within("sharpness", own.sharpness, 1.0..=100.0)?);
+        }
+        Ok(Arc::new(CrossEntropy::new()))
+    }),
     ("iw", |_, _| Ok(Arc::new(ImportanceWeighted::new()))),
     ("label-smoothing", |own, kept| {
         Ok(Arc::new(LabelSmoothing::new(
@@ -58,10 +65,6 @@ const LOSSES: [(&str, Make); 10] = [
     }),
 ];
 
-fn cross_entropy(_: &Own, _: &mut Recipe) -> Result<Shared> {
-    Ok(Arc::new(CrossEntropy::new()))
-}
-
 pub(crate) fn spelling(name: &str) -> String {
     name.to_ascii_lowercase().replace('_', "-")
 }
@@ -73,6 +76,8 @@ struct Own {
     smoothing: f64,
     margin: f64,
     focal_gamma: f64,
+    mix: bool,
+    sharpness: f64,
 }
 
 impl Own {
@@ -84,6 +89,8 @@ impl Own {
             smoothing: recipe.smoothing.take().unwrap_or(0.1),
             margin: recipe.margin.take().unwrap_or(10.0),
             focal_gamma: recipe.focal_gamma.take().unwrap_or(3.0),
+            mix: recipe.mix.take().unwrap_or(true),
+            sharpness: recipe.sharpness.take().unwrap_or(2.0),
         })
     }
 }
@@ -93,9 +100,7 @@ pub(crate) struct Loss {
     base: Shared,
     pub passes: usize,
     pub views: Views,
-    agreement: f64,
-    /// Those that a step trains, each of which counts as a pass.
-    heads: usize,
+    sharpness: f64,
     /// 0 for none.
     pub mixup: f64,
 }
@@ -119,52 +124,42 @@ impl Loss {
 
         // With passes that are alike, these are the cross-entropy.
         let compares_passes = recipe.alpha.is_some() || name == "iw";
-        let heads = network.template.trained_heads();
-        let needs_several = compares_passes && heads == 1;
+        // Each head that a step trains counts as a pass.
+        let needs_several = compares_passes && network.template.trained_heads() == 1;
         let passes = *recipe
             .passes
             .get_or_insert(if needs_several { DEFAULT_PASSES } else { 1 });
         within("passes", passes, 1..=MAX_PASSES)?;
-        if passes == 1 && (needs_several || name == plus::NAME) {
+        if passes == 1 && needs_several {
             let expected = format_args!("at least 2, since {name} compares the passes");
             return Err(Error::setting("passes", &passes, expected));
         }
-        let views = Views::resolve(recipe, passes, if needs_several { 2 } else { 1 })?;
+        let views = Views::resolve(recipe, passes)?;
         let mixup = within("mixup", unless(0.0, &mut recipe.mixup), 0.0..=100.0)?;
-        if mixup > 0.0 && views.mixed > 0 {
-            let expected = "0, or else mixed-passes 0, since both mix the images";
+        if mixup > 0.0 && views.are_mixed {
+            let expected = "0, or else mix false, since both mix the images";
             return Err(Error::setting("mixup", &mixup, expected));
         }
-        let agreement = unless(0.0, &mut recipe.agreement);
-        Agreement::new(CrossEntropy::new(), agreement)?;
-        recipe.agreement = recipe.agreement.filter(|_| passes * heads > 1);
         let loss = Self {
             base,
             passes,
             views,
-            agreement: recipe.agreement.unwrap_or(0.0),
-            heads,
+            sharpness: own.sharpness,
             mixup,
         };
-        if needs_several || (name == plus::NAME && heads == 1 && views.mixed == 0) {
+        if needs_several {
             loss.check_passes_differ(name, recipe, network)?;
         }
         Ok(loss)
     }
 
-    /// The objective of a step whose last passes are mixed like this.
-    pub fn objective(&self, mixtures: &[Mixture]) -> Result<Shared> {
-        let for_each_head = |mixture: &Mixture| vec![mixture.clone(); self.heads];
-        let mixtures = Vec::from_iter(mixtures.iter().flat_map(for_each_head));
-        let mut objective = Arc::clone(&self.base);
-        if !mixtures.is_empty() {
-            objective = Arc::new(MixedPasses::new(objective, mixtures.clone()));
-        }
-        if self.agreement > 0.0 {
-            let pull = Agreement::new(objective, self.agreement)?;
-            objective = Arc::new(pull.mixed(mixtures));
-        }
-        Ok(objective)
+    /// The objective of a step whose images were mixed like this.
+    pub fn objective(&self, mixes: Option<&[Mix]>) -> Result<Shared> {
+        let Some(mixes) = mixes else {
+            return Ok(Arc::clone(&self.base));
+        };
+        let rows = mixes.iter().map(|mix| (mix.partner, mix.own_share));
+        Ok(Arc::new(MixedLabels::new(rows, self.sharpness)?))
     }
 
     fn check_passes_differ(
@@ -177,8 +172,7 @@ impl Loss {
             || recipe.crop_padding.is_some_and(|pixels| pixels > 0)
             || recipe.crop_scale.is_some_and(|scale| scale < 1.0);
         let spec = network.template;
-        if (self.views.own_crops && augments)
-            || (self.views.distortion > 0.0 && self.views.mixed == 0)
+        if (self.views.count > 1 && (augments || self.views.distortion > 0.0))
             || spec.separates_passes()
             || spec.graph()?.is_stochastic()
         {

@@ -29,18 +29,18 @@ impl Need {
             settings.data.image_size,
             settings.loss.passes,
         );
-        let (groups, masked_copies) =
-            match spec.separates_passes() || !settings.loss.views.are_plain() {
-                true => (
-                    passes,
-                    if settings.recipe().drop_connect.is_some() {
-                        2 * passes
-                    } else {
-                        0
-                    },
-                ),
-                false => (1, 0),
-            };
+        let (groups, masked_copies) = match spec.separates_passes() || settings.loss.views.count > 1
+        {
+            true => (
+                passes,
+                if settings.recipe().drop_connect.is_some() {
+                    2 * passes
+                } else {
+                    0
+                },
+            ),
+            false => (1, 0),
+        };
         let maps = graph.training_floats(side, side, passes / groups)? as f64;
         let input = (side * side * graph.input_channels()) as f64;
         Ok(Self {

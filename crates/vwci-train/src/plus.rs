@@ -1,7 +1,7 @@
-//! `vwci-plus`: the cross-entropy, with these defaults for settings that any loss may have.
+//! `vwci-plus`: the cross-entropy of mixed images, with these defaults for settings that any loss may have.
 
 use crate::Recipe;
-use crate::loss::{DEFAULT_PASSES, spelling};
+use crate::loss::spelling;
 
 pub(crate) const NAME: &str = "vwci-plus";
 
@@ -9,50 +9,43 @@ pub(crate) fn is_chosen(recipe: &Recipe) -> bool {
     (recipe.loss.as_deref()).is_some_and(|name| spelling(name) == NAME)
 }
 
+/// Takes each part with its default, and the value that turns it off.
+macro_rules! parts {
+    ($($part:ident: $default:expr, $off:expr;)*) => {
+        fn defaults() -> Recipe {
+            Recipe { $($part: Some($default),)* ..Recipe::default() }
+        }
+
+        fn all_off() -> Recipe {
+            Recipe { $($part: Some($off),)* ..Recipe::default() }
+        }
+
+        /// The recipe with all that [`fill_in`] sets left open.
+        pub(crate) fn without_parts(recipe: Recipe) -> Recipe {
+            Recipe { $($part: None,)* mix: None, sharpness: None, passes: None, ..recipe }
+        }
+    };
+}
+
+parts! {
+    repeats: 6, 1;
+    distortion: 1.0, 0.0;
+    average: 0.5, 0.0;
+    fold_temperature: true, false;
+}
+
 /// Fills in the parts that a recipe of `vwci-plus` leaves open.
 pub(crate) fn fill_in(recipe: Recipe) -> Recipe {
-    if !is_chosen(&recipe) {
-        return recipe;
+    match is_chosen(&recipe) {
+        true => recipe.or(defaults()),
+        false => recipe,
     }
-    let passes = recipe.passes.unwrap_or(DEFAULT_PASSES);
-    recipe.or(Recipe {
-        passes: Some(passes),
-        augment_passes: Some(true),
-        mixed_passes: Some(passes.saturating_mul(3) / 5),
-        distortion: Some(1.0),
-        agreement: Some(1.0),
-        average: Some(0.5),
-        fold_temperature: Some(true),
-        ..Recipe::default()
-    })
 }
 
 /// Spells out the parts that are off in a resolved recipe, which would else be filled in again.
 pub(crate) fn keep_off(recipe: Recipe) -> Recipe {
-    if !is_chosen(&recipe) {
-        return recipe;
-    }
-    recipe.or(Recipe {
-        augment_passes: Some(false),
-        mixed_passes: Some(0),
-        distortion: Some(0.0),
-        agreement: Some(0.0),
-        average: Some(0.0),
-        fold_temperature: Some(false),
-        ..Recipe::default()
-    })
-}
-
-/// The recipe with all that [`fill_in`] sets left open.
-pub(crate) fn without_parts(recipe: Recipe) -> Recipe {
-    Recipe {
-        passes: None,
-        augment_passes: None,
-        mixed_passes: None,
-        distortion: None,
-        agreement: None,
-        average: None,
-        fold_temperature: None,
-        ..recipe
+    match is_chosen(&recipe) {
+        true => recipe.or(all_off()),
+        false => recipe,
     }
 }

@@ -86,8 +86,8 @@ recipe! {
     /// `ce`, `ci`, `vwci` (the default), `vwci-plus`, `iw`, `label-smoothing`, `margin-smoothing`,
     /// `focal`, `focal-adaptive` or `confidence-penalty`.
     loss: String,
-    /// Stochastic passes in each step. Default: 5 for `vwci-plus`, and for `vwci` and `iw` unless
-    /// the heads can stand in for them; else 1.
+    /// Stochastic passes in each step. Default: 5 for `vwci` and `iw`, unless the heads can
+    /// stand in for them; else 1.
     passes: usize,
     /// The weight of the second term of `ci`, `confidence-penalty` and `margin-smoothing`. Default: 0.1.
     beta: f64,
@@ -99,15 +99,13 @@ recipe! {
     margin: f64,
     /// The exponent of `focal`. Default: 3.
     focal_gamma: f64,
-    /// The weight of each pass's pull towards their mean. Default: 1 for `vwci-plus`, else 0.
-    agreement: f64,
-    /// Whether each pass has its own crop and flip. Default: true for `vwci-plus`, else false.
+    /// Whether `vwci-plus` mixes each image with another. Default: true.
+    mix: bool,
+    /// How strongly the label of an image that `vwci-plus` mixed leans to its larger part. Default: 2.
+    sharpness: f64,
+    /// Whether each pass has its own crop, flip and distortion. Default: false.
     augment_passes: bool,
-    /// How many of the passes see their images mixed with others. Default: three fifths for
-    /// `vwci-plus`, else 0.
-    mixed_passes: usize,
-    /// The strength of the warps and changes of colour in the mixed passes, or in all if none is
-    /// mixed. Default: 1 for `vwci-plus`, else 0.
+    /// The strength of random warps and changes of colour. Default: 1 for `vwci-plus`, else 0.
     distortion: f64,
     /// Whether a temperature from the validation rows is folded into the last layer. Default: true
     /// for `vwci-plus`, else false.
@@ -117,8 +115,10 @@ recipe! {
     /// The last share of the steps, over which the rate is held and the weights are averaged.
     /// Default: 0.5 for `vwci-plus`, else 0.
     average: f64,
-    /// Passes over the training set. Default: 40, or a quarter of the `init` run's.
+    /// The length of the run. Default: 40, or a quarter of the `init` run's.
     epochs: usize,
+    /// How often an epoch goes through the training set. Default: 6 for `vwci-plus`, else 1.
+    repeats: usize,
     /// Images in each step. Default: 64.
     batch: usize,
     /// The peak learning rate. Default: 0.1.

@@ -15,6 +15,7 @@ use crate::{Error, Recipe, Result, plus};
 
 pub(crate) const MAX_BATCH: usize = 65_536;
 const MAX_EPOCHS: usize = 100_000;
+const MAX_REPEATS: usize = 1000;
 
 /// Checked settings, made by [`Recipe::check`].
 #[derive(Clone, Debug)]
@@ -27,6 +28,7 @@ pub struct Settings {
     pub(crate) init: Option<Init>,
     pub(crate) loss: Loss,
     pub(crate) epochs: usize,
+    pub(crate) repeats: usize,
     pub(crate) batch: usize,
     pub(crate) schedule: Schedule,
     /// Everything but the rate, which the schedule gives.
@@ -59,9 +61,8 @@ impl Recipe {
             average: None,
             depth_draws: (recipe.depth_draws.clone())
                 .filter(|draws| !draws.eq_ignore_ascii_case("batch")),
-            agreement: recipe.agreement.filter(|&weight| weight != 0.0),
             augment_passes: recipe.augment_passes.filter(|&own| own),
-            mixed_passes: None,
+            repeats: None,
             distortion: None,
             fold_temperature: None,
             ..recipe.clone()
@@ -75,6 +76,7 @@ impl Recipe {
         let precision = resolve_precision(&mut recipe)?;
         let loss = Loss::resolve(&mut recipe, network)?;
         let epochs = within("epochs", *recipe.epochs.get_or_insert(40), 1..=MAX_EPOCHS)?;
+        let repeats = within("repeats", unless(1, &mut recipe.repeats), 1..=MAX_REPEATS)?;
         let batch = *recipe.batch.get_or_insert(64);
         if batch == 1 {
             return Err(Error::setting(
@@ -105,6 +107,7 @@ impl Recipe {
             init,
             loss,
             epochs,
+            repeats,
             batch,
             schedule,
             sgd,
@@ -239,8 +242,8 @@ mod tests {
     fn a_resolved_recipe_resolves_to_itself() {
         for text in [
             "loss = 'vwci-plus'",
-            "loss = 'vwci-plus'\nagreement = 0\naugment-passes = false\naverage = 0",
-            "loss = 'vwci-plus'\nmixed-passes = 0\ndistortion = 0",
+            "loss = 'vwci-plus'\nsharpness = 1\nrepeats = 1\naverage = 0",
+            "loss = 'vwci-plus'\nmix = false\ndistortion = 0",
             "loss = 'vwci-plus'\nval-fraction = 0.1\nfold-temperature = false",
             "loss = 'margin-smoothing'\nmixup = 1\naverage = 0.5",
         ] {
@@ -287,22 +290,10 @@ mod tests {
             ("loss = 'hinge'", "one of ce, ci, vwci, "),
             ("loss = 'focal'\nfocal-gamma = -1", "focal-gamma is -1"),
             ("loss = 'label-smoothing'\nsmoothing = 2", "smoothing is 2"),
-            ("agreement = -1", "agreement is -1"),
+            ("loss = 'vwci-plus'\nsharpness = 0", "sharpness is 0"),
+            ("repeats = 0", "repeats is 0"),
             ("distortion = 4", "distortion is 4.0"),
-            (
-                "loss = 'vwci'\nmixed-passes = 4",
-                "at least 2 below passes, which is 5",
-            ),
-            ("loss = 'ce'\nmixed-passes = 1", "below passes, which is 1"),
-            (
-                "loss = 'vwci-plus'\npasses = 1",
-                "vwci-plus compares the passes",
-            ),
             ("loss = 'vwci-plus'\nmixup = 1", "both mix the images"),
-            (
-                "loss = 'vwci-plus'\nnoise = 0\naugment-passes = false\nmixed-passes = 0\ndistortion = 0",
-                "passes that differ",
-            ),
             ("mixup = -1", "mixup is -1.0"),
             ("average = 1", "average is 1.0"),
             ("stochastic-depth = 0.1", "vgg16 has none"),

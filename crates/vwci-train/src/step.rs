@@ -17,7 +17,7 @@ use crate::figures::Figures;
 use crate::loss::Shared;
 use crate::resident::Resident;
 use crate::views::Seen;
-use crate::{Result, Settings, memory};
+use crate::{Result, Settings, memory, running_mean};
 
 /// After this many batches, running statistics keep under 1% of their old values.
 const SETTLING_STEPS: usize = 50;
@@ -43,7 +43,12 @@ impl<'a> Learner<'a> {
         normalization: &Normalization,
         compute: Compute,
     ) -> Result<Self> {
-        let order = Order::new(images.len(), settings.batch, settings.seed);
+        let order = Order::new(
+            images.len(),
+            settings.batch,
+            settings.repeats,
+            settings.seed,
+        );
         let spec = settings
             .network
             .spec(images.classes(), images.shape().channels);
@@ -75,9 +80,9 @@ impl<'a> Learner<'a> {
         let Seen {
             images: mut views,
             labels,
-            mixtures,
+            mixes,
         } = self.seen(step)?;
-        let mut objective = self.settings.loss.objective(&mixtures)?;
+        let mut objective = self.settings.loss.objective(mixes.as_deref())?;
         if let Some(mixup) = self.mixup(step, &objective)? {
             let blended = views.iter().map(|images| mixup.blend(images));
             views = blended.collect::<Result<_, _>>()?;
@@ -113,10 +118,10 @@ impl<'a> Learner<'a> {
         let first = (self.settings.schedule).first_averaged(self.order.steps_per_epoch);
         if let Some(earlier) = first.and_then(|first| step.checked_sub(first)) {
             let weights = self.network.parameters().as_detached_tensor();
-            self.average = Some(match &self.average {
-                Some(mean) => (mean + ((weights - mean)? / (earlier + 1) as f64)?)?,
-                None => weights.copy()?,
-            });
+            match &mut self.average {
+                Some(mean) => running_mean::join(mean, &weights, earlier)?,
+                None => self.average = Some(weights.copy()?),
+            }
         }
         Ok(())
     }
@@ -156,7 +161,7 @@ impl<'a> Learner<'a> {
         Ok(Seen {
             images: vec![images],
             labels,
-            mixtures: Vec::new(),
+            mixes: None,
         })
     }
 

@@ -1,21 +1,19 @@
 //! What each pass of a step sees.
 
 use candle_core::Tensor;
-use vwci_data::{Batcher, Distortion};
-use vwci_loss::Mixture;
+use vwci_data::{Batcher, Distortion, Mix};
 
 use crate::data::to_tensor;
 use crate::network_settings::unless;
 use crate::settings::within;
-use crate::{Error, Recipe, Result};
+use crate::{Recipe, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Views {
-    passes: usize,
-    pub own_crops: bool,
-    /// How many of the last passes are mixed.
-    pub mixed: usize,
-    /// For the mixed passes, or for all if none is mixed. 0 for none.
+    /// One for each pass if they have their own crops, else one for all.
+    pub count: usize,
+    pub are_mixed: bool,
+    /// 0 for none.
     pub distortion: f64,
 }
 
@@ -23,46 +21,36 @@ pub(crate) struct Views {
 pub(crate) struct Seen {
     pub images: Vec<Tensor>,
     pub labels: Vec<u32>,
-    pub mixtures: Vec<Mixture>,
+    /// How the rows were mixed, which is alike in all passes.
+    pub mixes: Option<Vec<Mix>>,
 }
 
 impl Views {
     /// Leaves out of the recipe what is off, or has no effect.
-    pub fn resolve(recipe: &mut Recipe, passes: usize, fewest_plain: usize) -> Result<Self> {
+    pub fn resolve(recipe: &mut Recipe, passes: usize) -> Result<Self> {
         recipe.augment_passes = recipe.augment_passes.filter(|_| passes > 1);
-        let mixed = unless(0, &mut recipe.mixed_passes);
-        if mixed > passes.saturating_sub(fewest_plain) {
-            let expected = format!("at least {fewest_plain} below passes, which is {passes}");
-            return Err(Error::setting("mixed-passes", &mixed, expected));
-        }
+        let own_crops = unless(false, &mut recipe.augment_passes);
         let distortion = unless(0.0, &mut recipe.distortion);
         Ok(Self {
-            passes,
-            own_crops: unless(false, &mut recipe.augment_passes),
-            mixed,
+            count: if own_crops { passes } else { 1 },
+            are_mixed: recipe.mix == Some(true),
             distortion: within("distortion", distortion, 0.0..=Distortion::STRONGEST)?,
         })
     }
 
     /// Whether all passes see the batch as it is.
     pub fn are_plain(self) -> bool {
-        !self.own_crops && self.mixed == 0 && self.distortion == 0.0
+        self.count == 1 && !self.are_mixed && self.distortion == 0.0
     }
 
-    /// A batch for each pass.
     pub fn make(self, batcher: &Batcher, rows: &[usize], seed: u64, step: u64) -> Result<Seen> {
-        let (mut images, mut labels, mut mixtures) = (Vec::new(), Vec::new(), Vec::new());
-        for pass in 0..self.passes as u64 {
-            let is_mixed = pass >= (self.passes - self.mixed) as u64;
-            let crops = if self.own_crops { pass } else { 0 };
-            let mut batch = batcher.batch_for_pass(rows, step, crops)?;
-            if self.distortion > 0.0 && (is_mixed || self.mixed == 0) {
+        let (mut images, mut labels, mut mixes) = (Vec::new(), Vec::new(), None);
+        for pass in 0..self.count as u64 {
+            let mut batch = batcher.batch_for_pass(rows, step, pass)?;
+            if self.distortion > 0.0 {
                 batch = Distortion::new(self.distortion, seed)?.apply(batch, step, pass);
             }
-            if is_mixed {
-                let mixes = batch.mix(seed, step, pass).into_iter();
-                mixtures.push(Mixture::new(mixes.map(|mix| (mix.partner, mix.own_share)))?);
-            }
+            mixes = self.are_mixed.then(|| batch.mix(seed, step));
             let view;
             (view, labels) = to_tensor(batch)?;
             images.push(view);
@@ -70,7 +58,7 @@ impl Views {
         Ok(Seen {
             images,
             labels,
-            mixtures,
+            mixes,
         })
     }
 }
@@ -82,25 +70,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_mixed_passes_are_distorted_unless_there_are_none() -> Result<()> {
+    fn passes_share_their_images_unless_they_are_augmented_apart() -> Result<()> {
         let names = vec!["a".to_owned(), "b".to_owned()];
         let set = ImageSet::new(Shape::new(8, 8, 1), (0..128).collect(), vec![0, 1], names)?;
         let batcher = Batcher::new(&set, &Normalization::fit(&set))?;
-        let plain = batcher.batch(&[0, 1], 0)?.pixels;
-        for (recipe, want, mixtures) in [
-            ("mixed-passes = 2\ndistortion = 1", [true, false, false], 2),
-            ("mixed-passes = 1", [true, true, false], 1),
-            ("distortion = 1", [false; 3], 0),
+        for (recipe, views, partners) in [
+            ("distortion = 1", 1, None),
+            ("mix = true", 1, Some(vec![1, 0])),
+            ("distortion = 1\naugment-passes = true", 3, None),
         ] {
-            let views = Views::resolve(&mut Recipe::from_toml(recipe)?, 3, 1)?;
-            let seen = views.make(&batcher, &[0, 1], 0, 0)?;
-            assert_eq!((seen.labels, seen.mixtures.len()), (vec![0, 1], mixtures));
-            for (view, want) in seen.images.iter().zip(want) {
-                assert_eq!(
-                    view.flatten_all()?.to_vec1::<f32>()? == plain,
-                    want,
-                    "{recipe}"
-                );
+            let seen = Views::resolve(&mut Recipe::from_toml(recipe)?, 3)?;
+            let seen = seen.make(&batcher, &[0, 1], 0, 0)?;
+            assert_eq!((seen.labels, seen.images.len()), (vec![0, 1], views));
+            let found = (seen.mixes).map(|all| Vec::from_iter(all.iter().map(|mix| mix.partner)));
+            assert_eq!(found, partners);
+            let mut earlier = vec![batcher.batch(&[0, 1], 0)?.pixels];
+            for view in seen.images {
+                let pixels = view.flatten_all()?.to_vec1::<f32>()?;
+                assert!(!earlier.contains(&pixels), "{recipe}");
+                earlier.push(pixels);
             }
         }
         Ok(())

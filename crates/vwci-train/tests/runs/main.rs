@@ -103,7 +103,7 @@ fn every_loss_learns() {
 #[test]
 fn a_resumed_run_has_the_bytes_of_one_left_alone() {
     let everything = "loss = 'vwci-plus'\ndropout = 0.1\ndepth-draws = 'example'\ndrop-connect = 0.1\n\
-                      input-noise = 0.1\nheads = 3\naverage = 0.7";
+                      input-noise = 0.1\nheads = 3\naverage = 0.7\nrepeats = 2\naugment-passes = true";
     let plain = ["resnet34", "vgg16", "wrn16-8", "densenet40-12"].map(|model| (model, ""));
     for (model, more) in plain
         .into_iter()
@@ -158,9 +158,9 @@ fn every_setting_changes_the_weights() {
         "loss = 'ci'",
         "loss = 'ci'\nbeta = 1",
         "loss = 'vwci-plus'",
-        "loss = 'vwci-plus'\nagreement = 0",
-        "loss = 'vwci-plus'\naugment-passes = false",
-        "loss = 'vwci-plus'\nmixed-passes = 1",
+        "loss = 'vwci-plus'\nsharpness = 1",
+        "loss = 'vwci-plus'\nrepeats = 2",
+        "loss = 'vwci-plus'\nmix = false",
         "loss = 'vwci-plus'\ndistortion = 0.5",
         "loss = 'vwci-plus'\naverage = 0",
     ] {

@@ -1,4 +1,4 @@
-//! Which parts of `vwci-plus` matter, on the validation rows.
+//! Which parts of `vwci-plus` matter.
 
 use toml::Value;
 
@@ -10,7 +10,7 @@ use crate::reproduce::record::Record;
 use crate::reproduce::run::{Measures, Run};
 use crate::table::Table;
 
-/// `vwci-plus` without each of its parts, with α, and as a recipe with none of its loss.
+/// `vwci-plus` without each of its parts, and with plain mixup for its own mixing.
 fn variants(setting: Setting<'_>) -> Vec<(&'static str, Run)> {
     let quiet = |run: Run| {
         let temperature = run.measures.temperature;
@@ -20,48 +20,49 @@ fn variants(setting: Setting<'_>) -> Vec<(&'static str, Run)> {
         })
     };
     let plus = |key, value: Value| quiet(run(setting, "vwci-plus").with(key, value));
-    let with_recipe = |run: Run| quiet(run.with("distortion", 1.0).with("average", 0.5));
-    let with_alpha = run(setting, "vwci")
-        .with("augment-passes", true)
-        .with("mixed-passes", 3)
-        .with("agreement", 1.0);
+    let mixup = for_the_same_time(setting)
+        .with("mixup", 1.0)
+        .with("distortion", 1.0)
+        .with("average", 0.5);
     vec![
         ("vwci-plus", run(setting, "vwci-plus")),
-        ("… without agreement", plus("agreement", 0.0.into())),
-        ("… without mixed passes", plus("mixed-passes", 0.into())),
+        ("… without repeats", plus("repeats", 1.into())),
+        ("… without mixing", plus("mix", false.into())),
+        ("… with labels in proportion", plus("sharpness", 1.0.into())),
         ("… without distortion", plus("distortion", 0.0.into())),
         ("… without averaging", plus("average", 0.0.into())),
-        ("… with α on the plain passes", with_recipe(with_alpha)),
-        (
-            "Mixup 1 for the same time, with distortion and averaging",
-            with_recipe(for_the_same_time(setting).with("mixup", 1.0)),
-        ),
+        ("… with mixup 1 for its mixing", quiet(mixup)),
     ]
 }
 
-fn cells(record: &Record) -> Option<[String; 4]> {
+fn cells(record: &Record) -> Option<Vec<String>> {
     let scaled = record.scaled.as_ref()?;
-    let fitted = scaled.fitted.as_ref()?;
     let temperature = scaled.temperature * record.folded_temperature.unwrap_or(1.0);
-    Some([
-        number(100.0 * fitted.accuracy, 2),
-        number(fitted.ece, 3),
-        number(fitted.nll, 3),
-        number(temperature, 2),
-    ])
+    let mut cells = vec![number(temperature, 2)];
+    for rows in [scaled.fitted.as_ref()?, &scaled.test] {
+        cells.extend([
+            number(100.0 * rows.accuracy, 2),
+            number(rows.ece, 3),
+            number(rows.nll, 3),
+        ]);
+    }
+    Some(cells)
 }
 
-/// For the networks on the scale's first data set.
 pub fn table(scale: &Scale, ledger: &Ledger) -> Table {
     let mut table = Table::new(
         &["Setting", "Variant"],
-        &["Accuracy %", "Scaled: ECE", "NLL", "Temperature"],
+        &[
+            "Temperature",
+            "Validation: accuracy %",
+            "ECE",
+            "NLL",
+            "Test: accuracy %",
+            "ECE",
+            "NLL",
+        ],
     );
-    let first = scale.settings().next().map(|setting| setting.dataset);
-    for setting in scale
-        .settings()
-        .filter(|setting| Some(setting.dataset) == first)
-    {
+    for setting in scale.settings() {
         for (label, run) in variants(setting) {
             if let Some(cells) = ledger.get(&run).and_then(cells) {
                 table.push([setting.name(), label.to_owned()].into_iter().chain(cells));

@@ -227,9 +227,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         .settings()
         .for_each(|setting| contest(setting, SEEDS, ledger, &mut document));
     document.heading("The ablation of vwci-plus");
-    document.text(
-        "On the validation rows, with one seed. The temperature is the one that was folded in or fitted.",
-    );
+    document.text("One seed each, after the temperature that was folded in or fitted.");
     document.table(ablation::table(scale, ledger));
     if let Some(unseen) = &preset.unseen {
         document.heading("A setting that played no part in the design");
