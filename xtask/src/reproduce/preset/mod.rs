@@ -39,6 +39,8 @@ pub struct Preset {
     pub benchmark: Option<Scale>,
     /// A setting that played no part in the design of `vwci-plus`.
     pub unseen: Option<Scale>,
+    /// The benchmark again, at a size that played no part in the design either.
+    pub larger: Option<Scale>,
 }
 
 /// The settings that get more seeds and the further studies.
@@ -81,11 +83,14 @@ impl Preset {
 
     /// Reads a preset's text.
     pub fn parse(text: &str) -> Result<Self> {
-        let preset: Self = toml::from_str(text).map_err(|error| {
+        let mut preset: Self = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.unwrap_or_default().matches('\n').count() + 1;
             anyhow!("line {line}: {}", error.message())
         })?;
+        if let Some(larger) = &mut preset.larger {
+            larger.prefix = "larger-";
+        }
         preset.check()?;
         Ok(preset)
     }
@@ -97,10 +102,14 @@ impl Preset {
             self.version
         );
         check_list("betas", &self.betas)?;
-        let optional = [&self.pair, &self.benchmark, &self.unseen]
+        let optional = [&self.pair, &self.benchmark, &self.unseen, &self.larger]
             .into_iter()
             .flatten();
         optional.chain([&self.tables]).try_for_each(Scale::check)?;
+        ensure!(
+            (self.pair.iter().chain([&self.tables])).all(|scale| scale.unfamiliar.is_none()),
+            "[tables] and [pair] take no `unfamiliar`; give it in [focus]"
+        );
         let focus = &self.focus;
         check_list("models", &focus.models)?;
         check_list("fine-tuning", &focus.fine_tuning)?;

@@ -24,6 +24,11 @@ pub struct Scale {
     /// Changes to the recipe, by data set, network, both or loss.
     #[serde(default)]
     overrides: BTreeMap<String, Table>,
+    /// For the benchmark: what `vwci evaluate --unfamiliar` is given.
+    pub(super) unfamiliar: Option<String>,
+    /// What its settings' names start with, where another scale has the same data and networks.
+    #[serde(skip)]
+    pub(super) prefix: &'static str,
 }
 
 /// One data set and network.
@@ -89,7 +94,11 @@ impl Scale {
         for (scope, table) in &self.overrides {
             text += &format!("; for {scope}, {}", list(table));
         }
-        text + "; otherwise vwci's defaults."
+        text += "; otherwise vwci's defaults.";
+        if let Some(images) = &self.unfamiliar {
+            text += &format!(" Unfamiliar images: {images}.");
+        }
+        text
     }
 }
 
@@ -105,11 +114,19 @@ pub fn list(settings: &Table) -> String {
 impl Setting<'_> {
     /// As in `cifar100-vgg16`.
     pub fn name(self) -> String {
-        format!("{}-{}", self.dataset, self.model)
+        format!("{}{}-{}", self.scale.prefix, self.dataset, self.model)
+    }
+
+    /// The benchmark's unfamiliar images: those named, else any classes left out, else noise.
+    pub fn unfamiliar(self) -> String {
+        let is_subset = self.recipe(&[]).contains_key("classes");
+        let default = if is_subset { "unseen-classes" } else { "noise" };
+        self.scale.unfamiliar.clone().unwrap_or(default.into())
     }
 
     fn scopes(self) -> [String; 3] {
-        [self.dataset.to_owned(), self.model.to_owned(), self.name()]
+        let both = format!("{}-{}", self.dataset, self.model);
+        [self.dataset.to_owned(), self.model.to_owned(), both]
     }
 
     /// The recipe, with the overrides of the data set, the network, the pair and then `more`.

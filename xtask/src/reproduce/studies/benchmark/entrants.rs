@@ -4,7 +4,7 @@ use crate::reproduce::preset::Setting;
 use crate::reproduce::run::{FittedOn, Measures, Run, Source};
 
 const PASSES: i64 = 5;
-/// A step of vwci-plus in plain steps, as measured on the `cpu` preset.
+/// A run of vwci-plus in plain runs: six times the steps, and a margin for mixing and averaging.
 const COST_OF_PLUS: f64 = 6.5;
 const ENSEMBLE: usize = 5;
 const SAMPLED_PASSES: usize = 20;
@@ -17,11 +17,9 @@ pub struct Entrant {
 
 /// The setting's run with this loss, and all that the benchmark measures.
 pub fn run(setting: Setting<'_>, loss: &str) -> Run {
-    let is_subset = setting.recipe(&[]).contains_key("classes");
-    let unfamiliar = if is_subset { "unseen-classes" } else { "noise" };
     Run::new(setting, loss).of("benchmark").measuring(Measures {
         temperature: Some(FittedOn::Validation),
-        strange: Some(vec![unfamiliar.to_owned()]),
+        strange: Some(vec![setting.unfamiliar()]),
         ..Measures::default()
     })
 }

@@ -204,10 +204,8 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         .benchmark
         .as_ref()
         .context("this preset has no [benchmark]; the presets quick and cpu do")?;
-    for setting in scale
-        .settings()
-        .chain(preset.unseen.iter().flat_map(Scale::settings))
-    {
+    let scales = [&preset.benchmark, &preset.unseen, &preset.larger];
+    for setting in scales.into_iter().flatten().flat_map(Scale::settings) {
         ensure!(
             setting.recipe(&[]).contains_key("val-fraction"),
             "the benchmark tunes on validation rows, so {} needs a `val-fraction`",
@@ -229,19 +227,25 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     document.heading("The ablation of vwci-plus");
     document.text("One seed each, after the temperature that was folded in or fitted.");
     document.table(ablation::table(scale, ledger));
-    if let Some(unseen) = &preset.unseen {
-        document.heading("A setting that played no part in the design");
-        document.text(unseen.describe());
-        // It waits for the rest, so that nothing can be decided on it.
-        match ledger
-            .missing()
-            .iter()
-            .any(|run| run.name.starts_with("benchmark-"))
-        {
-            true => document.text("It is run once the rest of the benchmark is finished."),
-            false => unseen
+    // These wait for the rest, so that nothing can be decided on them.
+    let missing = ledger.missing();
+    let must_wait = missing.iter().any(|run| run.name.starts_with("benchmark-"));
+    for (heading, scale, seeds) in [
+        (
+            "A setting that played no part in the design",
+            &preset.unseen,
+            1,
+        ),
+        ("The benchmark at a larger size", &preset.larger, SEEDS),
+    ] {
+        let Some(scale) = scale else { continue };
+        document.heading(heading);
+        document.text(scale.describe());
+        match must_wait {
+            true => document.text("It is run once the benchmark and its ablation are finished."),
+            false => scale
                 .settings()
-                .for_each(|setting| contest(setting, 1, ledger, &mut document)),
+                .for_each(|setting| contest(setting, seeds, ledger, &mut document)),
         }
     }
     Ok(document)
@@ -252,6 +256,40 @@ mod tests {
     use super::*;
     use crate::reproduce::preset::tests::EXAMPLE;
     use crate::reproduce::record::{Measured, Scaled};
+
+    #[test]
+    fn the_larger_size_waits_and_has_runs_of_its_own() {
+        let larger = "[larger]\ndatasets = ['sample']\nmodels = ['vgg16']\n\
+                      recipe = { epochs = 3, val-fraction = 0.5 }\n\
+                      overrides = { sample-vgg16.epochs = 77 }";
+        let preset = Preset::parse(&format!("{EXAMPLE}\n{larger}")).unwrap();
+        let epochs = |ledger: &Ledger| {
+            let mut runs = ledger.wanted().into_iter();
+            let run = runs.find(|run| run.name == "benchmark-larger-sample-vgg16-ce");
+            run?.integer("epochs")
+        };
+        let empty = Ledger::default();
+        study(&preset, &empty).unwrap();
+        assert_eq!(epochs(&empty), None);
+        let full = Ledger::invented(|ledger| study(&preset, ledger), |_| Record::default());
+        assert_eq!(epochs(&full), Some(77));
+    }
+
+    #[test]
+    fn a_round_may_name_its_unfamiliar_images() {
+        for (more, want) in [
+            ("}", "noise"),
+            (", classes = 2 }", "unseen-classes"),
+            (", classes = 2 }\nunfamiliar = 'cifar100'", "cifar100"),
+        ] {
+            let round =
+                "[larger]\ndatasets = ['sample']\nmodels = ['vgg16']\nrecipe = { epochs = 3";
+            let preset = Preset::parse(&format!("{EXAMPLE}\n{round}{more}")).unwrap();
+            let setting = preset.larger.iter().flat_map(Scale::settings).next();
+            let run = entrants::run(setting.unwrap(), "ce");
+            assert_eq!(run.measures.strange.unwrap(), [want]);
+        }
+    }
 
     #[test]
     fn settings_and_finalists_are_chosen_on_the_validation_rows() {
