@@ -16,7 +16,7 @@ fn the_demo_compares_its_methods_and_trains_them_once() {
         sandbox.text("demo/report.html"),
         sandbox.text("demo/reliability.svg"),
     );
-    for name in ["Baseline", "CI", "VWCI"] {
+    for name in ["Baseline", "CI", "VWCI", "VWCI-plus"] {
         let mut methods = result["methods"].as_array().unwrap().iter();
         let method = methods.find(|method| method["name"] == name).unwrap();
         let nll = format!("{:.4}", method["nll"].as_f64().unwrap());
@@ -29,8 +29,8 @@ fn the_demo_compares_its_methods_and_trains_them_once() {
     }
 
     let compared = sandbox.run("compare demo --json").json();
-    let names = [0, 1, 2].map(|model| compared["models"][model]["name"].clone());
-    assert_eq!(names, ["baseline", "ci", "vwci"]);
+    let names = [0, 1, 2, 3].map(|model| compared["models"][model]["name"].clone());
+    assert_eq!(names, ["baseline", "ci", "vwci", "vwci-plus"]);
     let outcome = sandbox.run("evaluate demo");
     outcome.fails(1, &["holds runs", "baseline"]);
 }

@@ -82,8 +82,8 @@ fn every_network_trains_alike_on_the_portable_kernels() {
         // At a low rate the two runs' rounding errors don't grow apart.
         let train = |out| {
             format!(
-                "train --config tiny.toml --device cpu --model {model} --passes 2 --lr 1e-5 \
-                 --train-size 30 --batch 10 --out {out}-{model} --json"
+                "train --config tiny.toml --device cpu --model {model} --loss vwci --passes 2 \
+                 --lr 1e-5 --train-size 30 --batch 10 --out {out}-{model} --json"
             )
         };
         let tuned = sandbox.run(&train("tuned")).json();

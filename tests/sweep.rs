@@ -25,8 +25,9 @@ fn a_sweep_gives_the_figures_of_single_runs_and_trains_nothing_twice() {
     let result = sandbox.run(command).json();
     sandbox.write("tiny.toml", TINY_RECIPE);
     let [first, second] = [1, 2].map(|seed| {
-        let alone =
-            format!("train --config tiny.toml --threads 1 --json --seed {seed} --out {seed}");
+        let alone = format!(
+            "train --config tiny.toml --loss vwci --threads 1 --json --seed {seed} --out {seed}"
+        );
         number(&sandbox.run(&alone).json()["nll"])
     });
     assert_eq!(number(&result["runs"][3]["nll"]), second);
@@ -61,7 +62,7 @@ fn a_failed_run_stops_no_other() {
 
 #[test]
 fn a_bad_grid_makes_no_folder() {
-    let sandbox = sandbox("passes = [5, 1]");
+    let sandbox = sandbox("loss = 'vwci'\npasses = [5, 1]");
     let outcome = sandbox.run("sweep grid.toml --out out");
     outcome.fails(1, &["grid.toml", "with passes=1"]);
     let outcome = sandbox.run("sweep grid.toml --out out --time 5");

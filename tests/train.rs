@@ -32,10 +32,10 @@ fn a_run_prints_its_figures_and_leaves_its_files() {
     ] {
         assert!(result[key].as_f64().unwrap() >= 0.0, "{key}");
     }
-    // 60 rows fill four batches of 16, twice.
+    // 60 rows fill four batches of 16, six times in each of two epochs.
     let images =
         result["images_per_second"].as_f64().unwrap() * result["seconds"].as_f64().unwrap();
-    assert!((images - 128.0).abs() < 1e-6, "{images}");
+    assert!((images - 768.0).abs() < 1e-6, "{images}");
 
     let files = fs::read_dir(sandbox.path("run")).unwrap();
     let mut files: Vec<_> = files
@@ -65,7 +65,7 @@ fn init_inherits_a_run_and_trains_a_quarter_as_long() {
     let sandbox = sandbox();
     sandbox.run(&train("--loss ce --epochs 8")).succeeds();
     sandbox
-        .run("train --init runs/sample-vgg16-ce/ --out tuned")
+        .run("train --init runs/sample-vgg16-ce/ --loss vwci --out tuned")
         .succeeds();
     let manifest = sandbox.text("tuned/run.toml");
     for line in [
@@ -94,7 +94,7 @@ fn init_inherits_a_run_and_trains_a_quarter_as_long() {
 fn bad_settings_get_one_line_and_make_no_folder() {
     let sandbox = sandbox();
     for (flags, code, want) in [
-        ("--passes 1", 2, "passes is 1"),
+        ("--loss vwci --passes 1", 2, "passes is 1"),
         ("--lr -1", 2, "lr is -1"),
         ("--width nan", 2, "width is NaN"),
         ("--width 1e6", 2, "width is 1000000"),

@@ -53,8 +53,8 @@ pub struct StepFlags {
     #[arg(long, value_name = "X", help_heading = "Noise")]
     input_noise: Option<f64>,
 
-    /// ce, ci, vwci, vwci-plus, iw, label-smoothing, margin-smoothing, focal, focal-adaptive or
-    /// confidence-penalty [default: vwci to train, ce to bench]
+    /// vwci-plus, vwci, ce, ci, iw, label-smoothing, margin-smoothing, focal, focal-adaptive or
+    /// confidence-penalty [default: vwci-plus; ce for a pretrained network, and to bench]
     #[arg(long, help_heading = "Loss")]
     loss: Option<String>,
     /// Stochastic passes in each step [default: 5 for vwci and iw with under 3 heads; else 1]
@@ -121,7 +121,7 @@ pub struct RecipeFlags {
     /// Use a stratified subset of the test set
     #[arg(long, value_name = "N", help_heading = "Data")]
     test_size: Option<usize>,
-    /// Share of the training rows to hold out for validation [default: 0; your own images: 0.125]
+    /// Share of the training rows to hold out for validation [default: 0, or 0.1 to fold a temperature; your own images: 0.125]
     #[arg(long, value_name = "X", help_heading = "Data", value_parser = crate::input::flags::share)]
     val_fraction: Option<f64>,
     /// Pixels of padding around each random crop [default: an eighth of the image size]

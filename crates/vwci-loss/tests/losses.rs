@@ -163,7 +163,7 @@ fn gradients_match_finite_differences() {
 
 /// Each with its value, worked by hand, where two rows have p = (0.8, 0.1, 0.1) in one pass and
 /// (0.4, 0.3, 0.3) in another, and the labels are 1 and 0.
-fn rivals() -> [(&'static str, Box<dyn Objective>, f64); 7] {
+fn rivals() -> [(&'static str, Box<dyn Objective>, f64); 6] {
     let ln = f64::ln;
     let mean = |term: &dyn Fn(f64) -> f64| [0.1, 0.3, 0.8, 0.4].map(term).iter().sum::<f64>() / 4.0;
     let nll = mean(&|p| -ln(p));

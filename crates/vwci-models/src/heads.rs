@@ -8,7 +8,7 @@ use crate::Result;
 use crate::noise::generator;
 
 /// What the names of the classifier's tensors start with.
-pub(crate) const PREFIX: &str = "classifier.";
+pub const CLASSIFIER_PREFIX: &str = "classifier.";
 
 /// The logits of the mean prediction, from members × batch × classes logits. Their log-sum-exp is
 /// the mean of the members', so that the energy score keeps its meaning.
@@ -34,12 +34,12 @@ impl Heads {
         }
         let head = |index| {
             let x = net.linear(
-                &format!("{PREFIX}{index}.hidden"),
+                &format!("{CLASSIFIER_PREFIX}{index}.hidden"),
                 features,
                 features.channels(),
             );
             let x = net.relu(x);
-            net.linear(&format!("{PREFIX}{index}.output"), x, classes)
+            net.linear(&format!("{CLASSIFIER_PREFIX}{index}.output"), x, classes)
         };
         let heads = Vec::from_iter((0..self.0).map(head));
         heads[1..]

@@ -35,6 +35,7 @@ mod stem;
 
 pub use architectures::Architecture;
 pub use error::{Error, Result};
+pub use heads::CLASSIFIER_PREFIX;
 pub use heads::mean_logits;
 pub use network::{Forward, Network, Predictor};
 pub use onnx::Onnx;

@@ -78,9 +78,9 @@ impl Pretrained {
 impl Network {
     /// Like [`Network::load`], but keeps its own last layer, as a new head for other classes.
     pub fn load_features(&mut self, mut tensors: HashMap<String, Tensor>) -> Result<()> {
-        tensors.retain(|name, _| !name.starts_with(heads::PREFIX));
+        tensors.retain(|name, _| !name.starts_with(heads::CLASSIFIER_PREFIX));
         let own = self.tensors()?.into_iter();
-        tensors.extend(own.filter(|(name, _)| name.starts_with(heads::PREFIX)));
+        tensors.extend(own.filter(|(name, _)| name.starts_with(heads::CLASSIFIER_PREFIX)));
         self.load(&tensors)
     }
 }

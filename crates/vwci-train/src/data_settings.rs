@@ -5,7 +5,7 @@ use std::ops::Bound;
 use vwci_data::{Augmentation, Photos, Source};
 
 use crate::settings::within;
-use crate::{Recipe, Result};
+use crate::{Recipe, Result, temperature};
 
 const MAX_IMAGE_SIZE: usize = 1024;
 /// Milder than ImageNet's 0.08, which needs hundreds of epochs to pay off.
@@ -60,7 +60,8 @@ impl DataSettings {
             _ => {
                 (recipe.crop_scale, recipe.crop_fraction) = (None, None);
                 recipe.skip_unreadable = None;
-                let val_fraction = *recipe.val_fraction.get_or_insert(0.0);
+                let needed = temperature::val_fraction(recipe);
+                let val_fraction = *recipe.val_fraction.get_or_insert(needed);
                 let padding = *recipe.crop_padding.get_or_insert(image_size / 8);
                 (
                     Kind::Benchmark { val_fraction },

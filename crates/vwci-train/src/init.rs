@@ -170,6 +170,8 @@ fn fine_tuning(architecture: Option<Architecture>, device: &Device) -> Recipe {
             GPU_IMAGE_SIZE
         }),
         noise: Some(0.2),
+        // So short a training leaves it calibrated.
+        loss: Some("ce".to_owned()),
         epochs: Some(10),
         batch: Some(32),
         lr: Some(0.02),

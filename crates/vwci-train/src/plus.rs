@@ -34,8 +34,9 @@ parts! {
     fold_temperature: true, false;
 }
 
-/// Fills in the parts that a recipe of `vwci-plus` leaves open.
-pub(crate) fn fill_in(recipe: Recipe) -> Recipe {
+/// Chooses `vwci-plus` if the recipe names no loss, and fills in the parts that it leaves open.
+pub(crate) fn fill_in(mut recipe: Recipe) -> Recipe {
+    recipe.loss.get_or_insert_with(|| NAME.to_owned());
     match is_chosen(&recipe) {
         true => recipe.or(defaults()),
         false => recipe,

@@ -51,7 +51,8 @@ recipe! {
     train_size: usize,
     /// Rows in a stratified subset of the test set. Default: all.
     test_size: usize,
-    /// The share of the training rows held out for validation. Default: 0.
+    /// The share of the training rows held out for validation. Default: 0, or 0.1 to fold a
+    /// temperature; for your own images, 0.125.
     val_fraction: f64,
     /// The side to which images are resized. Default: 32.
     image_size: usize,
@@ -83,8 +84,8 @@ recipe! {
     freeze: usize,
     /// The layers' arithmetic: `f32` (the default), or on a GPU `tf32` or `bf16`.
     precision: String,
-    /// `ce`, `ci`, `vwci` (the default), `vwci-plus`, `iw`, `label-smoothing`, `margin-smoothing`,
-    /// `focal`, `focal-adaptive` or `confidence-penalty`.
+    /// `vwci-plus`, `vwci`, `ce`, `ci`, `iw`, `label-smoothing`, `margin-smoothing`, `focal`,
+    /// `focal-adaptive` or `confidence-penalty`. Default: `vwci-plus`, or `ce` with pretrained weights.
     loss: String,
     /// Stochastic passes in each step. Default: 5 for `vwci` and `iw`, unless the heads can
     /// stand in for them; else 1.
@@ -278,16 +279,15 @@ mod tests {
 
     #[test]
     fn another_loss_leaves_the_parts_of_vwci_plus_behind() {
-        let stored =
-            Recipe::from_toml("loss = 'vwci-plus'\nagreement = 2\naugment-passes = true").unwrap();
+        let stored = Recipe::from_toml("loss = 'vwci-plus'\nsharpness = 2\nrepeats = 3").unwrap();
         let parts = |flags| {
             let recipe = Recipe::from_toml(flags).unwrap().or(stored.clone());
-            (recipe.agreement, recipe.augment_passes)
+            (recipe.sharpness, recipe.repeats)
         };
         assert_eq!(parts("loss = 'vwci'"), (None, None));
         assert_eq!(
             [parts("seed = 1"), parts("loss = 'VWCI_plus'")],
-            [(Some(2.0), Some(true)); 2]
+            [(Some(2.0), Some(3)); 2]
         );
     }
 

@@ -181,7 +181,26 @@ mod tests {
     use super::*;
 
     fn check(text: &str) -> Result<Settings> {
-        Recipe::from_toml(text)?.check()
+        let vwci = Recipe::from_toml("loss = 'vwci'")?;
+        Recipe::from_toml(text)?.or(vwci).check()
+    }
+
+    #[test]
+    fn the_default_loss_holds_out_rows_only_where_they_give_a_temperature() {
+        for (text, loss, val_fraction) in [
+            ("", "vwci-plus", 0.1),
+            ("train-size = 1000", "vwci-plus", 0.1),
+            ("train-size = 999", "vwci-plus", 0.0),
+            ("val-fraction = 0", "vwci-plus", 0.0),
+            ("fold-temperature = false", "vwci-plus", 0.0),
+            ("heads = 2", "vwci-plus", 0.0),
+            ("init = 'hf:timm/resnet18.a1_in1k'", "ce", 0.0),
+        ] {
+            let settings = Recipe::from_toml(text).unwrap().check().unwrap();
+            let recipe = settings.recipe();
+            let found = (recipe.loss.as_deref(), recipe.val_fraction);
+            assert_eq!(found, (Some(loss), Some(val_fraction)), "{text}");
+        }
     }
 
     #[test]

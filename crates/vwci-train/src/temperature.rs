@@ -4,13 +4,23 @@ use std::collections::HashMap;
 
 use candle_core::Tensor;
 use vwci_metrics::{Calibrator, Method, Predictions};
-use vwci_models::Network;
+use vwci_models::{CLASSIFIER_PREFIX, Network};
 
 use crate::training::Observer;
-use crate::{Event, Result};
+use crate::{Event, Recipe, Result};
 
 /// A temperature from fewer rows is mostly noise.
 const FEWEST_ROWS: usize = 100;
+
+/// The share of a benchmark set to hold out by default: a tenth, if that lets a temperature be folded in.
+pub(crate) fn val_fraction(recipe: &Recipe) -> f64 {
+    let held_out = recipe.train_size.unwrap_or(usize::MAX) / 10;
+    let can_fold = obstacle(recipe.heads.unwrap_or(1), held_out).is_none();
+    match recipe.fold_temperature {
+        Some(true) if can_fold => 0.1,
+        _ => 0.0,
+    }
+}
 
 /// Why no temperature can be folded in, as far as is known before training.
 pub(crate) fn obstacle(heads: usize, validation_rows: usize) -> Option<String> {
@@ -47,7 +57,7 @@ pub(crate) fn fold(
 /// Multiplies the logits of a network with one head and these tensors by `factor`.
 pub(crate) fn scale_logits(tensors: &mut HashMap<String, Tensor>, factor: f64) -> Result<()> {
     for (name, tensor) in tensors {
-        if name.starts_with("classifier.") {
+        if name.starts_with(CLASSIFIER_PREFIX) {
             *tensor = (&*tensor * factor)?;
         }
     }

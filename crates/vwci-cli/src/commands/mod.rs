@@ -22,7 +22,7 @@ use crate::global::Global;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Train the baseline, CI and VWCI on the embedded sample, and compare their calibration
+    /// Train the baseline, CI, VWCI and vwci-plus on the embedded sample, and compare their calibration
     Demo(demo::Args),
     /// Train a network into a run folder, or resume one
     Train(Box<train::Args>),

@@ -15,8 +15,7 @@ use vwci_models::{Network, Spec, Stem};
 use vwci_train::{Error, Event, Recipe, RunFolder, Training};
 
 /// Five steps to an epoch.
-const TINY: &str =
-    "train-size = 80\ntest-size = 40\nimage-size = 16\nwidth = 0.05\nbatch = 16\nepochs = 2";
+const TINY: &str = "loss = 'vwci'\ntrain-size = 80\ntest-size = 40\nimage-size = 16\nwidth = 0.05\nbatch = 16\nepochs = 2";
 
 fn training(changes: &str, folder: impl AsRef<Path>) -> Training {
     let recipe = Recipe::from_toml(changes)

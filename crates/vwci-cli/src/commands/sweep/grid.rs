@@ -225,7 +225,10 @@ mod tests {
             ("sead = [1, 2]", "did you mean `seed`"),
             ("lr = []", "lr is an empty list"),
             ("epochs = [1, 1.5]", "epochs = 1.5: "),
-            ("passes = [5, 1]", "with passes=1: passes is 1"),
+            (
+                "loss = 'vwci'\npasses = [5, 1]",
+                "with passes=1: passes is 1",
+            ),
             ("[runs]\nloss = 'ce'", "[[runs]]"),
             (huge.as_str(), "10201 runs"),
         ] {
