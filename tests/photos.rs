@@ -79,6 +79,16 @@ fn class_folders_train_and_a_table_of_them_gives_the_same_run() {
 }
 
 #[test]
+fn a_run_on_grey_images_is_no_start_for_colour_photos() {
+    let sandbox = pets();
+    let grey = format!("train {SMALL} --train-size 20 --test-size 20 --epochs 1 --out grey");
+    sandbox.run(&grey).succeeds();
+    let outcome = sandbox.run("train --data pets --init grey --out colour");
+    assert_eq!(outcome.code, Some(1));
+    assert!(outcome.stderr.contains("on grey images"), "{outcome:?}");
+}
+
+#[test]
 fn subsets_and_the_validation_fraction_apply() {
     let flags = "--classes 2 --val-fraction 0.25 --train-size 10 --test-size 6 --crop-padding 2";
     let outcome = pets().run(&format!("train --data pets {SMALL} --epochs 1 {flags}"));

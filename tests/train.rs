@@ -65,7 +65,7 @@ fn init_inherits_a_run_and_trains_a_quarter_as_long() {
     let sandbox = sandbox();
     sandbox.run(&train("--loss ce --epochs 8")).succeeds();
     sandbox
-        .run("train --init runs/sample-vgg16-ce/ --loss vwci --out tuned")
+        .run("train --init runs/sample-vgg16-ce/ --out tuned")
         .succeeds();
     let manifest = sandbox.text("tuned/run.toml");
     for line in [
@@ -78,6 +78,11 @@ fn init_inherits_a_run_and_trains_a_quarter_as_long() {
             manifest.lines().any(|found| found == line),
             "{line}: {manifest}"
         );
+    }
+    for (flags, leaks) in [("", false), ("--val-fraction 0.25", true)] {
+        let again = format!("train --init tuned {flags} --out leaks-{leaks}");
+        let warnings = sandbox.run(&again).succeeds().stderr;
+        assert_eq!(warnings.contains("trained on these validation rows"), leaks);
     }
     let misfit = "--init tuned/model.safetensors --width 0.1 --out misfit";
     sandbox
@@ -136,7 +141,20 @@ fn a_diverged_run_says_so_and_frees_its_folder() {
 fn a_setting_with_no_effect_is_a_warning() {
     let outcome = sandbox().run(&train("--loss ce --beta 1")).succeeds();
     assert!(outcome.stderr.contains("warning: beta has no effect"));
+    assert!(outcome.stderr.contains("(the loss is ce)"));
     assert!(outcome.stdout.contains("NLL"));
+}
+
+#[test]
+fn the_default_run_folds_in_a_temperature_and_calibrate_says_so() {
+    let sandbox = sandbox();
+    let command = train("--train-size 1000 --repeats 2 --batch 64 --out run --json");
+    let result = sandbox.run(&command).json();
+    assert_eq!(result["validation"]["rows"], 100);
+    assert!(result["folded_temperature"].as_f64().unwrap() > 0.0);
+    let outcome = sandbox.run("calibrate run --json");
+    assert!(outcome.stderr.contains("already folded"), "{outcome:?}");
+    assert!((outcome.json()["temperature"].as_f64().unwrap() - 1.0).abs() < 1e-3);
 }
 
 #[test]

@@ -54,7 +54,7 @@ pub struct StepFlags {
     input_noise: Option<f64>,
 
     /// vwci-plus, vwci, ce, ci, iw, label-smoothing, margin-smoothing, focal, focal-adaptive or
-    /// confidence-penalty [default: vwci-plus; ce for a pretrained network, and to bench]
+    /// confidence-penalty [default: vwci-plus; vwci after an --init run; ce for a pretrained network, and to bench]
     #[arg(long, help_heading = "Loss")]
     loss: Option<String>,
     /// Stochastic passes in each step [default: 5 for vwci and iw with under 3 heads; else 1]
@@ -121,7 +121,7 @@ pub struct RecipeFlags {
     /// Use a stratified subset of the test set
     #[arg(long, value_name = "N", help_heading = "Data")]
     test_size: Option<usize>,
-    /// Share of the training rows to hold out for validation [default: 0, or 0.1 to fold a temperature; your own images: 0.125]
+    /// Share of the training rows to hold out for validation [default: 0, or 0.1 to fold a temperature; your own images: 0.125, a tenth of all]
     #[arg(long, value_name = "X", help_heading = "Data", value_parser = crate::input::flags::share)]
     val_fraction: Option<f64>,
     /// Pixels of padding around each random crop [default: an eighth of the image size]
@@ -149,7 +149,7 @@ pub struct RecipeFlags {
     #[arg(long, value_name = "RUN|FILE|hf:NAME", help_heading = "Network")]
     init: Option<PathBuf>,
 
-    /// Passes over the training set [default: 40; pretrained: 10; a quarter of an --init run's]
+    /// Epochs, each of --repeats rounds through the training set [default: 40; pretrained: 10; a quarter of an --init run's]
     #[arg(long, value_name = "N", help_heading = "Optimiser")]
     epochs: Option<usize>,
     /// How often an epoch goes through the training images [default: 6 for vwci-plus, else 1]
@@ -205,10 +205,24 @@ pub fn check(recipe: Recipe, global: &Global) -> Result<Settings> {
             Error::Setting { .. } | Error::Loss(_) | Error::Model(_) => output::usage(error),
             other => other.into(),
         })?;
+    let loss = settings.recipe().loss.as_deref().unwrap_or_default();
     for key in settings.unused_keys() {
+        let hint = match key.as_str() {
+            "gamma" if loss == "focal" => "; the focal loss takes focal-gamma".to_owned(),
+            "beta" | "alpha" | "smoothing" | "margin" | "focal-gamma" | "mix" | "sharpness" => {
+                format!(" (the loss is {loss})")
+            }
+            _ => String::new(),
+        };
         output::warn(format_args!(
-            "{key} has no effect beside the other settings"
+            "{key} has no effect beside the other settings{hint}"
         ));
+    }
+    if settings.validation_may_leak() {
+        output::warn(
+            "the run in init was split otherwise, so it may have been trained on these validation rows; \
+             their figures, and a temperature from them, would then mislead",
+        );
     }
     let late = settings.late_milestones();
     if chose_milestones && !late.is_empty() {

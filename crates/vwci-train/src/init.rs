@@ -96,6 +96,18 @@ impl Init {
         }
     }
 
+    /// Whether a resolved `recipe` splits an earlier run's data anew, and so may hold out rows
+    /// that the weights were trained on.
+    pub fn may_know_validation_rows(&self, recipe: &Recipe) -> bool {
+        let Self::Run(run) = self else {
+            return false;
+        };
+        let split = |recipe: &Recipe| (recipe.classes, recipe.train_size, recipe.val_fraction);
+        recipe.data == run.recipe().data
+            && recipe.val_fraction != Some(0.0)
+            && split(recipe) != split(run.recipe())
+    }
+
     /// The normalisation that the weights expect of images with so many channels, if it is known.
     pub fn normalization(&self, channels: usize) -> Option<Normalization> {
         match self {
@@ -114,6 +126,13 @@ impl Init {
 
     /// Loads `file` into a network for `classes`. A classifier of another shape is left behind.
     pub fn load(&self, file: &Path, network: &mut Network, classes: &[String]) -> Result<()> {
+        let channels = network.graph().input_channels();
+        if matches!(self, Self::Run(_)) && self.normalization(channels).is_none() {
+            return Err(Error::weights(file)(match channels {
+                1 => "it was trained on colour images, and these are grey",
+                _ => "it was trained on grey images, and these are in colour",
+            }));
+        }
         let (mut weights, _): (HashMap<String, Tensor>, _) = tensors::read::<IgnoredAny>(file)?;
         // So that a diverged run can go on from its checkpoint, at a lower rate.
         weights.remove(VELOCITY);
@@ -132,10 +151,8 @@ impl Init {
                 network.load_features(weights)
             }
             Self::Run(_) | Self::Own(_) => network.load(&weights),
-            Self::Pretrained(..) | Self::Hub(_) => {
-                Pretrained::rename(weights, network.graph().input_channels())
-                    .and_then(|weights| network.load_features(weights))
-            }
+            Self::Pretrained(..) | Self::Hub(_) => Pretrained::rename(weights, channels)
+                .and_then(|weights| network.load_features(weights)),
         };
         loaded.map_err(Error::weights(file))?;
         match Snapshot::of(network.tensors()?)?.not_finite() {
@@ -185,7 +202,8 @@ fn inherited(earlier: &Recipe, given: &Recipe) -> Result<Recipe> {
         epochs: earlier.epochs.map(|epochs| epochs.div_ceil(4)),
         init: None,
         precision: None,
-        loss: None,
+        // The authors' repair. A quarter of the epochs is too short for vwci-plus.
+        loss: Some("vwci".to_owned()),
         beta: None,
         alpha: None,
         smoothing: None,

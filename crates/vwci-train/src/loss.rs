@@ -137,7 +137,8 @@ impl Loss {
         let views = Views::resolve(recipe, passes)?;
         let mixup = within("mixup", unless(0.0, &mut recipe.mixup), 0.0..=100.0)?;
         if mixup > 0.0 && views.are_mixed {
-            let expected = "0, or else mix false, since both mix the images";
+            let expected =
+                "0 with vwci-plus, since both mix the images; for mixup, choose the loss ce";
             return Err(Error::setting("mixup", &mixup, expected));
         }
         let loss = Self {

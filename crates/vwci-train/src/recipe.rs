@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::loss::spelling;
 use crate::{Error, Result, plus};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -25,12 +26,11 @@ macro_rules! recipe {
 
         impl Recipe {
             /// Takes from `fallback` each setting that this recipe leaves open. What makes
-            /// `fallback`'s loss `vwci-plus` is not taken for another loss.
+            /// `fallback`'s loss `vwci-plus` is not taken for another loss, nor are passes that
+            /// don't suit the new loss.
             #[must_use]
-            pub fn or(self, mut fallback: Self) -> Self {
-                if self.loss.is_some() && !plus::is_chosen(&self) && plus::is_chosen(&fallback) {
-                    fallback = plus::without_parts(fallback);
-                }
+            pub fn or(self, fallback: Self) -> Self {
+                let fallback = fallback.for_loss_of(&self);
                 Self { $($field: self.$field.or(fallback.$field),)* }
             }
 
@@ -85,7 +85,8 @@ recipe! {
     /// The layers' arithmetic: `f32` (the default), or on a GPU `tf32` or `bf16`.
     precision: String,
     /// `vwci-plus`, `vwci`, `ce`, `ci`, `iw`, `label-smoothing`, `margin-smoothing`, `focal`,
-    /// `focal-adaptive` or `confidence-penalty`. Default: `vwci-plus`, or `ce` with pretrained weights.
+    /// `focal-adaptive` or `confidence-penalty`. Default: `vwci-plus`; `vwci` after an earlier run, and
+    /// `ce` with pretrained weights.
     loss: String,
     /// Stochastic passes in each step. Default: 5 for `vwci` and `iw`, unless the heads can
     /// stand in for them; else 1.
@@ -191,6 +192,19 @@ impl Recipe {
         toml::from_str(&format!("{} = {value}", spell(&key)))
             .map_err(|error| fault_in(format_args!("{key} = {value}"))(explain(&error)))
     }
+
+    /// Leaves open what belongs to this recipe's loss, if `other` names another.
+    fn for_loss_of(self, other: &Self) -> Self {
+        let [own, new] = [&self, other].map(|recipe| recipe.loss.as_deref().map(spelling));
+        if own.is_none() || new.is_none() || own == new {
+            self
+        } else if plus::is_chosen(&self) {
+            plus::without_parts(self)
+        } else {
+            let passes = (self.passes).filter(|&passes| passes != 1 && !plus::is_chosen(other));
+            Self { passes, ..self }
+        }
+    }
 }
 
 fn fault_in(origin: impl Display) -> impl Fn(String) -> Error {
@@ -275,6 +289,21 @@ mod tests {
         let file = Recipe::from_toml("epochs = 9\nflip = true\nwidth = 2").unwrap();
         let want = Recipe::from_toml("epochs = 3\nflip = false\nwidth = 2.0").unwrap();
         assert_eq!(flags.or(file), want);
+    }
+
+    #[test]
+    fn another_loss_keeps_only_passes_that_suit_it() {
+        for (stored, loss, want) in [
+            ("loss = 'ce'\npasses = 1", "vwci", None),
+            ("loss = 'vwci'\npasses = 5", "vwci-plus", None),
+            ("loss = 'vwci'\npasses = 5", "ce", Some(5)),
+            ("passes = 5", "vwci-plus", Some(5)),
+            ("passes = 1", "vwci", Some(1)),
+        ] {
+            let flags = Recipe::from_toml(&format!("loss = '{loss}'")).unwrap();
+            let recipe = flags.or(Recipe::from_toml(stored).unwrap());
+            assert_eq!(recipe.passes, want, "{stored}, {loss}");
+        }
     }
 
     #[test]

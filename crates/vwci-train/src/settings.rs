@@ -127,6 +127,11 @@ impl Settings {
         &self.unused
     }
 
+    /// Whether the run that `init` names may have been trained on this one's validation rows.
+    pub fn validation_may_leak(&self) -> bool {
+        (self.init.as_ref()).is_some_and(|init| init.may_know_validation_rows(&self.recipe))
+    }
+
     /// The milestones that never lower the rate, since the run ends or averaging begins before them.
     pub fn late_milestones(&self) -> Vec<usize> {
         self.schedule.late_milestones()
@@ -193,7 +198,7 @@ mod tests {
             ("train-size = 999", "vwci-plus", 0.0),
             ("val-fraction = 0", "vwci-plus", 0.0),
             ("fold-temperature = false", "vwci-plus", 0.0),
-            ("heads = 2", "vwci-plus", 0.0),
+            ("heads = 2", "vwci-plus", 0.1),
             ("init = 'hf:timm/resnet18.a1_in1k'", "ce", 0.0),
         ] {
             let settings = Recipe::from_toml(text).unwrap().check().unwrap();

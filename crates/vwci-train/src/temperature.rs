@@ -12,12 +12,11 @@ use crate::{Event, Recipe, Result};
 /// A temperature from fewer rows is mostly noise.
 const FEWEST_ROWS: usize = 100;
 
-/// The share of a benchmark set to hold out by default: a tenth, if that lets a temperature be folded in.
+/// The share of a benchmark set to hold out by default: a tenth, if a temperature is wanted and that gives one.
 pub(crate) fn val_fraction(recipe: &Recipe) -> f64 {
     let held_out = recipe.train_size.unwrap_or(usize::MAX) / 10;
-    let can_fold = obstacle(recipe.heads.unwrap_or(1), held_out).is_none();
     match recipe.fold_temperature {
-        Some(true) if can_fold => 0.1,
+        Some(true) if held_out >= FEWEST_ROWS => 0.1,
         _ => 0.0,
     }
 }
@@ -29,7 +28,8 @@ pub(crate) fn obstacle(heads: usize, validation_rows: usize) -> Option<String> {
     }
     (validation_rows < FEWEST_ROWS).then(|| {
         format!(
-            "that needs {FEWEST_ROWS} validation rows, and there are {validation_rows}; raise val-fraction, or set fold-temperature to false"
+            "that needs {FEWEST_ROWS} validation rows, and there are {validation_rows}. Without one, vwci-plus is \
+             usually underconfident; add images, raise val-fraction, or choose the loss ce"
         )
     })
 }

@@ -19,7 +19,7 @@ const DIVERGED_NLL_RATIO: f64 = 10.0;
 
 const EXAMPLES: &str = "\
 Examples:
-  vwci train --data sample --model vgg16 --width 0.125 --epochs 5 --out runs/first
+  vwci train --data sample --model vgg16 --width 0.25 --out runs/first
   vwci train --data photos --init hf:timm/resnet18.a1_in1k --freeze 2 --out runs/photos
   vwci train --config recipe.toml --seed 1 --out runs/seed-1
   vwci train --init runs/baseline --loss vwci --out runs/repaired

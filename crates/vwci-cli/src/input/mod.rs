@@ -114,6 +114,13 @@ impl Input {
                 run.path().display(),
             );
         }
+        if let [run] = &runs[..]
+            && let Some(folded) = run.metrics().folded_temperature
+        {
+            output::status(format_args!(
+                "A temperature of {folded:.2} from these validation rows is already folded into the run."
+            ));
+        }
         let validation = ensemble_predictions(&runs, Rows::Validation)?;
         Ok((validation, Some(ensemble_predictions(&runs, Rows::Test)?)))
     }

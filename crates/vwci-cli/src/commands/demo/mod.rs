@@ -42,6 +42,8 @@ struct Plan {
 struct Method {
     name: String,
     recipe: Recipe,
+    /// What a reader of the table must know about it.
+    note: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -89,20 +91,20 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             train::train(name, settings, &folder, global)?,
         ));
     }
-    present(&runs, &shared, &args, global)
+    let mut recipes = vec![train::describe(&shared)];
+    recipes.extend(methods.iter().filter_map(|method| method.note.clone()));
+    present(&runs, &recipes, &args, global)
 }
 
 fn present(
     runs: &[(&str, RunFolder)],
-    shared: &Recipe,
+    recipes: &[String],
     args: &Args,
     global: &Global,
 ) -> Result<()> {
     let scale = "Small networks, one seed each, predicting the test rows from a single pass.";
-    let recipe = train::describe(shared);
-    let mut report = Report::new("VWCI against its baselines")
-        .note(scale)
-        .note(&recipe);
+    let report = Report::new("VWCI against its baselines").note(scale);
+    let mut report = recipes.iter().fold(report, Report::note);
     let mut predictions = Vec::new();
     for (name, run) in runs {
         let test = run.test_predictions()?;
@@ -133,7 +135,7 @@ fn present(
     }
     output::text(format_args!(
         "{scale}\n{}\n\n{}\n\n{}\n\n{}\n\nReport:   {}\nDiagrams: {}",
-        printable(&recipe),
+        Vec::from_iter(recipes.iter().map(|line| printable(line))).join("\n"),
         summary_table(runs.iter().map(|(name, run)| (*name, &run.metrics().test))),
         conventions(vwci_metrics::DEFAULT_BINS),
         reading.join("\n"),

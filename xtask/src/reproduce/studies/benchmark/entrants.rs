@@ -62,7 +62,7 @@ pub fn rivals(setting: Setting<'_>) -> Vec<Entrant> {
     vec![
         one("Cross-entropy", plain()),
         one("… for the same time", for_the_same_time(setting)),
-        one("… over the same passes", plain().with("passes", PASSES)),
+        one("… over five passes", plain().with("passes", PASSES)),
         one(
             "… with a crop for each pass",
             plain().with("passes", PASSES).with("augment-passes", true),
