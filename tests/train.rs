@@ -17,7 +17,7 @@ fn train(flags: &str) -> String {
 #[test]
 fn a_run_prints_its_figures_and_leaves_its_files() {
     let sandbox = sandbox();
-    let command = train("--out run --val-fraction 0.25 --epochs 2 --json");
+    let command = train("--loss vwci-plus --out run --val-fraction 0.25 --epochs 2 --json");
     let result = sandbox.run(&command).json();
     assert_eq!((&result["rows"], &result["bins"]), (&40.into(), &15.into()));
     assert_eq!(result["validation"]["rows"], 20);
@@ -146,9 +146,10 @@ fn a_setting_with_no_effect_is_a_warning() {
 }
 
 #[test]
-fn the_default_run_folds_in_a_temperature_and_calibrate_says_so() {
+fn vwci_plus_folds_in_a_temperature_and_calibrate_says_so() {
     let sandbox = sandbox();
-    let command = train("--train-size 1000 --repeats 2 --batch 64 --out run --json");
+    let command =
+        train("--loss vwci-plus --train-size 1000 --repeats 2 --batch 64 --out run --json");
     let result = sandbox.run(&command).json();
     assert_eq!(result["validation"]["rows"], 100);
     assert!(result["folded_temperature"].as_f64().unwrap() > 0.0);

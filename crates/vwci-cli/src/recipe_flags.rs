@@ -54,7 +54,7 @@ pub struct StepFlags {
     input_noise: Option<f64>,
 
     /// vwci-plus, vwci, ce, ci, iw, label-smoothing, margin-smoothing, focal, focal-adaptive or
-    /// confidence-penalty [default: vwci-plus; vwci after an --init run; ce for a pretrained network, and to bench]
+    /// confidence-penalty [default: vwci; ce for a pretrained network, and to bench]
     #[arg(long, help_heading = "Loss")]
     loss: Option<String>,
     /// Stochastic passes in each step [default: 5 for vwci and iw with under 3 heads; else 1]

@@ -202,8 +202,7 @@ fn inherited(earlier: &Recipe, given: &Recipe) -> Result<Recipe> {
         epochs: earlier.epochs.map(|epochs| epochs.div_ceil(4)),
         init: None,
         precision: None,
-        // The authors' repair. A quarter of the epochs is too short for vwci-plus.
-        loss: Some("vwci".to_owned()),
+        loss: None,
         beta: None,
         alpha: None,
         smoothing: None,

@@ -109,7 +109,7 @@ impl Loss {
     /// Reads the loss from a recipe, filling in its defaults and removing other losses' settings.
     pub fn resolve(recipe: &mut Recipe, network: NetworkSettings) -> Result<Self> {
         let own = Own::take(recipe)?;
-        let typed = recipe.loss.take().unwrap_or_default();
+        let typed = recipe.loss.take().unwrap_or_else(|| "vwci".to_owned());
         let spelt = spelling(&typed);
         let Some((name, make)) = LOSSES.into_iter().find(|(name, _)| *name == spelt) else {
             let names = LOSSES.map(|(name, _)| name).join(", ");

@@ -34,9 +34,8 @@ parts! {
     fold_temperature: true, false;
 }
 
-/// Chooses `vwci-plus` if the recipe names no loss, and fills in the parts that it leaves open.
-pub(crate) fn fill_in(mut recipe: Recipe) -> Recipe {
-    recipe.loss.get_or_insert_with(|| NAME.to_owned());
+/// Fills in the parts that a recipe of `vwci-plus` leaves open.
+pub(crate) fn fill_in(recipe: Recipe) -> Recipe {
     match is_chosen(&recipe) {
         true => recipe.or(defaults()),
         false => recipe,

@@ -85,8 +85,7 @@ recipe! {
     /// The layers' arithmetic: `f32` (the default), or on a GPU `tf32` or `bf16`.
     precision: String,
     /// `vwci-plus`, `vwci`, `ce`, `ci`, `iw`, `label-smoothing`, `margin-smoothing`, `focal`,
-    /// `focal-adaptive` or `confidence-penalty`. Default: `vwci-plus`; `vwci` after an earlier run, and
-    /// `ce` with pretrained weights.
+    /// `focal-adaptive` or `confidence-penalty`. Default: `vwci`, or `ce` with pretrained weights.
     loss: String,
     /// Stochastic passes in each step. Default: 5 for `vwci` and `iw`, unless the heads can
     /// stand in for them; else 1.

@@ -186,26 +186,29 @@ mod tests {
     use super::*;
 
     fn check(text: &str) -> Result<Settings> {
-        let vwci = Recipe::from_toml("loss = 'vwci'")?;
-        Recipe::from_toml(text)?.or(vwci).check()
+        Recipe::from_toml(text)?.check()
     }
 
     #[test]
-    fn the_default_loss_holds_out_rows_only_where_they_give_a_temperature() {
-        for (text, loss, val_fraction) in [
-            ("", "vwci-plus", 0.1),
-            ("train-size = 1000", "vwci-plus", 0.1),
-            ("train-size = 999", "vwci-plus", 0.0),
-            ("val-fraction = 0", "vwci-plus", 0.0),
-            ("fold-temperature = false", "vwci-plus", 0.0),
-            ("heads = 2", "vwci-plus", 0.1),
-            ("init = 'hf:timm/resnet18.a1_in1k'", "ce", 0.0),
+    fn rows_are_held_out_only_where_they_give_a_temperature() {
+        for (text, want) in [
+            ("", 0.0),
+            ("fold-temperature = true", 0.1),
+            ("loss = 'vwci-plus'\ntrain-size = 1000", 0.1),
+            ("loss = 'vwci-plus'\ntrain-size = 999", 0.0),
+            ("loss = 'vwci-plus'\nval-fraction = 0", 0.0),
+            ("loss = 'vwci-plus'\nfold-temperature = false", 0.0),
+            ("loss = 'vwci-plus'\nheads = 2", 0.1),
         ] {
-            let settings = Recipe::from_toml(text).unwrap().check().unwrap();
-            let recipe = settings.recipe();
-            let found = (recipe.loss.as_deref(), recipe.val_fraction);
-            assert_eq!(found, (Some(loss), Some(val_fraction)), "{text}");
+            let found = check(text).unwrap().recipe().val_fraction;
+            assert_eq!(found, Some(want), "{text}");
         }
+    }
+
+    #[test]
+    fn a_pretrained_network_takes_the_cross_entropy() {
+        let settings = check("init = 'hf:timm/resnet18.a1_in1k'").unwrap();
+        assert_eq!(settings.recipe().loss.as_deref(), Some("ce"));
     }
 
     #[test]
