@@ -225,9 +225,11 @@ fn temperature(before: &Summary, trial: &TemperatureTrial) -> String {
         folds,
         after,
     } = trial;
+    // Such a temperature moves ECE only by the luck of the folds.
+    let is_nearly_one = (temperature - 1.0).abs() < 0.005;
     let temperature = significant(*temperature);
     let (ece, nll) = (decimal(after.ece), decimal(after.nll));
-    if after.ece < before.ece {
+    if after.ece < before.ece && !is_nearly_one {
         format!(
             "A temperature of {temperature} would cut ECE to {ece}, with NLL {nll} and the same accuracy \
              ({folds}-fold cross-validation). To save one, run vwci calibrate."
@@ -256,4 +258,29 @@ fn threshold(summary: &Summary, selective: &Selective) -> String {
         count(summary.rows),
         percent(point.risk),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use vwci_metrics::Predictions;
+
+    use super::*;
+
+    #[test]
+    fn a_temperature_of_one_is_not_recommended() {
+        let summary = |sure: f64| {
+            let rows = Predictions::from_probabilities(vec![sure, 1.0 - sure], 2, &[0]).unwrap();
+            rows.summary(10).unwrap()
+        };
+        let advice = |found| {
+            let trial = TemperatureTrial {
+                temperature: found,
+                folds: 5,
+                after: summary(0.81),
+            };
+            temperature(&summary(0.8), &trial)
+        };
+        assert!(advice(1.001).starts_with("A temperature would not help: the best, 1.00,"));
+        assert!(advice(0.9).starts_with("A temperature of 0.900 would cut ECE to 0.1900"));
+    }
 }
