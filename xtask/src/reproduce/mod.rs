@@ -70,7 +70,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     ensure!(
         ledger.wanted().iter().any(|run| is_chosen(&run.name)),
-        "--only matches none of this study's runs, which are named like {}",
+        "--only matches none of this study's runs, which are named like {}. \
+         The benchmark's further seeds and rounds can be chosen only once the runs before them are finished",
         ledger.wanted().first().map_or("", |run| &run.name)
     );
 
