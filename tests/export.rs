@@ -1,4 +1,4 @@
-//! `vwci export`. The tests of `vwci-models` and `scripts/onnx/check.py` run what it writes.
+//! `vwci export`. The tests of `vwci-models` and `tests/onnx/check.py` run what it writes.
 
 use crate::evaluate::says;
 use crate::predict::stored_run;

@@ -1,4 +1,4 @@
-//! `vwci sweep` on this machine. `scripts/slurm/check.sh` tries it on a real Slurm.
+//! `vwci sweep` on this machine. `tests/slurm/check.sh` tries it on a real Slurm.
 
 use serde_json::Value;
 

@@ -18,9 +18,9 @@ const MOST_BYTES: usize = 60 << 20;
 const FOLDER: &str = "vwci-bundle";
 /// The script, then the PyTorch peer that it imports.
 const SCRIPTS: [&str; 3] = [
-    "scripts/gpu/check.py",
-    "scripts/peer/torch_step.py",
-    "scripts/peer/networks.py",
+    "xtask/gpu/check.py",
+    "xtask/peer/torch_step.py",
+    "xtask/peer/networks.py",
 ];
 
 /// The command line of `gpu-bundle`.

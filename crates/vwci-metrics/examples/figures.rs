@@ -1,4 +1,4 @@
-//! Every figure and calibrator on one set of logits, for `scripts/metrics/compare.py`.
+//! Every figure and calibrator on one set of logits, for `tests/metrics/compare.py`.
 //!
 //! Reads `{"logits": [[…], …], "labels": […]}` from stdin and prints one JSON object. Calibrators
 //! and conformal sets are fitted on the first half of the rows and applied to the second, which

@@ -1,4 +1,4 @@
-//! Times the basic figures and a temperature fit, for `scripts/metrics/speed.py`.
+//! Times the basic figures and a temperature fit, for `tests/metrics/speed.py`.
 //!
 //! Usage: `speed LOGITS LABELS CLASSES`, with raw little-endian f32 logits and i32 labels.
 

@@ -1,4 +1,4 @@
-//! PyTorch's side: `scripts/peer/serve.py`, started once and asked for one timing at a time.
+//! PyTorch's side: `xtask/peer/serve.py`, started once and asked for one timing at a time.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -12,9 +12,9 @@ use serde::de::DeserializeOwned;
 use super::journal::Measurement;
 use crate::{files, process};
 
-/// A file in `scripts/peer/`.
+/// A file in `xtask/peer/`.
 pub fn script(name: &str) -> PathBuf {
-    files::root().join("scripts/peer").join(name)
+    files::root().join("xtask/peer").join(name)
 }
 
 /// The first line that the script prints.
@@ -50,7 +50,7 @@ impl Peer {
         };
         peer.about = peer.reply().with_context(|| {
             format!(
-                "{} needs the packages in scripts/peer/requirements.txt",
+                "{} needs the packages in xtask/peer/requirements.txt",
                 python.display()
             )
         })?;

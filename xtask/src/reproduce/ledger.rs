@@ -71,7 +71,7 @@ impl Ledger {
         }
     }
 
-    /// Our figures and PyTorch's, for each run that `scripts/peer/repeat.py` has repeated.
+    /// Our figures and PyTorch's, for each run that `xtask/peer/repeat.py` has repeated.
     pub fn repeated(&self) -> impl Iterator<Item = (&str, [&Record; 2])> {
         self.records.iter().filter_map(|(name, theirs)| {
             let name = name.strip_prefix("pytorch-")?;

@@ -1,5 +1,5 @@
 //! Runs exported models by the ONNX specification, and compares them with the networks.
-//! `scripts/onnx/check.py` does the same with ONNX Runtime.
+//! `tests/onnx/check.py` does the same with ONNX Runtime.
 
 use std::collections::HashMap;
 

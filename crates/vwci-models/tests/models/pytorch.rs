@@ -1,4 +1,4 @@
-//! Against the float64 results that `scripts/peer/parity.py` writes into `VWCI_PARITY_DIR`.
+//! Against the float64 results that `xtask/peer/parity.py` writes into `VWCI_PARITY_DIR`.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! Against what `scripts/peer/pretrained.py` writes into `VWCI_PARITY_DIR`.
+//! Against what `xtask/peer/pretrained.py` writes into `VWCI_PARITY_DIR`.
 
 use std::collections::HashMap;
 

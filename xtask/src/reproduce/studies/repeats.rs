@@ -33,7 +33,7 @@ pub fn in_pytorch(ledger: &Ledger) -> Document {
     }
     let mut document = Document::default();
     if !tested.is_empty() {
-        document.text("To rule out a fault of ours, `scripts/peer/repeat.py` repeated these runs with its own training subset, code and random draws. No others were repeated.");
+        document.text("To rule out a fault of ours, `xtask/peer/repeat.py` repeated these runs with its own training subset, code and random draws. No others were repeated.");
         document.table(tested);
     }
     if !by_variance.is_empty() {

@@ -2,7 +2,7 @@
 # Runs a sweep through a real one-node Slurm on loopback, with one task requeued as if pre-empted and
 # one as if out of time, and compares its figures and weights with the local executor's.
 #
-#   scripts/slurm/check.sh path/to/vwci
+#   tests/slurm/check.sh path/to/vwci
 #
 # It must run as root, and installs Debian's slurm-wlm and munge if they are missing. Its daemons,
 # keys and state are its own, and end with it.

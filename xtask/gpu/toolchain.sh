@@ -2,7 +2,7 @@
 # Installs CUDA 13's compiler and libraries and cuDNN 9 from conda-forge into FOLDER, unless they are
 # there, and prints the environment that builds with them. It needs Linux on x86-64, and no GPU.
 #
-#   environment=$(scripts/gpu/toolchain.sh FOLDER) && eval "$environment"
+#   environment=$(xtask/gpu/toolchain.sh FOLDER) && eval "$environment"
 #   cargo build --release --features cudnn
 set -euo pipefail
 

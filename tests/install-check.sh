@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs vwci outside the checkout, from a local git URL and from the packaged crates, and runs its demo.
 #
-#   [CARGO_TARGET_DIR=DIR] scripts/install-check.sh [FLAGS OF cargo package, such as --no-verify]
+#   [CARGO_TARGET_DIR=DIR] tests/install-check.sh [FLAGS OF cargo package, such as --no-verify]
 #
 # The git URL gives the last commit, and cargo refuses to package other changes. Both installs build in
 # CARGO_TARGET_DIR, so dependencies are compiled once, or not at all if it has a release build already.

@@ -1,7 +1,7 @@
 """Checks that ONNX Runtime gives vwci's probabilities for every network that vwci exports.
 
-    pip install -r scripts/onnx/requirements.txt
-    python scripts/onnx/check.py target/debug/vwci
+    pip install -r tests/onnx/requirements.txt
+    python tests/onnx/check.py target/debug/vwci
 
 Each network is trained briefly on generated images, so that its batch norms have statistics of their own.
 """
