@@ -104,6 +104,13 @@ impl<'a> TrainingProgress<'a> {
         let name = self.name;
         match (event, &mut self.meter) {
             (Event::AlreadyFinished, _) => output::status(format_args!("{name}: already finished")),
+            (Event::Steering { held_out: 0, .. }, _) => output::status(format_args!(
+                "{name}: steering alpha needs 500 training images, so its gain stays at 1"
+            )),
+            (Event::Steering { held_out, .. }, _) => output::status(format_args!(
+                "{name}: {} of the training images are held out to steer alpha",
+                count(held_out)
+            )),
             (Event::NotFolding(reason), meter) => {
                 // It comes before the first step or after the last, so the bar can go.
                 *meter = None;

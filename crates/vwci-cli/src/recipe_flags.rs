@@ -46,6 +46,13 @@ pub struct StepFlags {
     /// What stochastic depth draws for: the batch or each example [default: batch]
     #[arg(long, value_name = "batch|example", help_heading = "Noise")]
     depth_draws: Option<String>,
+    /// Where masks begin; later ones make several passes cheaper [default: start]
+    #[arg(
+        long,
+        value_name = "start|last-stage|classifier",
+        help_heading = "Noise"
+    )]
+    masks_from: Option<String>,
     /// Rate at which weights are dropped [default: 0]
     #[arg(long, value_name = "X", help_heading = "Noise")]
     drop_connect: Option<f64>,
@@ -63,7 +70,7 @@ pub struct StepFlags {
     /// For ci, confidence-penalty and margin-smoothing: weight of the second term [default: 0.1]
     #[arg(long, value_name = "X", help_heading = "Loss")]
     beta: Option<f64>,
-    /// For vwci: normalized or raw [default: normalized]
+    /// For vwci: steered, hellinger, normalized or raw [default: normalized]
     #[arg(long, value_name = "RULE", help_heading = "Loss")]
     alpha: Option<String>,
     /// For label-smoothing: share of the label that is spread over all classes [default: 0.1]

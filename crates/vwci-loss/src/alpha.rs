@@ -8,8 +8,10 @@ use crate::{Error, Result, terms};
 
 /// How the disagreement between a row's passes becomes its weight α.
 ///
-/// Both rules start from the Bhattacharyya coefficient between each pass and their mean `p̄`, and
-/// give 0 when the passes agree.
+/// All rules start from the Bhattacharyya coefficient between each pass and their mean `p̄`, and
+/// give 0 when the passes agree. The first two are variances, and fade to almost nothing once a
+/// network has memorised its rows. Prefer [`Steered`](Self::Steered) if you can hold rows out, and
+/// otherwise [`Hellinger`](Self::Hellinger).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AlphaRule {
@@ -18,9 +20,16 @@ pub enum AlphaRule {
     Normalized,
     /// `1 − (1/T) Σ_j Σ_c √(p_jc p̄_c)`, which is at most `1 − 1/√T`.
     Raw,
+    /// The square root of the raw α: the passes' root-mean-square Hellinger distance from their mean.
+    Hellinger,
+    /// The Hellinger rule times a gain, which starts at 1 and is moved by [`Vwci::steer`](crate::Vwci::steer).
+    Steered,
 }
 
 impl AlphaRule {
+    /// Every rule.
+    pub const ALL: &[Self] = &[Self::Steered, Self::Hellinger, Self::Normalized, Self::Raw];
+
     /// Each row's α, from `passes × rows × classes` logits. No gradient flows through it.
     ///
     /// ```
@@ -36,23 +45,59 @@ impl AlphaRule {
     pub fn alpha(self, logits: &Tensor) -> Result<Tensor> {
         let scale = self.scale(logits)?;
         let p = terms::log_probabilities(&logits.detach())?.exp()?;
-        let overlap = p.broadcast_mul(&p.mean_keepdim(0)?)?.sqrt()?;
-        let agreement = overlap.sum(2)?.mean(0)?;
+        let mean = p.mean_keepdim(0)?;
+        if self.takes_root() {
+            let squares = p.sqrt()?.broadcast_sub(&mean.sqrt()?)?.sqr()?;
+            return Ok((squares.sum(2)?.mean(0)? / 2.0)?.sqrt()?);
+        }
+        let agreement = p.broadcast_mul(&mean)?.sqrt()?.sum(2)?.mean(0)?;
         Ok(agreement.affine(-scale, scale)?.clamp(0.0, 1.0)?)
     }
 
-    /// What the raw α is multiplied by.
+    /// One row's α, before it is scaled.
+    pub(crate) fn unscaled(self, row: &Row) -> f64 {
+        match self.takes_root() {
+            true => hellinger(row),
+            false => raw_alpha(row),
+        }
+    }
+
+    /// These rules take the raw α as `(1/2T) Σ_j Σ_c (√p_jc − √p̄_c)²`. As a difference from 1 it has
+    /// a rounding error of 1e-7, whose root is 3e-4.
+    fn takes_root(self) -> bool {
+        matches!(self, Self::Hellinger | Self::Steered)
+    }
+
+    /// What the rule multiplies by.
     pub(crate) fn scale(self, logits: &Tensor) -> Result<f64> {
         match (self, terms::checked_shape(logits)?) {
             (_, [1, ..]) => Err(Error::OnePass),
-            (Self::Raw, _) => Ok(1.0),
             (Self::Normalized, [passes, ..]) => Ok(1.0 / (1.0 - (passes as f64).powf(-0.5))),
+            _ => Ok(1.0),
         }
     }
 }
 
+fn hellinger(row: &Row) -> f64 {
+    let passes = row.probabilities.chunks_exact(row.classes);
+    let mut roots = vec![0f32; row.classes];
+    for pass in passes.clone() {
+        roots.iter_mut().zip(pass).for_each(|(sum, p)| *sum += p);
+    }
+    for root in &mut roots {
+        *root = (*root / row.passes() as f32).sqrt();
+    }
+    let mut squares = vec![0f32; row.classes];
+    for pass in passes {
+        for ((square, root), p) in squares.iter_mut().zip(&roots).zip(pass) {
+            *square += (p.sqrt() - root).powi(2);
+        }
+    }
+    (f64::from(fused::sum(&squares)) / (2 * row.passes()) as f64).sqrt()
+}
+
 /// The raw α of one row, as `1 − T^(−3/2) Σ_c (Σ_j √p_jc) √(Σ_j p_jc)`.
-pub(crate) fn raw_alpha(row: &Row) -> f64 {
+fn raw_alpha(row: &Row) -> f64 {
     let mut sums = vec![0f32; row.classes];
     let mut roots = vec![0f32; row.classes];
     for pass in row.probabilities.chunks_exact(row.classes) {
@@ -73,6 +118,8 @@ impl Display for AlphaRule {
         formatter.pad(match self {
             Self::Normalized => "normalized",
             Self::Raw => "raw",
+            Self::Hellinger => "hellinger",
+            Self::Steered => "steered",
         })
     }
 }
@@ -81,10 +128,8 @@ impl FromStr for AlphaRule {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name.to_ascii_lowercase().as_str() {
-            "normalized" | "normalised" => Ok(Self::Normalized),
-            "raw" => Ok(Self::Raw),
-            _ => Err(Error::UnknownAlphaRule(name.to_owned())),
-        }
+        let spelt = name.to_ascii_lowercase().replace("ised", "ized");
+        let known = Self::ALL.iter().find(|rule| rule.to_string() == spelt);
+        (known.copied()).ok_or_else(|| Error::UnknownAlphaRule(name.to_owned()))
     }
 }

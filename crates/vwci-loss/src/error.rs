@@ -54,7 +54,7 @@ pub enum Error {
         expected: &'static str,
     },
     /// A name is not that of an [`AlphaRule`](crate::AlphaRule).
-    #[error("unknown alpha rule {0:?}; expected normalized or raw")]
+    #[error("unknown alpha rule {0:?}; expected steered, hellinger, normalized or raw")]
     UnknownAlphaRule(String),
     /// A tensor operation failed.
     #[error(transparent)]

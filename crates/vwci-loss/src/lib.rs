@@ -6,7 +6,7 @@
 //! ```
 //! use candle_core::{Device, Tensor, Var};
 //! use candle_nn::{Linear, Module, ops::dropout};
-//! use vwci_loss::{Objective, Vwci};
+//! use vwci_loss::{AlphaRule, Objective, Vwci};
 //!
 //! let device = Device::Cpu;
 //! let weight = Var::randn(0f32, 1., (3, 8), &device)?;
@@ -17,7 +17,7 @@
 //! let passes = (0..5)
 //!     .map(|_| head.forward(&dropout(&features, 0.5)?))
 //!     .collect::<Result<Vec<_>, _>>()?;
-//! let loss = Vwci::default().loss(&Tensor::stack(&passes, 0)?, &labels)?;
+//! let loss = Vwci::new(AlphaRule::Hellinger).loss(&Tensor::stack(&passes, 0)?, &labels)?;
 //! assert!(loss.backward()?.get(&weight).is_some());
 //! # Ok::<(), vwci_loss::Error>(())
 //! ```

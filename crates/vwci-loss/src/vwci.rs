@@ -1,22 +1,82 @@
-use candle_core::Tensor;
+use candle_core::{DType, Tensor};
 
-use crate::alpha::raw_alpha;
+use crate::error::non_negative;
 use crate::{AlphaRule, DeviceEvaluation, Evaluation, Objective, Result, fused, terms};
+
+/// How far one call of [`Vwci::steer`] moves the gain, for each unit of the confidence gap.
+const STEERING_RATE: f64 = 1.0;
+/// Steering stops here, so that a gap which α can't close doesn't drown the labels.
+const MAX_GAIN: f64 = 4.0;
 
 /// The variance-weighted confidence-integrated loss of Seo, Seo and Han (CVPR 2019):
 /// `(1/T) Σ_j [ −(1 − α) ln p_jy + α KL(U‖p_j) ]`.
 ///
 /// A row is pulled towards the uniform distribution as far as its passes disagree. It needs at
-/// least two passes, and treats α as a constant.
-#[derive(Clone, Copy, Debug, Default)]
+/// least two passes, and treats α as a constant. The default has the rule
+/// [`AlphaRule::Normalized`].
+#[derive(Clone, Copy, Debug)]
 pub struct Vwci {
     rule: AlphaRule,
+    gain: f64,
+}
+
+impl Default for Vwci {
+    fn default() -> Self {
+        Self::new(AlphaRule::default())
+    }
 }
 
 impl Vwci {
     /// The objective with this rule for α.
     pub fn new(rule: AlphaRule) -> Self {
-        Self { rule }
+        Self { rule, gain: 1.0 }
+    }
+
+    /// What the rule's α is multiplied by, before it is capped at 1. Save it with a checkpoint.
+    pub fn gain(&self) -> f64 {
+        self.gain
+    }
+
+    /// Sets the gain, which is otherwise 1.
+    pub fn with_gain(self, gain: f64) -> Result<Self> {
+        let gain = non_negative("the gain on alpha", gain)?;
+        Ok(Self { gain, ..self })
+    }
+
+    /// Raises the gain if the network is overconfident on rows that it isn't trained on, and lowers
+    /// it if it is underconfident. Only the rule [`AlphaRule::Steered`] is moved.
+    ///
+    /// `logits` is `rows × classes`, from one pass with the masks off. The mean confidence less the
+    /// accuracy is added to the gain, which stays between 0 and 4. Call this every few dozen steps,
+    /// with a hundred rows or more. Logits that give no confidence, such as NaN, change nothing.
+    ///
+    /// ```
+    /// use candle_core::{Device, Tensor};
+    /// use vwci_loss::{AlphaRule, Vwci};
+    ///
+    /// // Sure of both rows, and right on one.
+    /// let logits = Tensor::new(&[[50f32, 0.], [50., 0.]], &Device::Cpu)?;
+    /// let mut objective = Vwci::new(AlphaRule::Steered);
+    /// objective.steer(&logits, &Tensor::new(&[0u32, 1], &Device::Cpu)?)?;
+    /// assert_eq!(objective.gain(), 1.5);
+    /// # Ok::<(), vwci_loss::Error>(())
+    /// ```
+    pub fn steer(&mut self, logits: &Tensor, labels: &Tensor) -> Result<()> {
+        let (rows, classes) = logits.dims2()?;
+        let labels = terms::checked_labels(labels, rows, classes)?;
+        let log_p = terms::log_probabilities(&logits.detach().unsqueeze(0)?)?.squeeze(0)?;
+        let confidence = log_p.max(1)?.exp()?.mean_all()?.to_dtype(DType::F64)?;
+        let predicted: Vec<u32> = log_p.argmax(1)?.to_vec1()?;
+        let right = predicted.iter().zip(&labels).filter(|(a, b)| a == b);
+        let gap = confidence.to_scalar::<f64>()? - right.count() as f64 / rows as f64;
+        if self.rule == AlphaRule::Steered && gap.is_finite() {
+            self.gain = (self.gain + STEERING_RATE * gap).clamp(0.0, MAX_GAIN);
+        }
+        Ok(())
+    }
+
+    fn alpha(&self, logits: &Tensor) -> Result<Tensor> {
+        Ok((self.rule.alpha(logits)? * self.gain)?.minimum(1.0)?)
     }
 }
 
@@ -29,11 +89,11 @@ fn weighted_by(alpha: &Tensor, logits: &Tensor, labels: &Tensor) -> Result<Tenso
 
 impl Objective for Vwci {
     fn loss(&self, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
-        weighted_by(&self.rule.alpha(logits)?, logits, labels)
+        weighted_by(&self.alpha(logits)?, logits, labels)
     }
 
     fn evaluate_on_device(&self, logits: &Tensor, labels: &Tensor) -> Result<DeviceEvaluation> {
-        let alpha = self.rule.alpha(logits)?;
+        let alpha = self.alpha(logits)?;
         Ok(DeviceEvaluation {
             mean_alpha: Some(alpha.mean_all()?),
             ..DeviceEvaluation::of(logits, |logits| weighted_by(&alpha, logits, labels))?
@@ -41,10 +101,10 @@ impl Objective for Vwci {
     }
 
     fn evaluate(&self, logits: &Tensor, labels: &Tensor) -> Result<Evaluation> {
-        let scale = self.rule.scale(logits)?;
+        let scale = self.gain * self.rule.scale(logits)?;
         let mut alpha_sum = 0.0;
         let mut evaluation = fused::evaluate(logits, labels, |row, weights| {
-            let alpha = (scale * raw_alpha(row)).clamp(0.0, 1.0);
+            let alpha = (scale * self.rule.unscaled(row)).clamp(0.0, 1.0);
             alpha_sum += alpha;
             row.mean_of(1.0 - alpha, alpha, weights)
         })?;

@@ -103,6 +103,80 @@ fn values_and_gradients_match_pytorch() {
     }
 }
 
+#[test]
+fn the_hellinger_rule_is_the_root_of_pytorchs_raw_alpha() {
+    let cases: Vec<Value> = serde_json::from_str(include_str!("losses.json")).unwrap();
+    for case in cases {
+        let logits: Vec<Vec<Vec<f64>>> = serde_json::from_value(case["logits"].clone()).unwrap();
+        let alpha = AlphaRule::Hellinger.alpha(&Tensor::new(logits, &Device::Cpu).unwrap());
+        let squares = values(&alpha.unwrap().sqr().unwrap());
+        assert_close(
+            &squares,
+            &numbers(&case["expect"]["alpha_raw"]),
+            F64,
+            "alpha",
+        );
+    }
+}
+
+#[test]
+fn passes_that_agree_have_no_hellinger_distance_in_f32() {
+    let one = Tensor::new(scattered(100), &Device::Cpu).unwrap();
+    let one = one.narrow(0, 0, 200).unwrap().reshape((1, 2, 100)).unwrap();
+    let logits = one.to_dtype(DType::F32).unwrap().repeat((5, 1, 1)).unwrap();
+    let closed = Vwci::new(AlphaRule::Hellinger).evaluate(&logits, &labels());
+    assert_close(
+        &[closed.unwrap().mean_alpha.unwrap()],
+        &[0.0],
+        F32,
+        "closed",
+    );
+    let alpha = values(&AlphaRule::Hellinger.alpha(&logits).unwrap());
+    assert_close(&alpha, &[0.0; 2], F32, "tensors");
+}
+
+#[test]
+fn a_gain_multiplies_alpha_up_to_one() {
+    let logits = scattered(7);
+    let distances = values(&AlphaRule::Hellinger.alpha(&tensor(&logits)).unwrap());
+    for gain in [0.0, 0.5, 1.0, 4.0] {
+        let alpha = Vec::from_iter(distances.iter().map(|distance| (gain * distance).min(1.0)));
+        assert_eq!(alpha.contains(&1.0), gain == 4.0);
+        let loss_at = |index: usize, shift: f64| {
+            let mut moved = logits.clone();
+            moved[index] += shift;
+            vwci_at(&moved, 7, &alpha)
+        };
+        let slope = |index| (loss_at(index, 1e-5) - loss_at(index, -1e-5)) / 2e-5;
+        let want = Vec::from_iter((0..logits.len()).map(slope));
+        let objective = Vwci::new(AlphaRule::Steered).with_gain(gain).unwrap();
+        for form in [&ByAutograd(&objective) as &dyn Objective, &objective] {
+            let got = form.evaluate(&tensor(&logits), &labels()).unwrap();
+            assert_close(&[got.loss], &[loss_at(0, 0.0)], F32, "loss");
+            assert_close(&values(&got.gradient), &want, F32, "gradient");
+        }
+    }
+    assert!(Vwci::default().with_gain(f64::NAN).is_err());
+}
+
+#[test]
+fn steering_adds_the_confidence_gap_within_bounds() {
+    // Both rows give class 0 a probability of 0.75.
+    let logits = Tensor::new(&[[3f64.ln(), 0.0]; 2], &Device::Cpu).unwrap();
+    let gain_after = |rule, logits: &Tensor, labels: [u32; 2], times| {
+        let (mut objective, labels) =
+            (Vwci::new(rule), Tensor::new(&labels, &Device::Cpu).unwrap());
+        (0..times).for_each(|_| objective.steer(logits, &labels).unwrap());
+        objective.gain()
+    };
+    let steered = [([0, 1], 1), ([0, 0], 1), ([0, 0], 9), ([1, 1], 9)]
+        .map(|(labels, times)| gain_after(AlphaRule::Steered, &logits, labels, times));
+    assert_close(&steered, &[1.25, 0.75, 0.0, 4.0], F64, "gain");
+    assert_eq!(gain_after(AlphaRule::Hellinger, &logits, [1, 1], 1), 1.0);
+    let broken = (logits * f64::NAN).unwrap();
+    assert_eq!(gain_after(AlphaRule::Steered, &broken, [1, 1], 1), 1.0);
+}
+
 const PASSES: usize = 3;
 const LABELS: [u32; 2] = [1, 0];
 

@@ -12,6 +12,9 @@ pub enum Error {
     /// The name is not that of a [`Stem`](crate::Stem).
     #[error("unknown stem {0:?}; choose small or imagenet")]
     UnknownStem(String),
+    /// The name is not that of a [`MasksFrom`](crate::MasksFrom).
+    #[error("masks cannot begin at {0:?}; choose start, last-stage or classifier")]
+    UnknownMasksFrom(String),
     /// A setting of ResNets was given for another architecture.
     #[error("{0} applies to resnet18, resnet34 and resnet50, not to {1}")]
     OnlyResNets(&'static str, Architecture),

@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use vwci_kernels::{Builder, Draw, Node};
 
-use crate::Result;
+use crate::{MasksFrom, Result};
 
 /// How much of each kind of noise a network has. All of it is off in a single-shot prediction.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -16,9 +16,29 @@ pub(crate) struct Noise {
     pub depth_per_example: bool,
     pub drop_connect: f64,
     pub input: f64,
+    pub masks_from: MasksFrom,
 }
 
 impl Noise {
+    /// The rate of dropout in `stage` of `stages`.
+    pub fn dropout_in(self, stage: usize, stages: usize) -> f32 {
+        match stage >= self.masks_from.first_stage(stages) {
+            true => self.dropout as f32,
+            false => 0.0,
+        }
+    }
+
+    /// The mean over the pixels, with the mask of [`MasksFrom::Classifier`].
+    pub fn pooled(self, net: &mut Builder, maps: Node) -> Node {
+        let features = net.global_mean(maps);
+        let rate = match self.masks_from {
+            MasksFrom::Classifier if self.dropout > 0.0 => self.dropout,
+            MasksFrom::Classifier => self.stochastic_depth,
+            _ => 0.0,
+        };
+        net.dropout(features, rate as f32)
+    }
+
     /// Adds the branch of the `depth`th of `blocks` residual blocks to its shortcut.
     pub fn join(
         self,

@@ -4,7 +4,7 @@ use vwci_kernels::{Builder, Graph};
 
 use crate::heads::Heads;
 use crate::noise::Noise;
-use crate::{Architecture, Error, Result, Stem};
+use crate::{Architecture, Error, MasksFrom, Result, Stem};
 
 const MOST_WIDTH: f64 = 16.0;
 const MOST_HEADS: usize = 64;
@@ -78,6 +78,12 @@ impl Spec {
     /// and never computes a dropped branch.
     pub fn depth_per_example(mut self, per_example: bool) -> Self {
         self.noise.depth_per_example = per_example;
+        self
+    }
+
+    /// Sets where dropout and stochastic depth begin.
+    pub fn masks_from(mut self, place: MasksFrom) -> Self {
+        self.noise.masks_from = place;
         self
     }
 
@@ -195,9 +201,5 @@ impl Spec {
     /// A layer's channels at this width. Halves go to the even side, as in Python.
     pub(crate) fn scaled(&self, channels: usize) -> usize {
         ((channels as f64 * self.width).round_ties_even() as usize).max(1)
-    }
-
-    pub(crate) fn drop_rate(&self) -> f32 {
-        self.noise.dropout as f32
     }
 }

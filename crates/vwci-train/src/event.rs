@@ -42,6 +42,13 @@ pub enum Event<'a> {
     /// A temperature was to be folded in, but won't be, for this reason. What is known before
     /// training is told before `Started`.
     NotFolding(&'a str),
+    /// The rule `steered` keeps so many of the training rows to steer by. With 0, there were too few,
+    /// and the rule is `hellinger`'s.
+    #[non_exhaustive]
+    Steering {
+        /// The rows that are not trained on.
+        held_out: usize,
+    },
     /// One more step is done.
     #[non_exhaustive]
     Step {

@@ -60,6 +60,9 @@ pub(crate) struct Progress {
     pub steps_done: usize,
     pub totals: Totals,
     pub history: Vec<Epoch>,
+    /// The gain on α, in a run that steers it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gain: Option<f64>,
 }
 
 pub(crate) fn to_csv(history: &[Epoch]) -> String {

@@ -51,6 +51,7 @@ mod running_mean;
 mod schedule;
 mod session;
 mod settings;
+mod steering;
 mod step;
 mod temperature;
 mod training;

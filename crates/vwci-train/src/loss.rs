@@ -98,6 +98,8 @@ impl Own {
 #[derive(Clone)]
 pub(crate) struct Loss {
     base: Shared,
+    /// Whether α's gain follows held-out rows.
+    pub is_steered: bool,
     pub passes: usize,
     pub views: Views,
     sharpness: f64,
@@ -143,6 +145,7 @@ impl Loss {
         }
         let loss = Self {
             base,
+            is_steered: recipe.alpha.is_some() && own.rule == AlphaRule::Steered,
             passes,
             views,
             sharpness: own.sharpness,

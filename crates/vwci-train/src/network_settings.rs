@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use vwci_models::{Architecture, Spec, Stem};
+use vwci_models::{Architecture, MasksFrom, Spec, Stem};
 
 use crate::settings::within;
 use crate::{Error, Recipe, Result};
@@ -72,8 +72,12 @@ fn with_noise(spec: Spec, architecture: Architecture, recipe: &mut Recipe) -> Re
     } else {
         added_depth
     };
-    recipe.depth_draws = (per_example && depth > 0.0).then(|| "example".to_owned());
+    let masks_from: MasksFrom = recipe.masks_from.as_deref().unwrap_or("start").parse()?;
+    recipe.masks_from = (masks_from != MasksFrom::Start).then(|| masks_from.to_string());
+    let drops_branches = depth > 0.0 && masks_from != MasksFrom::Classifier;
+    recipe.depth_draws = (per_example && drops_branches).then(|| "example".to_owned());
     Ok(spec
+        .masks_from(masks_from)
         .dropout(unless(0.0, &mut recipe.dropout))
         .stochastic_depth(depth)
         .noise(own)

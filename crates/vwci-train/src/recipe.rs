@@ -70,6 +70,8 @@ recipe! {
     stochastic_depth: f64,
     /// Whether stochastic depth draws for the `batch` (the default) or for each `example`.
     depth_draws: String,
+    /// Where dropout and stochastic depth begin: `start` (the default), `last-stage` or `classifier`.
+    masks_from: String,
     /// The rate at which weights are dropped. Default: 0.
     drop_connect: f64,
     /// The standard deviation of the noise on the normalised images. Default: 0.
@@ -92,7 +94,7 @@ recipe! {
     passes: usize,
     /// The weight of the second term of `ci`, `confidence-penalty` and `margin-smoothing`. Default: 0.1.
     beta: f64,
-    /// The rule for α of `vwci`: `normalized` (the default) or `raw`.
+    /// The rule for α of `vwci`: `steered`, `hellinger`, `normalized` (the default) or `raw`.
     alpha: String,
     /// The share of the label that `label-smoothing` spreads over all classes. Default: 0.1.
     smoothing: f64,

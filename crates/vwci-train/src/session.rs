@@ -63,8 +63,12 @@ impl<'a, 'o> Session<'a, 'o> {
         let steps_per_epoch = self.learner.order.steps_per_epoch;
         let steps = self.settings.epochs * steps_per_epoch;
         let folds = self.will_fold();
+        let held_out = (self.learner.steering.as_ref()).map_or(0, |rows| rows.images.len());
+        if self.settings.loss.is_steered {
+            let _ = (self.observer)(Event::Steering { held_out });
+        }
         let _ = (self.observer)(Event::Started {
-            train_rows: self.data.train.len(),
+            train_rows: self.data.train.len() - held_out,
             classes: self.data.train.classes(),
             parameters: self.learner.network.parameter_count(),
             epochs: self.settings.epochs,
@@ -163,6 +167,8 @@ impl<'a, 'o> Session<'a, 'o> {
 
     fn save(&mut self) -> Result<()> {
         self.read_figures()?;
+        let steering = self.learner.steering.as_ref();
+        self.progress.gain = steering.map(|steering| steering.objective.gain());
         let snapshot = checkpoint::snapshot(&self.learner)?;
         // The last good checkpoint is worth more than this one.
         if let Some(name) = snapshot.not_finite() {

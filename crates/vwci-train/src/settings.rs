@@ -21,6 +21,8 @@ const MAX_REPEATS: usize = 1000;
 #[derive(Clone, Debug)]
 pub struct Settings {
     recipe: Recipe,
+    /// Whether the rule for α was left to the default, which a stored run may have had another of.
+    alpha_is_default: bool,
     unused: Vec<String>,
     pub(crate) data: DataSettings,
     pub(crate) network: NetworkSettings,
@@ -54,6 +56,7 @@ impl Recipe {
             precision: None,
             dropout: None,
             stochastic_depth: None,
+            masks_from: None,
             drop_connect: None,
             input_noise: None,
             heads: None,
@@ -69,6 +72,7 @@ impl Recipe {
         }
         .entries();
         let given_noise = recipe.noise;
+        let alpha_is_default = recipe.alpha.is_none();
         let init = Init::resolve(&mut recipe, device)?;
         let mut recipe = plus::fill_in(recipe);
         let data = DataSettings::resolve(&mut recipe)?;
@@ -100,6 +104,7 @@ impl Recipe {
         }
         Ok(Settings {
             recipe: plus::keep_off(recipe),
+            alpha_is_default,
             unused,
             data,
             network,
@@ -120,6 +125,17 @@ impl Settings {
     /// The recipe with every setting that applies.
     pub fn recipe(&self) -> &Recipe {
         &self.recipe
+    }
+
+    /// These settings with the rule for α of a `stored` run, unless a rule was asked for. So a run
+    /// goes on under the command that made it, whichever rule was the default then.
+    pub fn continuing(&self, stored: &Recipe) -> Result<Self> {
+        let mut settings = self.clone();
+        if self.alpha_is_default && self.recipe.alpha.is_some() && stored.alpha.is_some() {
+            settings.recipe.alpha.clone_from(&stored.alpha);
+            settings.loss = Loss::resolve(&mut settings.recipe, self.network)?;
+        }
+        Ok(settings)
     }
 
     /// The keys that were given but have no effect beside the others.

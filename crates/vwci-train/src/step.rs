@@ -16,6 +16,7 @@ use crate::data::{Order, to_tensor};
 use crate::figures::Figures;
 use crate::loss::Shared;
 use crate::resident::Resident;
+use crate::steering::Steering;
 use crate::views::Seen;
 use crate::{Result, Settings, memory, running_mean};
 
@@ -28,6 +29,7 @@ pub(crate) struct Learner<'a> {
     pub velocity: Var,
     /// The mean of the weights so far, once averaging has begun.
     pub average: Option<Tensor>,
+    pub steering: Option<Steering<'a>>,
     pub order: Order,
     pub figures: Figures,
     batcher: Batcher<'a>,
@@ -65,6 +67,7 @@ impl<'a> Learner<'a> {
             velocity: Var::from_tensor(&network.parameters().zeros_like()?)?,
             network,
             average: None,
+            steering: None,
             order,
             figures: Figures::new(compute.stays_on_device()),
             batcher,
@@ -75,14 +78,17 @@ impl<'a> Learner<'a> {
     }
 
     /// Makes the batch of `step`, and moves the weights down its gradient. It reads nothing back
-    /// from a GPU, which may still be at work when it returns.
+    /// from a GPU, except to steer, so that may still be at work when it returns.
     pub fn step(&mut self, step: usize, rate: f64) -> Result<()> {
         let Seen {
             images: mut views,
             labels,
             mixes,
         } = self.seen(step)?;
-        let mut objective = self.settings.loss.objective(mixes.as_deref())?;
+        let mut objective: Shared = match &self.steering {
+            Some(steering) => Arc::new(steering.objective),
+            None => self.settings.loss.objective(mixes.as_deref())?,
+        };
         if let Some(mixup) = self.mixup(step, &objective)? {
             let blended = views.iter().map(|images| mixup.blend(images));
             views = blended.collect::<Result<_, _>>()?;
@@ -98,7 +104,17 @@ impl<'a> Learner<'a> {
         };
         let (kernels, parameters) = (self.network.path(), self.network.parameters());
         sgd_step(kernels, parameters, &self.velocity, &gradient, &sgd)?;
-        self.join_average(step)
+        self.join_average(step)?;
+        self.steer(step + 1)
+    }
+
+    fn steer(&mut self, steps_done: usize) -> Result<()> {
+        let is_due = |steering: &mut Steering| steering.is_due(steps_done, self.order.batch);
+        if let Some(mut steering) = self.steering.take_if(is_due) {
+            steering.steer(self.predict(steering.images, steering.normalization)?)?;
+            self.steering = Some(steering);
+        }
+        Ok(())
     }
 
     /// Takes the averaged weights, if there are any, and lets the batch norms get used to them.

@@ -14,6 +14,7 @@ use crate::folder::lock::Lock;
 use crate::folder::manifest::Manifest;
 use crate::folder::{self, CHECKPOINT, FORMAT, MANIFEST, METRICS};
 use crate::session::Session;
+use crate::steering::{self, Steering};
 use crate::step::{Learner, on_worker};
 use crate::{Error, Event, Result, RunFolder, Settings};
 
@@ -74,11 +75,19 @@ impl Training {
         &self,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<RunFolder> {
+        let settings = match Manifest::read(&self.folder)? {
+            Some(stored) => self.settings.continuing(&stored.recipe)?,
+            None => self.settings.clone(),
+        };
+        let training = Self {
+            settings,
+            ..self.clone()
+        };
         // Before the lock and the data, so that a finished run needs neither.
-        if self.is_finished()? {
+        if training.is_finished()? {
             let _ = observer(Event::AlreadyFinished);
         } else {
-            on_worker(|| self.train(&mut observer))
+            on_worker(|| training.train(&mut observer))
                 .map_err(explain_memory(&self.device, self.settings.batch))?;
         }
         let run = RunFolder::open(&self.folder)?;
@@ -113,7 +122,14 @@ impl Training {
         let weights = weights.transpose()?;
         let normalization = |channels| init.as_ref()?.normalization(channels);
         let data = Data::load(&self.settings.data, &data_dir, normalization, observer)?;
-        let mut learner = Learner::new(&self.settings, &data.train, &data.normalization, compute)?;
+        let split = match self.settings.loss.is_steered {
+            true => steering::hold_out(&data.train)?,
+            false => None,
+        };
+        let images = split.as_ref().map_or(&data.train, |(rest, _)| rest);
+        let mut learner = Learner::new(&self.settings, images, &data.normalization, compute)?;
+        learner.steering =
+            (split.as_ref()).map(|(_, held_out)| Steering::new(held_out, &data.normalization));
         if let Some((init, file)) = init.as_ref().zip(weights) {
             init.load(&file, &mut learner.network, data.train.class_names())?;
         }

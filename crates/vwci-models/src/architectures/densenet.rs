@@ -12,13 +12,14 @@ const GROWTH: usize = 12;
 pub fn densenet40_12(net: &mut Builder, images: Node, spec: &Spec) -> Node {
     let mut x = net.conv("stem.conv", images, Conv::to(spec.scaled(16)));
     for stage in 0..STAGES {
+        let rate = spec.noise.dropout_in(stage, STAGES);
         for index in 0..LAYERS_PER_STAGE {
             let grown = unit(
                 net,
                 &format!("stage{stage}.{index}"),
                 x,
                 Conv::to(spec.scaled(GROWTH)),
-                spec,
+                rate,
             );
             x = net.concat(x, grown);
         }
@@ -28,17 +29,17 @@ pub fn densenet40_12(net: &mut Builder, images: Node, spec: &Spec) -> Node {
                 &format!("transition{stage}"),
                 x,
                 Conv::to(x.channels()).size(1),
-                spec,
+                rate,
             );
             x = net.mean_pool(x);
         }
     }
     let x = net.norm_relu("head.norm", x);
-    net.global_mean(x)
+    spec.noise.pooled(net, x)
 }
 
-fn unit(net: &mut Builder, name: &str, x: Node, conv: Conv, spec: &Spec) -> Node {
+fn unit(net: &mut Builder, name: &str, x: Node, conv: Conv, rate: f32) -> Node {
     let x = net.norm_relu(&format!("{name}.norm"), x);
     let x = net.conv(&format!("{name}.conv"), x, conv);
-    net.dropout(x, spec.drop_rate())
+    net.dropout(x, rate)
 }

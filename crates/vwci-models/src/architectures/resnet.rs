@@ -1,5 +1,5 @@
 //! ResNets with stochastic depth: a block's chance of being dropped rises linearly with its depth
-//! among the blocks that are trained.
+//! among the blocks that have masks.
 
 use vwci_kernels::{Builder, Conv, Node};
 
@@ -41,24 +41,29 @@ fn resnet(
     branch: Branch,
 ) -> Node {
     let mut x = stem(net, images, spec);
-    let trained: usize = depths[spec.freeze..].iter().sum();
+    let first_masked = (spec.noise.masks_from.first_stage(depths.len())).max(spec.freeze);
+    let masked: usize = depths[first_masked..].iter().sum();
     let mut depth = 0;
     for (stage, blocks) in depths.into_iter().enumerate() {
         for index in 0..blocks {
             let stride = if stage > 0 && index == 0 { 2 } else { 1 };
-            depth += usize::from(stage >= spec.freeze);
+            depth += usize::from(stage >= first_masked);
             let convs = branch(spec.scaled(64 << stage), stride);
-            let dropout = if depth > 0 { spec.drop_rate() } else { 0.0 };
+            let dropout = if depth > 0 {
+                spec.noise.dropout as f32
+            } else {
+                0.0
+            };
             let name = format!("stage{stage}.{index}");
             let ways = block(net, &name, x, &convs, stride, dropout);
-            let sum = spec.noise.join(net, ways, (depth, trained));
+            let sum = spec.noise.join(net, ways, (depth, masked));
             x = net.relu(sum);
         }
         if stage + 1 == spec.freeze {
             net.cut();
         }
     }
-    net.global_mean(x)
+    spec.noise.pooled(net, x)
 }
 
 fn stem(net: &mut Builder, images: Node, spec: &Spec) -> Node {

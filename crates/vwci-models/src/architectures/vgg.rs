@@ -22,8 +22,9 @@ pub fn vgg16(net: &mut Builder, images: Node, spec: &Spec) -> Node {
     }
     // One pixel is left of an image of up to 32 × 32; the mean lets larger ones in too.
     let x = net.global_mean(x);
-    let x = net.dropout(x, spec.drop_rate());
+    let rate = spec.noise.dropout as f32;
+    let x = net.dropout(x, rate);
     let x = net.linear("hidden", x, x.channels());
     let x = net.relu(x);
-    net.dropout(x, spec.drop_rate())
+    net.dropout(x, rate)
 }

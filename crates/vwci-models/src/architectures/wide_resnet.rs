@@ -4,10 +4,17 @@ use vwci_kernels::{Builder, Conv, Node};
 
 use crate::Spec;
 
+const STAGES: usize = 3;
+const BLOCKS_PER_STAGE: usize = 2;
+
 pub fn wrn16_8(net: &mut Builder, images: Node, spec: &Spec) -> Node {
     let mut x = net.conv("stem.conv", images, Conv::to(spec.scaled(16)));
-    for stage in 0..3 {
-        for index in 0..2 {
+    let first_masked = spec.noise.masks_from.first_stage(STAGES);
+    let masked = (STAGES - first_masked) * BLOCKS_PER_STAGE;
+    let mut depth = 0;
+    for stage in 0..STAGES {
+        for index in 0..BLOCKS_PER_STAGE {
+            depth += usize::from(stage >= first_masked);
             let stride = if stage > 0 && index == 0 { 2 } else { 1 };
             let ways = block(
                 net,
@@ -15,13 +22,13 @@ pub fn wrn16_8(net: &mut Builder, images: Node, spec: &Spec) -> Node {
                 x,
                 spec.scaled(128 << stage),
                 stride,
-                spec.drop_rate(),
+                spec.noise.dropout_in(stage, STAGES),
             );
-            x = spec.noise.join(net, ways, (2 * stage + index + 1, 6));
+            x = spec.noise.join(net, ways, (depth, masked));
         }
     }
     let x = net.norm_relu("head.norm", x);
-    net.global_mean(x)
+    spec.noise.pooled(net, x)
 }
 
 /// The shortcut and the branch.

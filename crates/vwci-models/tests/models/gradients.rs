@@ -1,3 +1,4 @@
+use vwci_models::MasksFrom::{Classifier, LastStage};
 use vwci_models::{Draw, Mode, Path};
 
 use super::*;
@@ -36,12 +37,19 @@ fn finite_differences_agree_with_masks_on() {
 #[test]
 fn finite_differences_agree_under_every_kind_of_noise() {
     let spec = |name: &str| Spec::new(name.parse().unwrap(), 5).width(0.1);
+    let late = |name, place| spec(name).masks_from(place);
     let mixed = spec("resnet18").dropout(0.2).depth_per_example(true);
     let views = [0, 1, 2].map(|seed| random(&[8, 3, 8, 8], seed));
     for (case, spec, views) in [
         (
             "a mix",
             mixed.drop_connect(0.2).input_noise(0.3),
+            &views[..1],
+        ),
+        ("the classifier", late("resnet18", Classifier), &views[..1]),
+        (
+            "the last stage",
+            late("densenet40-12", LastStage),
             &views[..1],
         ),
         ("heads", spec("wrn16-8").heads(3), &views[..1]),

@@ -8,7 +8,7 @@ mod weights;
 
 use candle_core::{Device, Tensor};
 use rand::{Rng, SeedableRng};
-use vwci_models::{Architecture, Network, Spec};
+use vwci_models::{Architecture, MasksFrom, Network, Spec};
 
 fn random(shape: &[usize], seed: u64) -> Tensor {
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(seed);

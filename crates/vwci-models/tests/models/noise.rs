@@ -67,6 +67,41 @@ fn a_pass_with_drop_connect_is_a_plain_network_with_masked_weights() {
 }
 
 #[test]
+fn layers_before_late_masks_see_what_they_would_without_masks() {
+    let images = random(&[8, 3, 8, 8], 0);
+    // A batch norm's running mean tells what it saw.
+    let means = |spec: Spec| {
+        let mut network = network(spec);
+        let draw = Draw { passes: 8, ..DRAW };
+        let forward = network.forward(&images, Mode::Train, draw).unwrap();
+        let mut tensors = network.tensors().unwrap();
+        tensors.retain(|name, _| name.ends_with("running_mean"));
+        (tensors, forward.logits().clone())
+    };
+    for (model, last) in [
+        ("resnet18", "stage3"),
+        ("wrn16-8", "stage2"),
+        ("densenet40-12", "stage2"),
+    ] {
+        let (plain, plain_logits) = means(quiet(model));
+        let moved = |place| {
+            let (found, logits) = means(quiet(model).noise(0.5).masks_from(place));
+            assert!(
+                relative_error(&logits, &plain_logits) > 0.01,
+                "{model} {place}"
+            );
+            let differs = |name: &&String| relative_error(&found[*name], &plain[*name]) > 1e-3;
+            Vec::from_iter(plain.keys().filter(differs).cloned())
+        };
+        let is_late = |name: &String| name.starts_with(last) || name.starts_with("head");
+        let late = moved(MasksFrom::LastStage);
+        assert!(!late.is_empty() && late.iter().all(is_late), "{late:?}");
+        assert!(!moved(MasksFrom::Start).iter().all(is_late), "{model}");
+        assert_eq!(moved(MasksFrom::Classifier), [""; 0], "{model}");
+    }
+}
+
+#[test]
 fn heads_predict_by_the_mean_of_their_probabilities() {
     let mut network = network(quiet("wrn16-8").heads(2));
     // With no output weights, a head's logits are its biases.

@@ -23,10 +23,13 @@ pub(crate) fn snapshot(learner: &Learner) -> Result<Snapshot> {
 }
 
 pub(crate) fn restore(learner: &mut Learner, path: &Path) -> Result<Progress> {
-    let (mut weights, progress) = tensors::read(path)?;
+    let (mut weights, progress) = tensors::read::<Progress>(path)?;
     let (Some(velocity), Some(progress)) = (weights.remove(VELOCITY), progress) else {
         return Err(Error::damaged(path)("it holds no training state"));
     };
+    if let Some((steering, gain)) = learner.steering.as_mut().zip(progress.gain) {
+        steering.objective = (steering.objective.with_gain(gain)).map_err(Error::damaged(path))?;
+    }
     let average = weights
         .remove(AVERAGE)
         .map(|average| average.to_device(learner.network.device()));

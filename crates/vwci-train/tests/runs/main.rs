@@ -1,5 +1,6 @@
 //! Whole runs of tiny networks on the embedded sample.
 
+mod alpha;
 mod folding;
 mod pretrained;
 mod sets;
@@ -151,6 +152,9 @@ fn every_setting_changes_the_weights() {
         "noise = 0.2",
         "passes = 2",
         "alpha = 'raw'",
+        "model = 'resnet18'",
+        "model = 'resnet18'\nmasks-from = 'last-stage'",
+        "model = 'resnet18'\nmasks-from = 'classifier'",
         "loss = 'iw'",
         "loss = 'ce'",
         "loss = 'ce'\npasses = 5",

@@ -1,0 +1,69 @@
+//! The rules for α: steering, and stored runs under another default.
+
+use super::*;
+
+/// Holds out 50 rows, and steers after the 16th and the 32nd of its 45 steps.
+const SMALL: &str = "train-size = 500\nimage-size = 8\nbatch = 50\nepochs = 5";
+
+/// The rows that are trained on and steered by.
+fn rows_of(training: &Training) -> (RunFolder, [Option<usize>; 2]) {
+    let mut rows = [None; 2];
+    let run = training.run_with(|event| {
+        match event {
+            Event::Started { train_rows, .. } => rows[0] = Some(train_rows),
+            Event::Steering { held_out, .. } => rows[1] = Some(held_out),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    });
+    (run.unwrap(), rows)
+}
+
+#[test]
+fn a_steered_run_holds_out_a_tenth_and_resumes_with_its_gain() {
+    let folder = TempDir::new().unwrap();
+    let recipe = format!("{SMALL}\nalpha = 'steered'");
+    let (whole, rows) = rows_of(&training(&recipe, folder.path().join("whole")));
+    assert_eq!(rows, [Some(450), Some(50)]);
+    assert_eq!(whole.metrics().validation, None);
+
+    let broken = training(&recipe, folder.path().join("broken"));
+    for step in [15, 16, 20] {
+        stop_after(&broken, step);
+    }
+    let checkpoint = fs::read(folder.path().join("broken/checkpoint.safetensors")).unwrap();
+    let header = String::from_utf8_lossy(&checkpoint);
+    assert!(header.contains("gain") && !header.contains(r#"gain\":1.0}"#));
+    assert!(weights(&broken.run().unwrap()) == weights(&whole));
+}
+
+#[test]
+fn with_too_few_rows_to_steer_by_the_rule_is_hellingers() {
+    let folder = TempDir::new().unwrap();
+    let run = |rule: &str| {
+        rows_of(&training(
+            &format!("alpha = '{rule}'"),
+            folder.path().join(rule),
+        ))
+    };
+    let [(steered, rows), (fixed, fixed_rows)] = ["steered", "hellinger"].map(run);
+    assert_eq!([rows, fixed_rows], [[Some(80), Some(0)], [Some(80), None]]);
+    assert!(weights(&steered) == weights(&fixed));
+}
+
+#[test]
+fn a_stored_run_keeps_its_rule_unless_another_is_asked_for() {
+    let folder = TempDir::new().unwrap();
+    for rule in ["normalized", "raw"] {
+        let recipe = format!("{SMALL}\nalpha = '{rule}'");
+        let whole = training(&recipe, folder.path().join(rule)).run().unwrap();
+        let broken = folder.path().join(format!("{rule}-broken"));
+        stop_after(&training(&recipe, &broken), 7);
+        // Unfinished, and then finished.
+        for _ in 0..2 {
+            assert!(weights(&training(SMALL, &broken).run().unwrap()) == weights(&whole));
+        }
+        let other = training(&format!("{SMALL}\nalpha = 'steered'"), &broken);
+        assert_refused(other.run(), &format!("alpha is \"{rule}\" there"));
+    }
+}
