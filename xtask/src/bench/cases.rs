@@ -18,7 +18,7 @@ pub enum Case {
     Bf16,
     /// A VWCI step, and its peak memory
     Vwci,
-    /// VGG-16's VWCI step against our own plain step
+    /// A VWCI step with masks at the classifier alone, against our own plain step
     Overhead,
     /// Single-shot inference at batch 1 and batch 256
     Inference,
@@ -40,7 +40,7 @@ pub struct Network {
 impl Network {
     /// Whether stochastic depth makes the amount of `work` random.
     pub fn drops_blocks(&self, work: Work) -> bool {
-        self.model == "resnet34" && !matches!(work, Work::Inference(_))
+        self.model == "resnet34" && !matches!(work, Work::Inference(_) | Work::LateMasks)
     }
 }
 
@@ -51,6 +51,8 @@ pub enum Work {
     Plain,
     /// VWCI steps.
     Vwci,
+    /// VWCI steps whose masks begin at the classifier.
+    LateMasks,
     /// Predictions in eval mode, at this batch size.
     Inference(usize),
     /// As many cross-entropy steps as a short epoch.
@@ -65,14 +67,14 @@ impl Work {
         match self {
             Self::Inference(batch) => batch,
             Self::Endurance(_) => 2,
-            Self::Plain | Self::Vwci | Self::Epoch => 64,
+            Self::Plain | Self::Vwci | Self::LateMasks | Self::Epoch => 64,
         }
     }
 
     /// The objective and its passes.
     pub fn loss(self) -> (&'static str, usize) {
         match self {
-            Self::Vwci | Self::Endurance(_) => ("vwci", PASSES),
+            Self::Vwci | Self::LateMasks | Self::Endurance(_) => ("vwci", PASSES),
             Self::Plain | Self::Inference(_) | Self::Epoch => ("ce", 1),
         }
     }
@@ -135,7 +137,7 @@ impl Plan {
             .collect();
         ensure!(
             !comparisons.is_empty(),
-            "nothing to measure: `overhead` needs --model vgg16, and `threads` needs --threads above 1"
+            "nothing to measure: `threads` needs --threads above 1"
         );
         Ok(Self {
             comparisons,
@@ -221,13 +223,10 @@ fn comparisons(case: Case, networks: &[Network]) -> Vec<Comparison> {
                 ),
             ]
         }
-        Case::Overhead => only(
-            &|network| network.model == "vgg16",
-            speed(
-                "VWCI step: time against our plain step",
-                [ours("Plain", Work::Plain), ours("VWCI", Work::Vwci)],
-            ),
-        ),
+        Case::Overhead => vec![speed(
+            "VWCI step with `--masks-from classifier`: time against our plain step",
+            [ours("Plain", Work::Plain), ours("VWCI", Work::LateMasks)],
+        )],
         Case::Inference => Vec::from([1, 256].map(|batch| {
             speed(
                 &format!("Inference at batch {batch}: speed against PyTorch"),
@@ -288,7 +287,7 @@ mod tests {
             let names: Vec<String> = probes.iter().map(Probe::to_string).collect();
             names.join("; ")
         });
-        let both = "Plain, Ours; Plain, Pytorch; Vwci, Ours; Vwci, Pytorch";
+        let both = "Plain, Ours; Plain, Pytorch; Vwci, Ours; Vwci, Pytorch; LateMasks, Ours";
         assert_eq!(
             rounds.collect::<Vec<_>>(),
             [both, &format!("{both}; Epoch, Ours; Epoch, Training")]

@@ -223,6 +223,7 @@ impl Task<'_> {
             let (loss, passes) = self.work.loss();
             flags.extend([format!("--loss={loss}"), format!("--passes={passes}")]);
         }
+        flags.extend((self.work == Work::LateMasks).then(|| "--masks-from=classifier".into()));
         flags
     }
 }
