@@ -40,8 +40,9 @@ fn train(points: &Tensor, labels: &Tensor) -> Result<Model> {
     let builder = VarBuilder::from_varmap(&weights, DType::F32, points.device());
     let model = Model::new(builder)?;
     let mut optimiser = AdamW::new_lr(weights.all_vars(), 0.02)?;
+    let objective = Vwci::new(AlphaRule::Hellinger);
     for _ in 0..200 {
-        let loss = Vwci::default().loss(&model.sample(points)?, labels)?;
+        let loss = objective.loss(&model.sample(points)?, labels)?;
         optimiser.backward_step(&loss)?;
     }
     Ok(model)
@@ -51,7 +52,7 @@ fn train(points: &Tensor, labels: &Tensor) -> Result<Model> {
 fn measure(model: &Model, points: &Tensor, labels: &Tensor) -> Result<[f32; 3]> {
     let probabilities = candle_nn::ops::softmax(&model.predict(points)?, 1)?;
     let right = probabilities.argmax(1)?.eq(labels)?;
-    let alpha = AlphaRule::default().alpha(&model.sample(points)?)?;
+    let alpha = AlphaRule::Hellinger.alpha(&model.sample(points)?)?;
     let mean = |values: Tensor| values.to_dtype(DType::F32)?.mean_all()?.to_scalar();
     Ok([mean(right)?, mean(probabilities.max(1)?)?, mean(alpha)?])
 }
