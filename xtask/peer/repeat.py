@@ -4,7 +4,8 @@
 
 It takes each run's recipe from its record, and saves its own record beside it as `pytorch-NAME.json`. Nothing else is
 shared: it reads the files, draws the training subset and computes the losses and figures by itself. It knows CIFAR-100
-and Tiny ImageNet, the cosine schedule, the losses ce, ci and vwci, temperature scaling and Monte Carlo inference.
+and Tiny ImageNet, the cosine schedule, the losses ce, ci and vwci with the Hellinger rule, temperature scaling and Monte
+Carlo inference.
 """
 
 import argparse
@@ -30,7 +31,7 @@ SIDE = 32
 WARMUP = 0.15
 HELD_OUT = "val-fraction"
 DATA_KEYS = {"data", "classes", "train-size", "image-size", HELD_OUT}
-KEYS = DATA_KEYS | {"model", "width", "batch", "lr", "epochs", "loss", "passes", "beta", "seed"}
+KEYS = DATA_KEYS | {"model", "width", "batch", "lr", "epochs", "loss", "passes", "alpha", "beta", "seed"}
 
 Recipe = dict[str, Any]
 # Bytes as rows × channels × height × width, and labels.
@@ -108,7 +109,8 @@ def loss_of(recipe: Recipe, logits: Tensor, labels: Tensor) -> Tensor:
     if recipe["loss"] != "vwci":
         plain: Tensor = nll + recipe.get("beta", 0) * pull
         return plain.mean()
-    alpha = alpha_of(log_p.detach().exp())
+    p = log_p.detach().exp()
+    alpha = ((p.sqrt() - p.mean(0).sqrt()).square().sum(2).mean(0) / 2).sqrt()
     weighted: Tensor = (1 - alpha) * nll + alpha * pull
     return weighted.mean()
 
@@ -204,6 +206,8 @@ def repeat(name: str, arguments: argparse.Namespace) -> None:
     recipe = ours["recipe"]
     if unknown := set(recipe) - KEYS or {recipe["loss"]} - {"ce", "ci", "vwci"}:
         sys.exit(f"{name} has settings that this script doesn't know: {unknown}")
+    if recipe["loss"] == "vwci" and recipe.get("alpha") != "hellinger":
+        sys.exit(f"{name} has a rule for alpha that this script doesn't know")
     torch.manual_seed(recipe.get("seed", 0))
     random.seed(recipe.get("seed", 0))
     training, test = load(recipe, arguments.data_dir)
