@@ -70,7 +70,7 @@ pub struct StepFlags {
     /// For ci, confidence-penalty and margin-smoothing: weight of the second term [default: 0.1]
     #[arg(long, value_name = "X", help_heading = "Loss")]
     beta: Option<f64>,
-    /// For vwci: steered, hellinger, normalized or raw [default: normalized]
+    /// For vwci: steered, hellinger, normalized or raw [default: steered; hellinger when --init is a run]
     #[arg(long, value_name = "RULE", help_heading = "Loss")]
     alpha: Option<String>,
     /// For label-smoothing: share of the label that is spread over all classes [default: 0.1]

@@ -85,7 +85,7 @@ impl Own {
         let rule = recipe.alpha.take().map(|name| name.parse());
         Ok(Self {
             beta: recipe.beta.take().unwrap_or(0.1),
-            rule: rule.transpose()?.unwrap_or_default(),
+            rule: rule.transpose()?.unwrap_or(AlphaRule::Steered),
             smoothing: recipe.smoothing.take().unwrap_or(0.1),
             margin: recipe.margin.take().unwrap_or(10.0),
             focal_gamma: recipe.focal_gamma.take().unwrap_or(3.0),

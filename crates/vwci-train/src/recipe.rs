@@ -94,7 +94,8 @@ recipe! {
     passes: usize,
     /// The weight of the second term of `ci`, `confidence-penalty` and `margin-smoothing`. Default: 0.1.
     beta: f64,
-    /// The rule for α of `vwci`: `steered`, `hellinger`, `normalized` (the default) or `raw`.
+    /// The rule for α of `vwci`: `steered`, `hellinger`, `normalized` or `raw`. Default: `steered`,
+    /// or `hellinger` when `init` is an earlier run or its weights.
     alpha: String,
     /// The share of the label that `label-smoothing` spreads over all classes. Default: 0.1.
     smoothing: f64,

@@ -74,6 +74,10 @@ impl Recipe {
         let given_noise = recipe.noise;
         let alpha_is_default = recipe.alpha.is_none();
         let init = Init::resolve(&mut recipe, device)?;
+        // Our own earlier weights may have memorised the rows that steering would hold out.
+        if matches!(init, Some(Init::Run(_) | Init::Own(_))) {
+            recipe.alpha.get_or_insert_with(|| "hellinger".to_owned());
+        }
         let mut recipe = plus::fill_in(recipe);
         let data = DataSettings::resolve(&mut recipe)?;
         let network = NetworkSettings::resolve(&mut recipe)?;
@@ -229,7 +233,7 @@ mod tests {
 
     #[test]
     fn spelling_out_the_defaults_changes_nothing() {
-        let spelt = "model = 'VGG16'\nloss = 'VWCI'\npasses = 5\nalpha = 'normalised'\nwidth = 1\nprecision = 'F32'";
+        let spelt = "model = 'VGG16'\nloss = 'VWCI'\npasses = 5\nalpha = 'Steered'\nwidth = 1\nprecision = 'F32'";
         let settings = check("").unwrap();
         assert_eq!(check(spelt).unwrap().recipe(), settings.recipe());
         assert_eq!(

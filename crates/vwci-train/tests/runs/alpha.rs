@@ -67,3 +67,15 @@ fn a_stored_run_keeps_its_rule_unless_another_is_asked_for() {
         assert_refused(other.run(), &format!("alpha is \"{rule}\" there"));
     }
 }
+
+#[test]
+fn a_run_that_goes_on_from_another_is_not_steered_by_rows_that_it_knows() {
+    let folder = TempDir::new().unwrap();
+    let first = training("", folder.path().join("first")).run().unwrap();
+    let recipe = format!("init = '{}'", first.path().display());
+    let second = training(&recipe, folder.path().join("second"))
+        .run()
+        .unwrap();
+    let rules = [&first, &second].map(|run| run.recipe().alpha.as_deref());
+    assert_eq!(rules, [Some("steered"), Some("hellinger")]);
+}
