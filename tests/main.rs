@@ -12,6 +12,7 @@ mod export;
 mod interruptions;
 mod photos;
 mod predict;
+mod released;
 mod support;
 mod sweep;
 mod train;
