@@ -10,7 +10,6 @@ mod gpu_bundle;
 mod process;
 mod reproduce;
 mod statistics;
-mod table;
 mod vwci;
 
 use std::path::PathBuf;

@@ -20,6 +20,7 @@ mod classwise;
 mod conformal;
 mod error;
 mod math;
+mod mean_sd;
 mod ood;
 mod predictions;
 #[cfg(feature = "read")]
@@ -39,6 +40,7 @@ pub use conformal::{
     Conformal, ConformalMethod, ConformalPlan, ConformalSummary, ConformalThreshold,
 };
 pub use error::{Error, Result};
+pub use mean_sd::MeanSd;
 pub use ood::{OodDetection, OodScore};
 pub use predictions::{Outcome, Predictions, PredictionsBuilder, ScoreKind, Scores};
 pub use resample::{Interval, Intervals, PerfectCalibration, Resampling};

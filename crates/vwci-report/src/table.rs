@@ -1,10 +1,10 @@
-//! One table, for both the terminal and the page.
+//! One table, for the terminal, the page, Markdown and LaTeX.
 
 use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::{escape, printable};
+use crate::text::{escape, escape_latex, printable};
 
 /// Rows of text under a header. `Display` aligns it for a terminal: names on the left, figures on
 /// the right. Cells are always text, never markup or escape codes.
@@ -33,6 +33,11 @@ impl Table {
         }
     }
 
+    /// A table whose columns are `labels`, aligned on the left, and then `figures`.
+    pub fn of_figures(labels: &[&str], figures: &[&str]) -> Self {
+        Self::new(labels.iter().chain(figures).copied()).with_labels(labels.len())
+    }
+
     /// Treats the last column as prose, aligned on the left.
     #[must_use]
     pub fn with_remarks(mut self) -> Self {
@@ -53,6 +58,51 @@ impl Table {
         cells.resize(self.header.len(), String::new());
         self.rows.push(cells);
         self
+    }
+
+    /// Whether it has only its header.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// The table as aligned Markdown.
+    pub fn to_markdown(&self) -> String {
+        let mut lines = vec![String::from("|"); self.rows.len() + 2];
+        for column in 0..self.header.len() {
+            let rows = [&self.header].into_iter().chain(&self.rows);
+            let mut cells =
+                Vec::from_iter(rows.map(|row| printable(&row[column]).replace('|', "\\|")));
+            let width = cells.iter().fold(3, |w, cell| cell.chars().count().max(w));
+            let left = self.is_left(column);
+            cells.insert(1, "-".repeat(width - 1) + if left { "-" } else { ":" });
+            for (line, cell) in lines.iter_mut().zip(cells) {
+                *line += &match left {
+                    true => format!(" {cell:<width$} |"),
+                    false => format!(" {cell:>width$} |"),
+                };
+            }
+        }
+        lines.join("\n") + "\n"
+    }
+
+    /// The table as a LaTeX float that needs no package.
+    pub fn to_latex(&self, caption: &str) -> String {
+        let line = |row: &Vec<String>| {
+            Vec::from_iter(row.iter().map(|cell| escape_latex(cell))).join(" & ") + " \\\\\n"
+        };
+        let side = |column| if self.is_left(column) { 'l' } else { 'r' };
+        let columns = String::from_iter((0..self.header.len()).map(side));
+        format!(
+            "\\begin{{table}}\n\\centering\\scriptsize\n\\caption{{{}}}\n\\begin{{tabular}}{{{columns}}}\n\
+             \\hline\n{}\\hline\n{}\\hline\n\\end{{tabular}}\n\\end{{table}}\n",
+            escape_latex(caption),
+            line(&self.header),
+            self.rows.iter().map(line).collect::<String>(),
+        )
+    }
+
+    fn is_left(&self, column: usize) -> bool {
+        column < self.labels || self.is_remark(column)
     }
 
     fn is_remark(&self, column: usize) -> bool {
@@ -101,7 +151,7 @@ impl fmt::Display for Table {
             for (column, (cell, width)) in cells.iter().zip(&widths).enumerate() {
                 let cell = printable(cell);
                 let padding = " ".repeat(width - cell.width());
-                line += &if column < self.labels || self.is_remark(column) {
+                line += &if self.is_left(column) {
                     format!("{cell}{padding}  ")
                 } else {
                     format!("{padding}{cell}  ")
@@ -129,5 +179,27 @@ mod tests {
             r"a\nb     12",
         ];
         assert_eq!(table.to_string(), lines.join("\n"));
+    }
+
+    fn example() -> Table {
+        let mut table = Table::of_figures(&["Name"], &["%"]);
+        table.row(["a_b|c", "1 ± 2"]);
+        table
+    }
+
+    #[test]
+    fn markdown_is_aligned_by_characters() {
+        assert_eq!(
+            example().to_markdown(),
+            "| Name   |     % |\n| ------ | ----: |\n| a_b\\|c | 1 ± 2 |\n"
+        );
+    }
+
+    #[test]
+    fn text_stays_text_in_latex() {
+        let latex = example().to_latex("\\input{x} & β");
+        assert!(latex.contains(r"\caption{\textbackslash{}input\{x\} \& $\beta$}"));
+        assert!(latex.contains("{lr}\n\\hline\nName & \\% \\\\\n"));
+        assert!(latex.contains(r"a\_b$|$c & 1 $\pm$ 2 \\"));
     }
 }

@@ -60,6 +60,25 @@ pub(crate) fn escape(text: &str) -> String {
     escaped
 }
 
+/// Text for a LaTeX document.
+pub(crate) fn escape_latex(text: &str) -> String {
+    let escape = |character| match character {
+        '&' | '%' | '$' | '#' | '_' | '{' | '}' => format!("\\{character}"),
+        '<' | '>' | '|' => format!("${character}$"),
+        '\\' => "\\textbackslash{}".into(),
+        '~' => "\\textasciitilde{}".into(),
+        '^' => "\\textasciicircum{}".into(),
+        '±' => "$\\pm$".into(),
+        'β' => "$\\beta$".into(),
+        'α' => "$\\alpha$".into(),
+        '→' => "$\\rightarrow$".into(),
+        '–' => "--".into(),
+        '\n' => " ".into(),
+        other => other.to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
 /// About how wide text is drawn, in lower-case letters. The reader's font is not known.
 pub(crate) fn drawn_width(text: &str) -> f64 {
     text.chars().map(letter_width).sum()

@@ -1,9 +1,10 @@
 //! The benchmark's Markdown page.
 
+use vwci_report::Table;
+
 use super::cases::{Case, Comparison, Network, PASSES, Plan, Quantity};
 use super::journal::{Journal, Measurement, Record};
 use crate::statistics::{Spread, geometric_mean};
-use crate::table::Table;
 
 /// A layer kind counts as serial if more threads speed it up by less than this.
 const SERIAL_BELOW: f64 = 1.2;
@@ -18,7 +19,7 @@ pub fn markdown(plan: &Plan, journal: &Journal, rounds: usize) -> String {
     let peak = Spread::of(peaks().map(|[all, _]| *all));
     let scaling = Spread::of(peaks().map(|[all, one]| all / one));
 
-    let mut summary = Table::new(&["Comparison"], &["Geometric mean", "Lowest", "Highest"]);
+    let mut summary = Table::of_figures(&["Comparison"], &["Geometric mean", "Lowest", "Highest"]);
     let mut sections = String::new();
     for comparison in &plan.comparisons {
         let networks = comparison.networks.iter();
@@ -30,14 +31,14 @@ pub fn markdown(plan: &Plan, journal: &Journal, rounds: usize) -> String {
             .filter_map(|row| Some(row.ratio()?.median))
             .collect();
         let range = Spread::of(medians.iter().copied());
-        summary.push([
+        summary.row([
             comparison.title.clone(),
             cell(geometric_mean(&medians), 2, "×"),
             cell(range.map(|range| range.lowest), 2, "×"),
             cell(range.map(|range| range.highest), 2, "×"),
         ]);
         let table = table(comparison, &rows, peak.map(|peak| peak.median));
-        sections += &format!("\n## {}\n\n{}", comparison.title, table.markdown());
+        sections += &format!("\n## {}\n\n{}", comparison.title, table.to_markdown());
     }
 
     let conditions = &journal.conditions;
@@ -87,7 +88,7 @@ pub fn markdown(plan: &Plan, journal: &Journal, rounds: usize) -> String {
     format!(
         "# Benchmark\n\n{}\n\n{}{sections}",
         notes.join("\n"),
-        summary.markdown()
+        summary.to_markdown()
     )
 }
 
@@ -194,7 +195,7 @@ fn table(comparison: &Comparison, rows: &[Row], peak_gflops: Option<f64>) -> Tab
         }
         _ => &|_| None,
     };
-    let mut table = Table::new(&["Network"], &headings);
+    let mut table = Table::of_figures(&["Network"], &headings);
     for row in rows {
         let side = |index: usize| cell(row.median(|pair| row.value(pair[index])), 1, "");
         let Network { model, width } = row.network;
@@ -205,7 +206,7 @@ fn table(comparison: &Comparison, rows: &[Row], peak_gflops: Option<f64>) -> Tab
             side(1),
             spread_cell(row.ratio()),
         ];
-        table.push(cells.into_iter().chain(extra(row)));
+        table.row(cells.into_iter().chain(extra(row)));
     }
     table
 }

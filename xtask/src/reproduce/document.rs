@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use anyhow::Result;
-use vwci_report::{Page, Plot};
+use vwci_report::{Page, Plot, Table};
 
 use crate::files;
-use crate::table::Table;
 
 const LINE_LENGTH: usize = 120;
 
@@ -72,7 +71,7 @@ impl Document {
         let blocks = self.blocks.iter().map(|block| match block {
             Block::Heading(text) => format!("## {text}\n"),
             Block::Text(text) => wrap(text),
-            Block::Table(table) => table.markdown(),
+            Block::Table(table) => table.to_markdown(),
             Block::Plot(name, _) => {
                 format!("![{}]({plots}{name})\n", name.trim_end_matches(".svg"))
             }
@@ -86,7 +85,7 @@ impl Document {
             match block {
                 Block::Heading(text) => page.heading(text),
                 Block::Text(text) => page.text(&text.replace('`', "")),
-                Block::Table(table) => page.table(&table.for_page()),
+                Block::Table(table) => page.table(table),
                 Block::Plot(_, plot) => page.plot(plot),
             };
         }

@@ -2,8 +2,9 @@
 
 use std::array;
 
+use vwci_metrics::MeanSd;
+
 use super::record::Record;
-use crate::statistics;
 
 /// Accuracy in percent, ECE, MCE, NLL and Brier score. `None` is infinite or unavailable.
 pub type Figures = [Option<f64>; 5];
@@ -36,19 +37,16 @@ pub fn number(value: impl Into<Option<f64>>, digits: usize) -> String {
 
 /// Each figure's mean. One run without the figure leaves it undefined: skipping that run would flatter the rest.
 pub fn mean(runs: &[Figures]) -> Figures {
-    summarise(runs, statistics::mean)
+    array::from_fn(|column| Some(over(runs, column)?.mean))
 }
 
 /// Each figure's sample standard deviation, undefined where the mean is.
 pub fn standard_deviation(runs: &[Figures]) -> Figures {
-    summarise(runs, statistics::standard_deviation)
+    array::from_fn(|column| over(runs, column)?.sd)
 }
 
-fn summarise(runs: &[Figures], summary: fn(&[f64]) -> Option<f64>) -> Figures {
-    array::from_fn(|column| {
-        let values: Option<Vec<f64>> = runs.iter().map(|run| run[column]).collect();
-        summary(&values?)
-    })
+fn over(runs: &[Figures], column: usize) -> Option<MeanSd> {
+    MeanSd::of(runs.iter().map(|run| run[column]))
 }
 
 /// The best value of each figure, from whichever run has it.
@@ -67,10 +65,9 @@ pub fn oracle(runs: &[Figures]) -> Figures {
 pub fn cells(figures: &Figures, deviations: &Figures) -> [String; 5] {
     array::from_fn(|column| {
         let digits = if column == ACCURACY { 2 } else { 3 };
-        match (figures[column], deviations[column]) {
-            (Some(value), Some(sd)) => format!("{value:.digits$} ± {sd:.digits$}"),
-            (value, _) => number(value, digits),
-        }
+        let sd = deviations[column];
+        let spell = |mean| MeanSd { mean, sd }.spell(|value| number(value, digits));
+        figures[column].map_or(number(None, digits), spell)
     })
 }
 

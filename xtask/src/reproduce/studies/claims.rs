@@ -1,6 +1,7 @@
 //! A verdict on each of the authors' claims, by fixed rules.
 
 use anyhow::Result;
+use vwci_report::Table;
 
 use super::evidence::{Answer, CLEAR, CLEAR_RANGE, ECE_MARGIN, Finding, NLL_MARGIN, Noise};
 use super::passes::RULES;
@@ -11,7 +12,6 @@ use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, ACCURACY, BRIER, ECE, NLL};
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
-use crate::table::Table;
 
 /// In place of a number, for the comparison with the control, which the authors didn't make.
 const OURS: &str = "ours";
@@ -191,7 +191,7 @@ fn evidence(parts: &[Part], focus: &[String]) -> Table {
     let headings = ["Claim", "Part"]
         .into_iter()
         .chain(focus.iter().map(String::as_str));
-    let mut table = Table::new(&Vec::from_iter(headings.chain(["Other settings"])), &[]);
+    let mut table = Table::of_figures(&Vec::from_iter(headings.chain(["Other settings"])), &[]);
     for (claim, text, findings) in parts {
         let cell = |name: &String| {
             let (answer, figures) = findings.iter().find(|found| found.0 == *name)?.1.as_ref()?;
@@ -199,7 +199,7 @@ fn evidence(parts: &[Part], focus: &[String]) -> Table {
         };
         let others = Vec::from_iter(findings.iter().filter(|found| !focus.contains(&found.0)));
         let cells = focus.iter().map(|name| cell(name).unwrap_or_default());
-        table.push(
+        table.row(
             [claim.to_string(), text.clone()]
                 .into_iter()
                 .chain(cells)
@@ -210,7 +210,7 @@ fn evidence(parts: &[Part], focus: &[String]) -> Table {
 }
 
 fn verdicts(parts: &[Part]) -> Table {
-    let mut table = Table::new(&["Claim", "Verdict"], &["Settings judged"]);
+    let mut table = Table::of_figures(&["Claim", "Verdict"], &["Settings judged"]);
     for claim in parts
         .chunk_by(|a, b| a.0 == b.0)
         .filter(|claim| claim[0].0 != OURS)
@@ -222,7 +222,7 @@ fn verdicts(parts: &[Part]) -> Table {
         let judged = by_part.iter().map(Vec::len).min().unwrap_or(0);
         let mut answers = by_part.concat();
         answers.extend((judged == 0).then_some(Answer::Unclear));
-        table.push([
+        table.row([
             claim[0].0.to_owned(),
             Answer::verdict(&answers).to_owned(),
             format!("{judged} of {}", claim[0].2.len()),
@@ -269,12 +269,12 @@ mod tests {
                 )
             });
         let parts = [("2", "Better".to_owned(), findings.collect())];
-        let shown = evidence(&parts, &["a".to_owned()]).markdown();
+        let shown = evidence(&parts, &["a".to_owned()]).to_markdown();
         assert!(
             shown.contains("| yes: 2 against 1 | 1 yes; no for c |"),
             "{shown}"
         );
-        let shown = verdicts(&parts).markdown();
+        let shown = verdicts(&parts).to_markdown();
         assert!(
             shown.contains("doesn't hold") && shown.contains("3 of 4"),
             "{shown}"

@@ -1,12 +1,12 @@
 //! A table of methods in the authors' columns, beside their published one.
 
 use anyhow::{Context, Result, ensure};
+use vwci_report::Table;
 
 use crate::files;
 use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, Figures, HEADINGS};
 use crate::reproduce::preset::{Preset, Setting};
-use crate::table::Table;
 
 /// A method's name in the CSV files, and for people.
 pub type Method = (&'static str, &'static str);
@@ -51,8 +51,8 @@ impl<'a> Comparison<'a> {
                 "`compare-with` is {dataset:?}, but the authors give figures for cifar100 and tiny-imagenet only"
             );
         }
-        let mut both = Table::new(&["Data", "Network", "Method", "Source"], &HEADINGS);
-        let mut ours = Table::new(&["Data", "Network", "Method"], &HEADINGS);
+        let mut both = Table::of_figures(&["Data", "Network", "Method", "Source"], &HEADINGS);
+        let mut ours = Table::of_figures(&["Data", "Network", "Method"], &HEADINGS);
         let mut csv = csv::Writer::from_writer(Vec::new());
         csv.write_record(&published.header)?;
         for Row {
@@ -67,14 +67,14 @@ impl<'a> Comparison<'a> {
             } else {
                 "ours".into()
             };
-            both.push(
+            both.row(
                 labels
                     .clone()
                     .into_iter()
                     .chain([source])
                     .chain(figures::spread(runs)),
             );
-            ours.push(labels.into_iter().chain(figures::spread(runs)));
+            ours.row(labels.into_iter().chain(figures::spread(runs)));
             let dataset = preset.compare_with.as_deref().unwrap_or(setting.dataset);
             if let Some(cells) = published.cells([dataset, setting.model, method.0]) {
                 let shown = if dataset == setting.dataset {
@@ -82,7 +82,7 @@ impl<'a> Comparison<'a> {
                 } else {
                     dataset
                 };
-                both.push(
+                both.row(
                     [shown, "", "", "authors"]
                         .map(String::from)
                         .into_iter()
@@ -112,7 +112,7 @@ impl<'a> Comparison<'a> {
                 format!("{}.csv", self.name),
                 String::from_utf8(csv.into_inner()?)?,
             ),
-            (format!("{}.tex", self.name), ours.latex(&caption)),
+            (format!("{}.tex", self.name), ours.to_latex(&caption)),
         ];
         Ok(document)
     }

@@ -1,6 +1,7 @@
 //! The other kinds of noise and the related methods, and overconfidence on strange input.
 
 use anyhow::Result;
+use vwci_report::Table;
 
 use super::runs::Runs;
 use crate::reproduce::document::Document;
@@ -10,7 +11,6 @@ use crate::reproduce::preset::Preset;
 use crate::reproduce::record::{Damaged, Strange};
 use crate::reproduce::run::Run;
 use crate::statistics;
-use crate::table::Table;
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let mut document = related(preset, ledger);
@@ -19,7 +19,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
 }
 
 fn related(preset: &Preset, ledger: &Ledger) -> Document {
-    let mut table = Table::new(&["Network", "Flags"], &HEADINGS);
+    let mut table = Table::of_figures(&["Network", "Flags"], &HEADINGS);
     for runs in Runs::in_focus(preset, &preset.focus.methods_models) {
         let (new, model) = (|loss| Run::new(runs.setting, loss), runs.setting.model);
         let mut rows = vec![
@@ -50,7 +50,7 @@ fn related(preset: &Preset, ledger: &Ledger) -> Document {
         for (flags, run) in rows {
             if let Some(record) = ledger.get(&run) {
                 let labels = [model, flags].map(String::from).into_iter();
-                table.push(labels.chain(figures::spread(&[record.test.figures()])));
+                table.row(labels.chain(figures::spread(&[record.test.figures()])));
             }
         }
     }
@@ -77,7 +77,7 @@ pub fn mean_of(sets: &[Damaged]) -> [String; 3] {
 
 fn strange(preset: &Preset, ledger: &Ledger) -> Document {
     let labels = ["Network", "Images"];
-    let mut damaged = Table::new(
+    let mut damaged = Table::of_figures(
         &labels,
         &[
             "Baseline: accuracy %",
@@ -88,7 +88,7 @@ fn strange(preset: &Preset, ledger: &Ledger) -> Document {
             "NLL",
         ],
     );
-    let mut unfamiliar = Table::new(
+    let mut unfamiliar = Table::of_figures(
         &labels,
         &[
             "Baseline: confidence %",
@@ -104,7 +104,7 @@ fn strange(preset: &Preset, ledger: &Ledger) -> Document {
         };
         let labels = |name: String| [runs.setting.model.to_owned(), name].into_iter();
         for ((name, ours), (_, theirs)) in groups(baseline).into_iter().zip(groups(vwci)) {
-            damaged.push(labels(name).chain(mean_of(ours)).chain(mean_of(theirs)));
+            damaged.row(labels(name).chain(mean_of(ours)).chain(mean_of(theirs)));
         }
         for sets in baseline.unfamiliar.iter().zip(&vwci.unfamiliar) {
             let cells = [sets.0, sets.1].map(|set| {
@@ -113,7 +113,7 @@ fn strange(preset: &Preset, ledger: &Ledger) -> Document {
                     number(set.auroc(), 3),
                 ]
             });
-            unfamiliar.push(labels(sets.0.images.clone()).chain(cells.concat()));
+            unfamiliar.row(labels(sets.0.images.clone()).chain(cells.concat()));
         }
     }
     let mut document = Document::default();

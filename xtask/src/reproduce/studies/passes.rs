@@ -1,6 +1,7 @@
 //! Calibration against the number of training passes, under both rules for α.
 
 use anyhow::Result;
+use vwci_report::Table;
 
 use super::runs::Runs;
 use super::tables::panels;
@@ -8,14 +9,13 @@ use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, HEADINGS, number};
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
-use crate::table::Table;
 
 pub const RULES: [&str; 2] = ["normalized", "raw"];
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let mut document = Document::default();
     document.heading("The number of training passes");
-    let mut table = Table::new(
+    let mut table = Table::of_figures(
         &["Network", "Rule for α"],
         &[&["T", "Last epoch's α"], &HEADINGS[..]].concat(),
     );
@@ -31,7 +31,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
                         passes.to_string(),
                         number(record.mean_alpha, 3),
                     ];
-                    table.push(
+                    table.row(
                         labels
                             .into_iter()
                             .chain(figures::spread(&[record.test.figures()])),

@@ -1,17 +1,18 @@
 //! Our runs beside their repeats in PyTorch.
 
+use vwci_report::Table;
+
 use super::variance;
 use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, HEADINGS, number};
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::record::Record;
-use crate::table::Table;
 
 const LABELS: [&str; 2] = ["Run", "Trained by"];
 
 pub fn in_pytorch(ledger: &Ledger) -> Document {
-    let mut tested = Table::new(&LABELS, &HEADINGS);
-    let mut by_variance = Table::new(
+    let mut tested = Table::of_figures(&LABELS, &HEADINGS);
+    let mut by_variance = Table::of_figures(
         &LABELS,
         &["Accuracy % of the half with less variance", "With more"],
     );
@@ -54,7 +55,7 @@ fn compare(
             ([name, "vwci"], our_cells),
             (["", &theirs.machine], their_cells),
         ] {
-            table.push(labels.map(String::from).into_iter().chain(cells));
+            table.row(labels.map(String::from).into_iter().chain(cells));
         }
     }
 }

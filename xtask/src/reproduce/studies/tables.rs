@@ -1,6 +1,7 @@
 //! The authors' three tables, and one pair on a whole data set.
 
 use anyhow::{Context, Result};
+use vwci_report::Table;
 use vwci_report::plot::Lines;
 
 use super::comparison::{Comparison, Method};
@@ -11,7 +12,6 @@ use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
 use crate::reproduce::record::Record;
 use crate::reproduce::run::Run;
-use crate::table::Table;
 
 const BASELINE: Method = ("baseline", "Baseline");
 const VWCI: Method = ("vwci", "VWCI");
@@ -192,7 +192,7 @@ pub fn pair(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         .pair
         .as_ref()
         .context("this preset has no [pair]; the preset cpu does")?;
-    let mut table = Table::new(
+    let mut table = Table::of_figures(
         &["Data", "Network", "Method"],
         &[&HEADINGS[..], &["Confidence %", "Training minutes"]].concat(),
     );
@@ -207,7 +207,7 @@ pub fn pair(preset: &Preset, ledger: &Ledger) -> Result<Document> {
                 let labels = [setting.dataset, setting.model, label]
                     .map(String::from)
                     .into_iter();
-                table.push(labels.chain(figures::spread(&[test.figures()])).chain([
+                table.row(labels.chain(figures::spread(&[test.figures()])).chain([
                     number(100.0 * test.mean_confidence, 2),
                     number(training_seconds / 60.0, 0),
                 ]));

@@ -1,6 +1,7 @@
 //! Accuracy, confidence and coverage against the normalised variance of the test rows.
 
 use anyhow::Result;
+use vwci_report::Table;
 use vwci_report::plot::Lines;
 
 use super::runs::Runs;
@@ -10,7 +11,6 @@ use crate::reproduce::ledger::Ledger;
 use crate::reproduce::measure::SAMPLED_PASSES;
 use crate::reproduce::preset::Preset;
 use crate::reproduce::record::{Group, Sampled};
-use crate::table::Table;
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let mut document = Document::default();
@@ -28,7 +28,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         "Entropy",
         "Mutual information",
     ];
-    let mut table = Table::new(&["Network", "Method"], &headings);
+    let mut table = Table::of_figures(&["Network", "Method"], &headings);
     for runs in Runs::in_focus(preset, &preset.focus.models) {
         let (model, mut panels) = (runs.setting.model, Vec::new());
         for (label, run) in [("Baseline", runs.baseline()), ("VWCI", runs.vwci())] {
@@ -61,7 +61,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
                 number(mean.ece, 3),
                 number(mean.nll, 3),
             ];
-            table.push(
+            table.row(
                 cells
                     .into_iter()
                     .chain(spreads.map(|value| number(value, 3))),

@@ -1,6 +1,7 @@
 //! Which parts of `vwci-plus` matter.
 
 use toml::Value;
+use vwci_report::Table;
 
 use super::entrants::{for_the_same_time, run};
 use crate::reproduce::figures::number;
@@ -8,7 +9,6 @@ use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::{Scale, Setting};
 use crate::reproduce::record::Record;
 use crate::reproduce::run::{Measures, Run};
-use crate::table::Table;
 
 /// `vwci-plus` without each of its parts, and with plain mixup for its own mixing.
 fn variants(setting: Setting<'_>) -> Vec<(&'static str, Run)> {
@@ -50,7 +50,7 @@ fn cells(record: &Record) -> Option<Vec<String>> {
 }
 
 pub fn table(scale: &Scale, ledger: &Ledger) -> Table {
-    let mut table = Table::new(
+    let mut table = Table::of_figures(
         &["Setting", "Variant"],
         &[
             "Temperature",
@@ -65,7 +65,7 @@ pub fn table(scale: &Scale, ledger: &Ledger) -> Table {
     for setting in scale.settings() {
         for (label, run) in variants(setting) {
             if let Some(cells) = ledger.get(&run).and_then(cells) {
-                table.push([setting.name(), label.to_owned()].into_iter().chain(cells));
+                table.row([setting.name(), label.to_owned()].into_iter().chain(cells));
             }
         }
     }

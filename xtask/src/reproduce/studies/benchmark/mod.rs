@@ -4,6 +4,7 @@ mod ablation;
 mod entrants;
 
 use anyhow::{Context, Result, ensure};
+use vwci_report::Table;
 
 use self::entrants::{Entrant, reseeded};
 use super::methods::mean_of;
@@ -14,7 +15,6 @@ use crate::reproduce::preset::{Preset, Scale, Setting, list};
 use crate::reproduce::record::Record;
 use crate::reproduce::run::Run;
 use crate::statistics;
-use crate::table::Table;
 
 const SEEDS: usize = 3;
 const FINALISTS: usize = 3;
@@ -152,13 +152,13 @@ fn contest(setting: Setting<'_>, seeds: usize, ledger: &Ledger, document: &mut D
             .chain(&mut plus)
             .for_each(|finalist| finalist.add_seeds(seeds, ledger));
     }
-    let mut table = Table::new(&[&setting.name()], &HEADINGS);
+    let mut table = Table::of_figures(&[&setting.name()], &HEADINGS);
     rivals
         .iter()
         .chain(&plus)
         .chain(&sampled)
         .chain(&ensemble)
-        .for_each(|entrant| table.push(entrant.cells()));
+        .for_each(|entrant| _ = table.row(entrant.cells()));
     if table.is_empty() {
         return document.text(format!("{} has not been run yet.", setting.name()));
     }
