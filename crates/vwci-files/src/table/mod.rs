@@ -1,0 +1,72 @@
+//! Rows and named columns, from a text, `.npy`, `.npz`, safetensors or Parquet file.
+//!
+//! The format is told from the first bytes. A new format is a module and a line in [`open`].
+
+mod archive;
+mod cell;
+mod delimited;
+mod grid;
+mod header;
+mod parquet;
+mod separator;
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+
+pub use cell::{is_missing, normalise, number};
+pub use grid::{Column, Floats, Hints, Table};
+
+use crate::{Origin, Result, npy, quoted};
+
+/// Formats that people try, with what to do about each.
+const FOREIGN: [(&[u8], &str); 6] = [
+    (b"\x1f\x8b", "gzipped, or R's .rds; unpack it, or save CSV"),
+    (b"\x89HDF", "an HDF5 file; save the array with np.save"),
+    (b"MATLAB", "a MATLAB file; save the array with writematrix"),
+    (b"ARROW1", "an Arrow or Feather file; save it as Parquet"),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"),
+    (
+        b"version https://git",
+        "a Git LFS pointer; run git lfs pull",
+    ),
+];
+
+/// Reads a whole table. `key` names the array of an archive, and other tables ignore it.
+pub fn open(path: &Path, key: Option<&str>, hints: &Hints) -> Result<Table> {
+    let (origin, mut start) = (Origin::new(path.display()), Vec::new());
+    let opened = File::open(path).and_then(|mut file| {
+        file.by_ref().take(32).read_to_end(&mut start)?;
+        file.rewind()?;
+        Ok((file.metadata()?.len(), file))
+    });
+    let (size, file) = opened.map_err(|cause| origin.io(cause))?;
+    if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| start.starts_with(magic)) {
+        return Err(origin.error(format!("this is {what}")));
+    }
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let pickle = || origin.pickle("np.asarray(pickle.load(open(FILE, \"rb\")))");
+    match (&start[..], extension.to_str().unwrap_or_default()) {
+        ([], _) => Err(origin.error("the file is empty")),
+        _ if start.starts_with(npy::MAGIC) => match key.map(quoted) {
+            Some(key) => Err(origin.error(format!(
+                "a .npy file holds one array, so leave out the key {key}"
+            ))),
+            None => Table::from_array(npy::read(&origin, file, size)?, origin),
+        },
+        ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => {
+            archive::npz(&origin, file, key, hints)
+        }
+        ([b'P', b'A', b'R', b'1', ..b' ', ..], _) => parquet::read(&origin, file, hints),
+        ([_, _, _, _, _, _, 0, 0, b'{', ..], _) => {
+            archive::safetensors(&origin, file, size, key, hints)
+        }
+        ([0x80, 2, 0x8a, 0x0a, 0x6c, 0xfc, ..], _) => Err(origin.pickle(archive::TORCH_TO_NUMPY)),
+        ([0x80, 2..=5, ..], _) | (_, "pkl" | "pickle" | "joblib") => Err(pickle()),
+        (_, format @ ("npy" | "npz" | "safetensors" | "parquet")) => {
+            Err(origin.damaged(&format!(".{format}"), "it doesn't start like one"))
+        }
+        (_, "json" | "jsonl") => Err(origin.error("JSON isn't read; save a .npy or CSV file")),
+        _ => delimited::read(origin, path, hints),
+    }
+}
