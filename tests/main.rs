@@ -9,6 +9,7 @@ mod evaluate_calibrate;
 mod evaluate_compare;
 mod evaluate_runs;
 mod export;
+mod hub;
 mod interruptions;
 mod photos;
 mod predict;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use image::{Rgb, RgbImage};
+use image::{ImageBuffer, Luma, Rgb, RgbImage};
 
 use crate::support::Sandbox;
 
@@ -44,11 +44,8 @@ fn class_folders_train_and_a_table_of_them_gives_the_same_run() {
         ))
     };
     let first = train("pets", "folders").succeeds();
-    for line in [
-        "folders: decoding 60 images",
-        "14 2 4 grün",
-        "42 6 12 in all 3 classes",
-    ] {
+    assert!(first.stderr.contains("folders: decoding 60 "), "{first:?}");
+    for line in ["14 2 4 grün", "42 6 12 in all 3 classes"] {
         assert!(has_line(&first.stderr, line), "{}", first.stderr);
     }
     let result = first.json();
@@ -105,7 +102,7 @@ fn unreadable_images_are_all_listed_before_training_or_skipped() {
     sandbox.write("pets/鯨/IMG_7.HEIC", b"\0\0\0\x18ftypheic");
     let command = format!("train --data pets {SMALL} --epochs 1 --out run");
     let refused = sandbox.run(&command);
-    refused.fails(1, &["2 of 62 images can't be read", "--skip-unreadable"]);
+    refused.fails(1, &["2 of 62 photos can't be read", "--skip-unreadable"]);
     assert!(!sandbox.path("run").exists());
     let skipped = sandbox
         .run(&format!("{command} --skip-unreadable"))
@@ -134,8 +131,127 @@ fn a_cache_that_does_not_fit_is_an_error_and_leaves_nothing() {
     shell.args(["-c", &script, env!("CARGO_BIN_EXE_vwci")]);
     let output = shell.current_dir(sandbox.path("")).output().unwrap();
     crate::support::Outcome::from(output)
-        .fails(1, &["can't save the decoded images in full", "--data-dir"]);
+        .fails(1, &["can't save the decoded photos in full", "--data-dir"]);
     let mut sources = fs::read_dir(sandbox.path("full/decoded")).unwrap();
     let files = fs::read_dir(sources.next().unwrap().unwrap().path()).unwrap();
     assert!(files.map(|file| file.unwrap().file_name()).eq(["lock"]));
+}
+
+/// `flat/CLASS/N.png`, where photos 8 to 11 of each class are copies of 0 to 3.
+fn flat_photos() -> Sandbox {
+    let sandbox = Sandbox::new();
+    for (green, class) in [(0, "cat"), (200, "dog")] {
+        fs::create_dir_all(sandbox.path(&format!("flat/{class}"))).unwrap();
+        for number in 0..12 {
+            let picture = RgbImage::from_pixel(9, 9, Rgb([number % 8 * 30, green, 7]));
+            picture
+                .save(sandbox.path(&format!("flat/{class}/{number}.png")))
+                .unwrap();
+        }
+    }
+    sandbox
+}
+
+/// A run that was stopped before its first step, in the folder `run`.
+fn begun(sandbox: &Sandbox, files: &[(&str, &str)]) {
+    let _ = fs::remove_dir_all(sandbox.path("run"));
+    fs::create_dir(sandbox.path("run")).unwrap();
+    for (name, text) in files {
+        sandbox.write(&format!("run/{name}"), text);
+    }
+}
+
+const ON_FLAT: &str = "train --data flat --model resnet18 --width 0.0625 --image-size 8 --batch 4 --epochs 1 --lr 0.001 --loss ce --out run";
+
+#[test]
+fn a_run_of_the_first_release_keeps_its_split() {
+    let sandbox = flat_photos();
+    let manifest = [("run.toml", include_str!("photo-runs/without-list.toml"))];
+    begun(&sandbox, &manifest);
+    let stderr = sandbox.run(ON_FLAT).succeeds().stderr;
+    assert!(
+        stderr.contains("identical photos are in different sets"),
+        "{stderr}"
+    );
+    sandbox.run("evaluate run --passes 2 --quick").succeeds();
+
+    begun(&sandbox, &manifest);
+    fs::remove_file(sandbox.path("flat/cat/5.png")).unwrap();
+    sandbox.run(ON_FLAT).fails(
+        1,
+        &[
+            "were [18, 2, 4] and are [17, 2, 4]",
+            "if you changed nothing",
+        ],
+    );
+}
+
+#[test]
+fn a_change_to_the_photos_is_named_and_undoing_it_lets_the_run_go_on() {
+    let sandbox = flat_photos();
+    let rename = |from, to| fs::rename(sandbox.path(from), sandbox.path(to)).unwrap();
+    let stored = [
+        ("run.toml", include_str!("photo-runs/with-list.toml")),
+        (
+            "run-photos.json",
+            include_str!("photo-runs/run-photos.json"),
+        ),
+    ];
+    begun(&sandbox, &stored);
+    RgbImage::new(9, 9).save(sandbox.path("spare.png")).unwrap();
+    for (from, to, want) in [
+        (
+            "flat/cat",
+            "flat/cats",
+            "the class \"cat\" is gone and \"cats\" is new",
+        ),
+        (
+            "flat/cat",
+            "flat/tabby",
+            "the class \"cat\" is gone and \"tabby\" is new",
+        ),
+        ("flat/cat/5.png", "5.png", "5.png\" is gone;"),
+        ("spare.png", "flat/dog/spare.png", "spare.png\" is new;"),
+    ] {
+        rename(from, to);
+        sandbox
+            .run(ON_FLAT)
+            .fails(1, &["the photos of flat have changed", want, "undo that"]);
+        rename(to, from);
+    }
+    sandbox.run(ON_FLAT).succeeds();
+    rename("spare.png", "flat/dog/6.png");
+    sandbox
+        .run("evaluate run --passes 2 --quick")
+        .fails(1, &["6.png\" has other pixels"]);
+}
+
+#[test]
+fn narrow_16_bit_photos_are_told_apart_in_training_and_in_prediction() {
+    let sandbox = Sandbox::new();
+    for (level, class) in [(29_975, "cold"), (30_060, "warm")] {
+        fs::create_dir_all(sandbox.path(&format!("frames/{class}"))).unwrap();
+        for number in 0..20 {
+            let pixel = |x, y| Luma([(level + (x * number + y) % 23) as u16]);
+            let frame: ImageBuffer<Luma<u16>, _> = ImageBuffer::from_fn(16, 16, pixel);
+            frame
+                .save(sandbox.path(&format!("frames/{class}/{number}.png")))
+                .unwrap();
+        }
+    }
+    let command = format!("train --data frames {SMALL} --epochs 30 --lr 0.02 --out run --json");
+    let outcome = sandbox.run(&command);
+    assert!(
+        outcome.stderr.contains("from 29975 to 30082"),
+        "{outcome:?}"
+    );
+    assert_eq!(outcome.json()["accuracy"], 1.0);
+    let found = sandbox
+        .run("predict run frames/cold/3.png frames/warm/3.png --json")
+        .json();
+    assert_eq!(
+        [0, 1].map(|row| &found["predictions"][row]["class"]),
+        ["cold", "warm"]
+    );
+    sandbox.run("evaluate run --passes 2 --quick").succeeds();
 }

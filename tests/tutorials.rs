@@ -1,8 +1,7 @@
 //! The tutorials, the examples in `--help`, and the shell completions.
 
-use serde_json::{Map, Value};
-
 use crate::evaluate::says;
+use crate::hub::{TIMM, stand_in};
 use crate::predict::write_photos;
 use crate::support::Sandbox;
 
@@ -17,40 +16,12 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
     code.map(str::to_owned).collect()
 }
 
-/// Writes a narrow ResNet-18 under timm's names, to stand in for a download.
-fn write_stand_in(sandbox: &Sandbox, file: &str) {
-    let train = "train --data photos --model resnet18 --stem imagenet --width 0.125 --loss ce --batch 8 --epochs 3 --out donor";
-    sandbox.run(train).succeeds();
-    let weights = sandbox.read("donor/model.safetensors");
-    let (length, rest) = weights.split_first_chunk().unwrap();
-    let (header, data) = rest.split_at(u64::from_le_bytes(*length) as usize);
-    let mut header: Map<String, Value> = serde_json::from_slice(header).unwrap();
-    header.remove("__metadata__");
-    let mut header = Value::from(header).to_string();
-    for (ours, theirs) in [
-        ("stem.conv", "conv1"),
-        ("stem.norm", "bn1"),
-        ("shortcut.conv", "downsample.0"),
-        ("shortcut.norm", "downsample.1"),
-        ("norm", "bn"),
-        ("classifier", "fc"),
-        ("stage0", "layer1"),
-        ("stage1", "layer2"),
-        ("stage2", "layer3"),
-        ("stage3", "layer4"),
-    ] {
-        header = header.replace(ours, theirs);
-    }
-    let length = (header.len() as u64).to_le_bytes();
-    sandbox.write(file, [&length, header.as_bytes(), data].concat());
-}
-
 #[test]
 fn the_photo_tutorial_runs_as_written() {
     let sandbox = Sandbox::new();
     write_photos(&sandbox, "photos", 40);
     write_photos(&sandbox, "new-photos", 2);
-    write_stand_in(&sandbox, "stand-in.safetensors");
+    sandbox.write("stand-in.safetensors", stand_in(&sandbox, TIMM));
     let script = blocks(PHOTOS, "sh").concat().replace("\\\n", " ");
     let script = script.replace("hf:timm/resnet18.a1_in1k", "stand-in.safetensors");
     assert!(!script.contains("hf:"));

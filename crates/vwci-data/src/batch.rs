@@ -29,6 +29,14 @@ impl Batch {
             self.shape.channels,
         ]
     }
+
+    /// The fields are public, so a caller may have changed one without the others.
+    pub(crate) fn is_consistent(&self) -> bool {
+        let values = self.shape.values();
+        values > 0
+            && matches!(self.shape.channels, 1 | 3)
+            && self.labels.len().checked_mul(values) == Some(self.pixels.len())
+    }
 }
 
 /// Makes [`Batch`]es from an [`ImageSet`], in parallel.

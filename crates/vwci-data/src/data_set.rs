@@ -10,6 +10,8 @@ pub struct DataSet {
     pub validation: Option<ImageSet>,
     /// The images to report on.
     pub test: ImageSet,
+    /// The values that became 0 and 255, if the photos have 16 bits and use a narrow range of them.
+    pub levels: Option<[u16; 2]>,
 }
 
 impl DataSet {
@@ -20,6 +22,7 @@ impl DataSet {
             train,
             validation: None,
             test,
+            levels: None,
         })
     }
 
@@ -45,6 +48,7 @@ impl DataSet {
             train: change(&self.train)?,
             validation: self.validation.as_ref().map(&change).transpose()?,
             test: change(&self.test)?,
+            levels: self.levels,
         })
     }
 }

@@ -46,9 +46,13 @@ impl Distortion {
         Ok(Self { strength, seed })
     }
 
-    /// The batch with each image changed in its own way.
+    /// The batch with each image changed in its own way. One whose pixels don't match its labels
+    /// and shape is returned as it is.
     #[must_use]
     pub fn apply(self, mut batch: Batch, step: u64, pass: u64) -> Batch {
+        if !batch.is_consistent() {
+            return batch;
+        }
         let mut stream = Stream::new(self.seed, Purpose::Distortion, step, pass);
         let changes = Vec::from_iter(batch.labels.iter().map(|_| self.draw(&mut stream)));
         let shape = batch.shape;

@@ -56,9 +56,9 @@ pub enum Error {
         /// The number of classes.
         classes: usize,
     },
-    /// Some of a user's own images can't be read. The observer has been told of each.
+    /// Some of a user's photos can't be read. The observer has been told of each.
     #[error(
-        "{count} of {total} images can't be read, such as {} ({problem}); repair or remove them, or pass --skip-unreadable",
+        "{count} of {total} photos can't be read, such as {} ({problem}); repair or remove them, or pass --skip-unreadable",
         shown(path)
     )]
     #[non_exhaustive]
@@ -72,9 +72,9 @@ pub enum Error {
         /// What is wrong with that one.
         problem: String,
     },
-    /// The decoded images can't be saved, as when the disk is full.
+    /// The decoded photos can't be saved, as when the disk is full.
     #[error(
-        "can't save the decoded images in {}: {cause}; make room, or set --data-dir or VWCI_DATA_DIR to another folder",
+        "can't save the decoded photos in {}: {cause}; make room, or set --data-dir or VWCI_DATA_DIR to another folder",
         shown(path)
     )]
     #[non_exhaustive]
@@ -121,6 +121,13 @@ impl Error {
         move |cause| Self::Io {
             path: path.to_owned(),
             cause,
+        }
+    }
+
+    pub(crate) fn unknown_source(name: impl ToString) -> Self {
+        Self::UnknownSource {
+            name: name.to_string(),
+            known: "sample, cifar100, cifar10, fashion-mnist, tiny-imagenet".into(),
         }
     }
 

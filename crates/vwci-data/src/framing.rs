@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::idx::{BORDER, PADDED};
-use crate::picture::{self, Axis, Picture};
-use crate::resize::{self, check_size};
+use crate::picture::{self, Axis, Levels, Picture};
+use crate::resize::{self, check_size, luma};
 use crate::{Error, Result, Shape};
 
 /// The least share of the shorter side that a centre crop may cover.
@@ -20,6 +20,8 @@ const MIN_CROP_FRACTION: f64 = 0.1;
 pub struct Framing {
     shape: Shape,
     fit: Fit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    levels: Option<Levels>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,7 @@ impl Framing {
         Self {
             shape: Shape::new(side, side, 3),
             fit: Fit::CropFraction(crop_fraction),
+            levels: None,
         }
     }
 
@@ -48,7 +51,16 @@ impl Framing {
         Self {
             shape: Shape::new(height, width, source.channels),
             fit: Fit::Through(source),
+            levels: None,
         }
+    }
+
+    /// The 16-bit values that become 0 and 255, as in [`DataSet::levels`](crate::DataSet::levels).
+    /// Default: 0 and 65,535. Pictures of 8 bits stay as they are.
+    #[must_use]
+    pub fn levels(mut self, levels: Option<[u16; 2]>) -> Self {
+        self.levels = levels;
+        self
     }
 
     /// The shape of what [`read`](Self::read) and [`decode`](Self::decode) give.
@@ -60,19 +72,25 @@ impl Framing {
     /// take turns where their pictures are large, so their memory is bounded.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
         self.check()?;
-        picture::read(path, |picture| self.frame(picture))
+        picture::read(path, self.levels, |picture, _| self.frame(picture))
             .map_err(|problem| Error::format(path, problem))
     }
 
     /// Like [`read`](Self::read), for a file's contents.
     pub fn decode(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         self.check()?;
-        picture::decode(bytes, |picture| self.frame(picture)).map_err(Error::Invalid)
+        picture::decode(bytes, self.levels, |picture, _| self.frame(picture))
+            .map_err(Error::Invalid)
     }
 
     /// Refuses impossible sizes, as reading any picture would.
     pub fn check(&self) -> Result<()> {
         check_size(self.shape)?;
+        if let Some([low, high]) = self.levels.filter(|[low, high]| low >= high) {
+            return Err(Error::Invalid(format!(
+                "the levels are {low} and {high}; the first must be below the second"
+            )));
+        }
         let channels = match self.fit {
             Fit::CropFraction(fraction) if !(MIN_CROP_FRACTION..=1.0).contains(&fraction) => {
                 return Err(Error::Invalid(format!(
@@ -126,10 +144,4 @@ fn cover(picture: Picture<'_>, to: Shape, fraction: f64) -> Vec<u8> {
         Axis::middle(height, scaled_height, to.height),
         Axis::middle(width, scaled_width, to.width),
     )
-}
-
-/// ITU-R 601, whose weights add up to 2¹⁶, so grey stays as it is.
-pub(crate) fn luma(pixel: &[u8; 3]) -> u8 {
-    let [red, green, blue] = pixel.map(u32::from);
-    ((19_595 * red + 38_470 * green + 7_471 * blue + 0x8000) >> 16) as u8
 }

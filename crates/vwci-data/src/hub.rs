@@ -3,7 +3,7 @@
 use candle_core::{DType, Tensor};
 use candle_datasets::vision::{self, Dataset};
 
-use crate::formats::{idx, numbered_classes};
+use crate::formats::{idx, labels::numbered_classes};
 use crate::{DataSet, Error, ImageSet, Result, Shape};
 
 /// MNIST from the Hugging Face hub or its cache, padded to 32×32.

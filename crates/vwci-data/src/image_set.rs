@@ -1,49 +1,10 @@
 use std::fmt;
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::store::Store;
-use crate::{Error, Result};
-
-/// The most pixel bytes that one set may hold in memory: 16 GiB.
-pub(crate) const MAX_BYTES: u64 = 16 << 30;
-
-/// The size of every image in a set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shape {
-    /// Rows of pixels.
-    pub height: usize,
-    /// Columns of pixels.
-    pub width: usize,
-    /// 1 for grey, 3 for red, green and blue.
-    pub channels: usize,
-}
-
-impl Shape {
-    /// A shape of `height` × `width` × `channels`.
-    pub const fn new(height: usize, width: usize, channels: usize) -> Self {
-        Self {
-            height,
-            width,
-            channels,
-        }
-    }
-
-    /// The number of values in one image, saturating at `usize::MAX`.
-    pub const fn values(self) -> usize {
-        self.height
-            .saturating_mul(self.width)
-            .saturating_mul(self.channels)
-    }
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}×{}×{}", self.height, self.width, self.channels)
-    }
-}
+use crate::{Error, Result, Shape};
 
 /// One or more labelled images of one shape, each as height × width × channels bytes.
 ///
@@ -142,6 +103,14 @@ impl ImageSet {
     /// Image `row`, if there is one.
     pub fn image(&self, row: usize) -> Option<&[u8]> {
         Some(self.store.image(*self.indices.get(row)?).bytes)
+    }
+
+    /// The file of each image, in a set that [`Photos`](crate::Photos) loaded or any subset of it.
+    pub fn files(&self) -> Option<Vec<&Path>> {
+        self.indices
+            .iter()
+            .map(|&index| self.store.file(index))
+            .collect()
     }
 
     /// Each image's class, as an index into [`class_names`](Self::class_names).

@@ -22,12 +22,13 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `fetch` (default) | The `fetch` module, which downloads and unpacks the official files |
+//! | `fetch` (default) | The `fetch` module, which downloads the official files and pretrained weights |
 //! | `hub` | The `hub` module, which takes data sets from `candle-datasets` |
 
 mod augmentation;
 mod batch;
 mod corruption;
+mod data_dir;
 mod data_set;
 mod distortion;
 mod error;
@@ -44,6 +45,7 @@ mod photos;
 mod picture;
 mod random;
 mod resize;
+mod shape;
 mod source;
 mod store;
 mod subset;
@@ -51,13 +53,15 @@ mod subset;
 pub use augmentation::{Augmentation, Placement};
 pub use batch::{Batch, Batcher};
 pub use corruption::Corruption;
+pub use data_dir::DataDir;
 pub use data_set::DataSet;
 pub use distortion::Distortion;
 pub use error::{Error, Result};
 pub use framing::Framing;
-pub use image_set::{ImageSet, Shape};
+pub use image_set::ImageSet;
 pub use mixing::Mix;
 pub use normalization::Normalization;
 pub use photos::{Photos, Progress, image_files};
 pub use random::epoch_order;
-pub use source::{DataDir, Source};
+pub use shape::Shape;
+pub use source::Source;

@@ -17,8 +17,16 @@ impl Batch {
     /// Gives up to half of each image to another of the batch: with equal odds by blending them, or
     /// by pasting a rectangle. The labels stay, so mix the targets by what this returns.
     ///
-    /// The draws depend only on `seed`, `step` and the place in the batch.
+    /// The draws depend only on `seed`, `step` and the place in the batch. A batch whose pixels don't
+    /// match its labels and shape is left as it is, and each image keeps its whole share.
     pub fn mix(&mut self, seed: u64, step: u64) -> Vec<Mix> {
+        if !self.is_consistent() {
+            let unmixed = |partner| Mix {
+                partner,
+                own_share: 1.0,
+            };
+            return (0..self.labels.len()).map(unmixed).collect();
+        }
         let mut stream = Stream::new(seed, Purpose::Mixing, step, 0);
         let (rows, shape, source) = (self.labels.len(), self.shape, self.pixels.clone());
         let shift = 1 + stream.below(rows.saturating_sub(1));

@@ -4,8 +4,7 @@ use image::imageops::{self, FilterType};
 use image::{ImageBuffer, Luma, Pixel, Rgb};
 use rayon::prelude::*;
 
-use crate::framing::luma;
-use crate::image_set::MAX_BYTES;
+use crate::shape::MAX_BYTES;
 use crate::{Error, ImageSet, Result, Shape};
 
 const MAX_SIDE: usize = 4096;
@@ -119,4 +118,10 @@ fn scale_as<P: Pixel<Subpixel = u8> + 'static>(
         to.height as u32,
         FilterType::Triangle,
     ));
+}
+
+/// ITU-R 601, whose weights add up to 2¹⁶, so grey stays as it is.
+pub(crate) fn luma(pixel: &[u8; 3]) -> u8 {
+    let [red, green, blue] = pixel.map(u32::from);
+    ((19_595 * red + 38_470 * green + 7_471 * blue + 0x8000) >> 16) as u8
 }

@@ -5,40 +5,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::formats::{self, cifar, idx, sample, tiny_imagenet};
-use crate::{DataSet, Error, Photos, Result};
+use crate::{DataDir, DataSet, Error, Photos, Result};
 
 /// Where Debian's `dataset-fashion-mnist` package puts its files.
 const DEBIAN_FASHION_MNIST: &str = "/usr/share/datasets/fashion-mnist";
-
-/// The folder that holds downloaded data sets, each in a folder of its own.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DataDir(PathBuf);
-
-impl DataDir {
-    /// Exactly this folder, which need not exist yet.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
-    }
-
-    /// `chosen`, else `VWCI_DATA_DIR`, else `vwci` in the user's cache folder.
-    pub fn resolve(chosen: Option<&Path>) -> Result<Self> {
-        let from_environment =
-            || std::env::var_os("VWCI_DATA_DIR").filter(|value| !value.is_empty());
-        (chosen.map(Self::new))
-            .or_else(|| from_environment().map(Self::new))
-            .or_else(|| Some(Self(dirs::cache_dir()?.join("vwci"))))
-            .ok_or_else(|| {
-                Error::Invalid(
-                    "this user has no cache folder; set --data-dir or VWCI_DATA_DIR".into(),
-                )
-            })
-    }
-
-    /// The folder.
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-}
 
 /// A data set, as `--data` names it. Parses from its name or from a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,7 +59,7 @@ impl Source {
         if let Self::Folder(path) = self {
             return Some(path.clone());
         }
-        let folder = data_dir.0.join(self.folder_name()?);
+        let folder = data_dir.path().join(self.folder_name()?);
         let debian = Path::new(DEBIAN_FASHION_MNIST);
         let use_debian = *self == Self::FashionMnist && !folder.exists() && debian.is_dir();
         Some(if use_debian {
@@ -145,11 +115,7 @@ impl Source {
     }
 
     pub(crate) fn unknown(&self) -> Error {
-        let known: Vec<_> = Self::named().map(|source| source.to_string()).collect();
-        Error::UnknownSource {
-            name: self.to_string(),
-            known: known.join(", "),
-        }
+        Error::unknown_source(self)
     }
 }
 
@@ -177,5 +143,17 @@ impl FromStr for Source {
             nothing if text.is_empty() => Err(nothing.unknown()),
             source => Ok(source),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_name_is_answered_with_every_known_one() {
+        let known = Vec::from_iter(Source::named().map(|source| source.to_string()));
+        let message = Source::Folder("x".into()).unknown().to_string();
+        assert!(message.ends_with(&known.join(", ")), "{message}");
     }
 }

@@ -1,4 +1,4 @@
-//! ResNet weights under the names that torchvision and timm give them.
+//! ResNet weights under the names that torchvision, timm and Transformers give them.
 
 use std::collections::HashMap;
 
@@ -7,8 +7,8 @@ use candle_core::Tensor;
 use crate::heads;
 use crate::{Architecture, Error, Network, Result};
 
-/// What wrappers such as `DataParallel`, Lightning and `torch.compile` put before each name.
-const WRAPPERS: [&str; 3] = ["module.", "model.", "_orig_mod."];
+/// What wrappers such as `DataParallel`, Lightning, `torch.compile` and Transformers put before each name.
+const WRAPPERS: [&str; 4] = ["module.", "model.", "_orig_mod.", "resnet."];
 const FIRST_CONVOLUTION: &str = "conv1.weight";
 
 /// The ResNet that such weights are for. It has the [`Stem::ImageNet`](crate::Stem::ImageNet).
@@ -28,12 +28,14 @@ impl Pretrained {
     pub const SD: [f32; 3] = [0.229, 0.224, 0.225];
 
     /// Tells the network from its tensors' names and shapes. `None` if the names are not
-    /// torchvision's or timm's for a ResNet.
+    /// torchvision's, timm's or Transformers' for a ResNet.
     pub fn recognise<'a>(
         shapes: impl IntoIterator<Item = (&'a str, &'a [usize])>,
     ) -> Result<Option<Self>> {
         let shapes = shapes.into_iter();
-        let shapes: HashMap<_, _> = shapes.map(|(name, dims)| (unwrapped(name), dims)).collect();
+        let shapes: HashMap<_, _> = shapes
+            .map(|(name, dims)| (torchvision_name(name), dims))
+            .collect();
         let has = |name: String| shapes.contains_key(name.as_str());
         let depths = [1, 2, 3, 4].map(|stage| {
             let exists = |block: &usize| has(format!("layer{stage}.{block}.{FIRST_CONVOLUTION}"));
@@ -64,11 +66,12 @@ impl Pretrained {
     ) -> Result<HashMap<String, Tensor>> {
         let mut renamed = HashMap::new();
         for (name, mut tensor) in tensors {
-            if unwrapped(&name) == FIRST_CONVOLUTION && channels == 1 {
+            let theirs = torchvision_name(&name);
+            if theirs == FIRST_CONVOLUTION && channels == 1 {
                 tensor = tensor.to_dtype(candle_core::DType::F32)?.sum_keepdim(1)?;
             }
             if !name.ends_with(".num_batches_tracked") {
-                renamed.insert(own_name(unwrapped(&name)).unwrap_or(name), tensor);
+                renamed.insert(own_name(&theirs).unwrap_or(name), tensor);
             }
         }
         Ok(renamed)
@@ -85,11 +88,64 @@ impl Network {
     }
 }
 
-fn unwrapped(mut name: &str) -> &str {
+fn torchvision_name(mut name: &str) -> String {
     while let Some(inner) = WRAPPERS.iter().find_map(|outer| name.strip_prefix(outer)) {
         name = inner;
     }
-    name
+    from_transformers(name).unwrap_or_else(|| name.to_owned())
+}
+
+fn from_transformers(name: &str) -> Option<String> {
+    let from_one = |number: &str| {
+        number
+            .parse::<u8>()
+            .ok()
+            .map(|number| u16::from(number) + 1)
+    };
+    let kind = |layer: &str, [convolution, norm]: [&'static str; 2]| match layer {
+        "convolution" => Some(convolution),
+        "normalization" => Some(norm),
+        _ => None,
+    };
+    let (layer, tensor) = name.rsplit_once('.')?;
+    let layer = match Vec::from_iter(layer.split('.'))[..] {
+        ["classifier", "1"] => "fc".to_owned(),
+        ["embedder", "embedder", layer] => kind(layer, ["conv1", "bn1"])?.to_owned(),
+        [
+            "encoder",
+            "stages",
+            stage,
+            "layers",
+            block,
+            "shortcut",
+            layer,
+        ] => {
+            format!(
+                "layer{}.{block}.downsample.{}",
+                from_one(stage)?,
+                kind(layer, ["0", "1"])?
+            )
+        }
+        [
+            "encoder",
+            "stages",
+            stage,
+            "layers",
+            block,
+            "layer",
+            number,
+            layer,
+        ] => {
+            let layer = kind(layer, ["conv", "bn"])?;
+            format!(
+                "layer{}.{block}.{layer}{}",
+                from_one(stage)?,
+                from_one(number)?
+            )
+        }
+        _ => return None,
+    };
+    Some(format!("{layer}.{tensor}"))
 }
 
 fn own_name(name: &str) -> Option<String> {
@@ -133,8 +189,21 @@ mod tests {
                 "stage1.0.shortcut.norm.bias",
             ),
             ("fc.bias", "classifier.bias"),
+            ("classifier.1.bias", "classifier.bias"),
+            (
+                "resnet.embedder.embedder.convolution.weight",
+                "stem.conv.weight",
+            ),
+            (
+                "resnet.encoder.stages.3.layers.2.layer.2.normalization.bias",
+                "stage3.2.norm3.bias",
+            ),
+            (
+                "encoder.stages.1.layers.0.shortcut.convolution.weight",
+                "stage1.0.shortcut.conv.weight",
+            ),
         ] {
-            assert_eq!(own_name(unwrapped(theirs)).unwrap(), ours);
+            assert_eq!(own_name(&torchvision_name(theirs)).unwrap(), ours);
         }
         assert_eq!(own_name("layer0.0.conv1.weight"), None);
     }

@@ -1,10 +1,13 @@
 //! The rows that a recipe asks for, and the order in which steps visit them.
 
+use std::path::Path;
+
 use candle_core::{Device, Tensor};
 use vwci_data::{Batch, DataDir, DataSet, ImageSet, Normalization, Shape, epoch_order};
 
 use crate::data_settings::{DataSettings, Kind};
-use crate::folder::manifest::DataStamp;
+use crate::folder::manifest::{DataStamp, Manifest};
+use crate::photo_list::{PHOTO_LIST, PhotoList};
 use crate::training::Observer;
 use crate::{Error, Event, Preprocessing, Result};
 
@@ -14,20 +17,24 @@ pub(crate) struct Data {
     pub test: ImageSet,
     pub normalization: Normalization,
     kind: Kind,
+    /// All of the photos, before any subset.
+    whole: Option<DataSet>,
     /// Before any resizing.
     source_shape: Shape,
 }
 
 impl Data {
-    /// `normalization` is given the number of channels, and answers if the first weights expect one.
+    /// Without a `normalization` that suits the images, one is fitted to them.
     pub fn load(
         settings: &DataSettings,
         data_dir: &DataDir,
-        normalization: impl FnOnce(usize) -> Option<Normalization>,
+        normalization: Option<Normalization>,
         observer: &mut Observer<'_>,
     ) -> Result<Self> {
         let mut all = load_whole(settings, data_dir, observer)?;
         let source_shape = all.train.shape();
+        // A benchmark set would stay in memory.
+        let whole = matches!(settings.kind, Kind::Photos { .. }).then(|| all.clone());
         if let Some(classes) = settings.classes {
             all = all.keep_classes(classes)?;
         }
@@ -75,14 +82,16 @@ impl Data {
                 test: &test,
             });
         }
-        let normalization =
-            normalization(train.shape().channels).unwrap_or_else(|| Normalization::fit(&train));
+        let normalization = normalization
+            .and_then(|expected| for_channels(expected, train.shape().channels))
+            .unwrap_or_else(|| Normalization::fit(&train));
         Ok(Self {
             train,
             validation,
             test,
             normalization,
             kind: settings.kind.clone(),
+            whole,
             source_shape,
         })
     }
@@ -99,7 +108,43 @@ impl Data {
             width: shape.width,
             crop_fraction,
             source_size,
+            levels: self.whole.as_ref().and_then(|whole| whole.levels),
             normalization: self.normalization.clone(),
+        }
+    }
+
+    pub fn photo_list(&self) -> Option<PhotoList> {
+        PhotoList::of(self.whole.as_ref()?)
+    }
+
+    /// The error for data that is not what the run in `folder` began with.
+    pub fn changed_since(&self, stored: &Manifest, folder: &Path, advice: &'static str) -> Error {
+        let (was, is) = (&stored.class_names, self.train.class_names());
+        let gone = was.iter().find(|name| !is.contains(name));
+        let new = is.iter().find(|name| !was.contains(name));
+        let listed = || PhotoList::read(folder)?.change_to(&self.photo_list()?);
+        let rows = |stamp: &DataStamp| [stamp.train_rows, stamp.val_rows, stamp.test_rows];
+        let (rows_then, rows_now) = (rows(&stored.data), rows(&self.stamp()));
+        let mut change = match (gone, new) {
+            (Some(gone), Some(new)) => format!("the class {gone:?} is gone and {new:?} is new"),
+            _ => listed().unwrap_or_else(|| match rows_then == rows_now {
+                true => "their pixels or labels differ".to_owned(),
+                false => format!("the sizes of the sets were {rows_then:?} and are {rows_now:?}"),
+            }),
+        };
+        if self.whole.is_some() && !folder.join(PHOTO_LIST).exists() {
+            change += " (if you changed nothing, the release that began it misread the photos' orientation or folders, and only that release can go on)";
+        }
+        Error::ImagesChanged {
+            what: if self.whole.is_some() {
+                "photos"
+            } else {
+                "images"
+            },
+            data: stored.recipe.data.clone().unwrap_or_default(),
+            folder: folder.into(),
+            change,
+            advice,
         }
     }
 
@@ -118,6 +163,30 @@ impl Data {
             test_rows: self.test.len(),
             crc32: hasher.finalize(),
         }
+    }
+}
+
+/// Filters for colour are summed to read grey, so the channels' statistics are averaged.
+fn for_channels(expected: Normalization, channels: usize) -> Option<Normalization> {
+    let average = |values: &[f32]| vec![values.iter().sum::<f32>() / 3.0];
+    match (expected.mean.len(), channels) {
+        (3, 1) => Some(Normalization::new(
+            average(&expected.mean),
+            average(&expected.sd),
+        )),
+        (found, _) => (found == channels).then_some(expected),
+    }
+}
+
+impl DataSettings {
+    /// Reads photos as the run in `folder` first did. The first release parted identical photos,
+    /// and wrote no list of them.
+    pub fn like_run(mut self, stored: &Manifest, folder: &Path) -> Self {
+        if let Kind::Photos { photos, .. } = &mut self.kind {
+            *photos = (photos.clone().levels(stored.preprocessing.levels))
+                .keep_copies_together(folder.join(PHOTO_LIST).exists());
+        }
+        self
     }
 }
 

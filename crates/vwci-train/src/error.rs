@@ -155,6 +155,21 @@ pub enum Error {
         /// The run folder.
         folder: PathBuf,
     },
+    /// Like [`DataChanged`](Self::DataChanged), with what is known of the change.
+    #[error("the {what} of {data} have changed since {} began: {change}; {advice}", folder.display())]
+    #[non_exhaustive]
+    ImagesChanged {
+        /// "photos", or "images" for a benchmark set.
+        what: &'static str,
+        /// The data set's name or path.
+        data: String,
+        /// The run folder.
+        folder: PathBuf,
+        /// A file or class that differs.
+        change: String,
+        /// What to do.
+        advice: &'static str,
+    },
     /// A run lacks the rows that were asked for.
     #[error("{} has no {what}; {advice}", folder.display())]
     NoRows {

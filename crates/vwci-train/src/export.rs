@@ -36,13 +36,16 @@ impl Classifier {
                 return Err(Error::NotExportable { method });
             }
         };
-        let framing = json!({
+        let mut framing = json!({
             "height": preprocessing.height,
             "width": preprocessing.width,
             "channels": normalization.mean.len(),
             "crop_fraction": preprocessing.crop_fraction,
             "source_size": preprocessing.source_size,
         });
+        if let Some(levels) = preprocessing.levels {
+            framing["levels"] = json!(levels);
+        }
         let calibration =
             json!({"method": calibrator.method(), "temperature": calibrator.temperature()});
         for (key, value) in [

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use candle_core::{Device, Tensor};
 use serde::de::IgnoredAny;
 use vwci_data::fetch::Fetcher;
-use vwci_data::{DataDir, Normalization};
+use vwci_data::{DataDir, Normalization, Progress};
 use vwci_models::{Architecture, Network, Pretrained, Stem};
 
 use crate::data_settings::parse_source;
@@ -14,7 +14,7 @@ use crate::folder::MODEL;
 use crate::folder::checkpoint::{AVERAGE, VELOCITY};
 use crate::folder::tensors::{self, Snapshot};
 use crate::training::Observer;
-use crate::{Error, Event, Recipe, Result, RunFolder, plus, temperature};
+use crate::{Error, Event, Recipe, Result, RunFolder, hub_config, plus, temperature};
 
 const HUB_PREFIX: &str = "hf:";
 
@@ -28,7 +28,7 @@ pub(crate) enum Init {
     Run(Box<RunFolder>),
     /// A file under our own names.
     Own(PathBuf),
-    /// A file from torchvision or timm.
+    /// A file from torchvision, timm or Transformers.
     Pretrained(PathBuf, Pretrained),
     /// A repository on the Hugging Face Hub.
     Hub(String),
@@ -87,7 +87,7 @@ impl Init {
                 let file = Fetcher::new(data_dir).fetch_weights(name, |progress| {
                     let _ = observer(Event::Fetching(progress));
                 })?;
-                let problem = "its tensors are not named as in timm's or torchvision's ResNets";
+                let problem = "its tensors are not named as in the ResNets of timm, torchvision or Transformers";
                 match recognise(&file)? {
                     Some(_) => Ok(file),
                     None => Err(Error::weights(&file)(problem)),
@@ -108,26 +108,47 @@ impl Init {
             && split(recipe) != split(run.recipe())
     }
 
-    /// The normalisation that the weights expect of images with so many channels, if it is known.
-    pub fn normalization(&self, channels: usize) -> Option<Normalization> {
-        match self {
-            Self::Run(run) => Some(run.preprocessing().normalization.clone())
-                .filter(|normalization| normalization.mean.len() == channels),
-            Self::Own(_) => None,
-            Self::Pretrained(..) | Self::Hub(_) => {
-                let [mean, sd] = [Pretrained::MEAN, Pretrained::SD].map(|values| match channels {
-                    1 => vec![values.iter().sum::<f32>() / 3.0],
-                    _ => values.to_vec(),
-                });
-                Some(Normalization::new(mean, sd))
+    /// The normalisation that the weights expect, if it is known. Weights whose `config.json`
+    /// describes another network are refused, so call this before [`fetch`](Self::fetch).
+    pub fn normalization(
+        &self,
+        data_dir: &DataDir,
+        observer: &mut Observer<'_>,
+    ) -> Result<Option<Normalization>> {
+        let stated = match self {
+            Self::Run(run) => return Ok(Some(run.preprocessing().normalization.clone())),
+            Self::Own(_) => return Ok(None),
+            // A download from the hub, with its other files beside it.
+            Self::Pretrained(file, _) if file.ends_with(MODEL) => hub_config::read(|name| {
+                Ok(Some(file.with_file_name(name)).filter(|path| path.is_file()))
+            })?,
+            Self::Pretrained(..) => None,
+            Self::Hub(repository) => {
+                let fetcher = Fetcher::new(data_dir);
+                hub_config::read(|name| {
+                    let fetched = fetcher.fetch_config(repository, name, |progress| {
+                        let _ = observer(Event::Fetching(progress));
+                    });
+                    if fetched.is_ok() || fetcher.cached_weights(repository).is_none() {
+                        return Ok(fetched?);
+                    }
+                    let warning = format!(
+                        "the {name} of {repository} can't be fetched, so its weights are taken for a plain ResNet with ImageNet's normalisation"
+                    );
+                    let _ = observer(Event::Loading(Progress::Warning(&warning)));
+                    Ok(None)
+                })?
             }
-        }
+        };
+        let usual = || Normalization::new(Pretrained::MEAN.into(), Pretrained::SD.into());
+        Ok(Some(stated.unwrap_or_else(usual)))
     }
 
     /// Loads `file` into a network for `classes`. A classifier of another shape is left behind.
     pub fn load(&self, file: &Path, network: &mut Network, classes: &[String]) -> Result<()> {
         let channels = network.graph().input_channels();
-        if matches!(self, Self::Run(_)) && self.normalization(channels).is_none() {
+        if matches!(self, Self::Run(run) if run.preprocessing().normalization.mean.len() != channels)
+        {
             return Err(Error::weights(file)(match channels {
                 1 => "it was trained on colour images, and these are grey",
                 _ => "it was trained on grey images, and these are in colour",

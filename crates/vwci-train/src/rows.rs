@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use vwci_data::{DataDir, ImageSet};
 
 use crate::data::Data;
-use crate::data_settings::DataSettings;
+use crate::data_settings::{DataSettings, Kind};
 use crate::{Error, Result, RunFolder};
 
 /// A part of a run's data.
@@ -24,11 +24,15 @@ impl RunFolder {
     /// Reads the run's images again, at the network's size. They must not have changed.
     pub fn images(&self, rows: Rows, data_dir: &DataDir) -> Result<ImageSet> {
         let settings = self.data_settings()?;
-        let normalization = |_| Some(self.preprocessing().normalization.clone());
+        let normalization = Some(self.preprocessing().normalization.clone());
         let data = Data::load(&settings, data_dir, normalization, &mut |_| {
             ControlFlow::Continue(())
         })?;
         if data.stamp() != self.manifest.data {
+            if let Kind::Photos { .. } = settings.kind {
+                let advice = "undo that, or train again in another folder";
+                return Err(data.changed_since(&self.manifest, self.path(), advice));
+            }
             return Err(Error::DataChanged {
                 data: settings.source.to_string(),
                 folder: self.path().into(),
@@ -42,7 +46,10 @@ impl RunFolder {
     }
 
     pub(crate) fn data_settings(&self) -> Result<DataSettings> {
-        DataSettings::resolve(&mut self.recipe().clone())
+        Ok(
+            DataSettings::resolve(&mut self.recipe().clone())?
+                .like_run(&self.manifest, self.path()),
+        )
     }
 
     pub(crate) fn no_validation(&self) -> Error {

@@ -13,6 +13,7 @@ use crate::data::Data;
 use crate::folder::lock::Lock;
 use crate::folder::manifest::Manifest;
 use crate::folder::{self, CHECKPOINT, FORMAT, MANIFEST, METRICS};
+use crate::photo_list::PHOTO_LIST;
 use crate::session::Session;
 use crate::steering::{self, Steering};
 use crate::step::{Learner, on_worker};
@@ -118,10 +119,18 @@ impl Training {
             return Err(Error::setting("freeze", &network.freeze, expected));
         }
         let data_dir = DataDir::resolve(self.data_dir.as_deref())?;
+        let mut settings = self.settings.data.clone();
+        let normalization = match (self.stored_manifest()?, init) {
+            (Some(stored), _) => {
+                settings = settings.like_run(&stored, &self.folder);
+                Some(stored.preprocessing.normalization)
+            }
+            (None, Some(init)) => init.normalization(&data_dir, observer)?,
+            (None, None) => None,
+        };
         let weights = init.as_ref().map(|init| init.fetch(&data_dir, observer));
         let weights = weights.transpose()?;
-        let normalization = |channels| init.as_ref()?.normalization(channels);
-        let data = Data::load(&self.settings.data, &data_dir, normalization, observer)?;
+        let data = Data::load(&settings, &data_dir, normalization, observer)?;
         let split = match self.settings.loss.is_steered {
             true => steering::hold_out(&data.train)?,
             false => None,
@@ -143,6 +152,7 @@ impl Training {
                 // With no work to lose, the folder is free for a corrected command.
                 if folder::check_vacant(&self.folder).is_ok() {
                     let _ = fs::remove_file(self.folder.join(MANIFEST));
+                    let _ = fs::remove_file(self.folder.join(PHOTO_LIST));
                 }
                 return Err(error);
             }
@@ -161,15 +171,22 @@ impl Training {
             data: data.stamp(),
         };
         match self.stored_manifest()? {
-            None => manifest.write(&self.folder),
-            Some(stored) if stored.data == manifest.data => Ok(()),
-            Some(_) => Err(Error::OtherRun {
-                folder: self.folder.clone(),
-                difference: format!(
-                    "the images of {} have changed since it began",
-                    self.settings.data.source
-                ),
-            }),
+            None => {
+                if let Some(photos) = data.photo_list() {
+                    photos.write(&self.folder)?;
+                }
+                manifest.write(&self.folder)
+            }
+            Some(stored)
+                if (&stored.data, &stored.class_names)
+                    == (&manifest.data, &manifest.class_names) =>
+            {
+                Ok(())
+            }
+            Some(stored) => {
+                let advice = "undo that to go on with it, or train in another folder";
+                Err(data.changed_since(&stored, &self.folder, advice))
+            }
         }
     }
 }

@@ -1,20 +1,25 @@
 //! One file over HTTP: redirects, retries, resuming and the hash.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{Read, Write};
-use std::net::IpAddr;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
-use ureq::Agent;
-use ureq::http::{Response, Uri};
+use ureq::config::RedirectAuthHeaders;
+use ureq::http::Response;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, RequestBuilder};
 
-use super::{Fetcher, Progress, RemoteFile};
+use super::catalog::RemoteFile;
+use super::progress::Progress;
+use super::proxy;
 use crate::{Error, Result};
 
 const CHUNK: usize = 1 << 16;
+/// The hub counts requests over five minutes.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 /// The system's certificates, which include those of a company's proxy, or else Mozilla's.
 static ROOTS: LazyLock<RootCerts> = LazyLock::new(|| {
@@ -30,8 +35,8 @@ static ROOTS: LazyLock<RootCerts> = LazyLock::new(|| {
 });
 
 enum Failure {
-    /// Another attempt may succeed.
-    Passing(String),
+    /// Another attempt may succeed, after the wait that the server asks for.
+    Temporary(String, Option<Duration>),
     Final(Error),
 }
 
@@ -41,29 +46,36 @@ impl From<Error> for Failure {
     }
 }
 
+#[derive(Clone, Debug)]
+pub(super) struct Client {
+    pub retries: u32,
+    pub retry_delay: Duration,
+    pub timeout: Duration,
+}
+
 struct Transfer<'a> {
     agent: Agent,
     url: &'a str,
+    token: Option<&'a str>,
     file: &'a RemoteFile,
     path: &'a Path,
 }
 
-impl Fetcher {
+impl Client {
     /// Completes `path`, which may hold the start of the file already, and checks it.
     pub(super) fn download(
         &self,
         file: &RemoteFile,
+        url: &str,
+        token: Option<&str>,
         path: &Path,
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Result<()> {
         let name = file.name();
-        let url = self.mirror.as_ref().map_or_else(
-            || file.url().to_owned(),
-            |mirror| format!("{mirror}/{name}"),
-        );
         let transfer = Transfer {
-            agent: self.agent(&url),
-            url: &url,
+            agent: self.agent(url),
+            url,
+            token,
             file,
             path,
         };
@@ -78,7 +90,7 @@ impl Fetcher {
             fs::remove_file(path).map_err(Error::io(path))?;
             if !resumed {
                 return Err(Error::Checksum {
-                    url,
+                    url: url.to_owned(),
                     found,
                     expected: file.sha256().to_owned(),
                 });
@@ -94,25 +106,45 @@ impl Fetcher {
         let mut furthest = transfer.bytes_on_disk();
         let mut failures = 0;
         loop {
-            let reason = match transfer.attempt(progress) {
+            let (reason, asked) = match transfer.attempt(progress) {
                 Ok(()) => return Ok(()),
                 Err(Failure::Final(error)) => return Err(error),
-                Err(Failure::Passing(reason)) => reason,
+                Err(Failure::Temporary(reason, asked)) => (reason, asked),
             };
             // A slow host may drop many connections, so only attempts that gain nothing count.
             if transfer.bytes_on_disk() > furthest {
                 (furthest, failures) = (transfer.bytes_on_disk(), 0);
             }
-            if failures == self.retries {
-                return Err(transfer.error(format!("{reason}; run the command again to resume")));
-            }
-            progress(Progress::Retrying {
-                file: transfer.file.name(),
-                reason: &reason,
-            });
-            std::thread::sleep(self.retry_delay.saturating_mul(1 << failures.min(6)));
+            self.wait(failures, reason, asked, transfer.file.name(), progress)
+                .map_err(|reason| {
+                    transfer.error(format!("{reason}; run the command again to resume"))
+                })?;
             failures += 1;
         }
+    }
+
+    /// Waits before another attempt, or gives the reason to give up.
+    pub(super) fn wait(
+        &self,
+        failures: u32,
+        mut reason: String,
+        asked: Option<Duration>,
+        file: &str,
+        progress: &mut dyn FnMut(Progress<'_>),
+    ) -> Result<(), String> {
+        if let Some(asked) = asked {
+            reason += &format!(" and asks for a wait of {} s", asked.as_secs());
+        }
+        if failures >= self.retries || asked > Some(LONGEST_WAIT) {
+            return Err(reason);
+        }
+        progress(Progress::Retrying {
+            file,
+            reason: &reason,
+        });
+        let doubling = self.retry_delay.saturating_mul(1 << failures.min(6));
+        std::thread::sleep(doubling.max(asked.unwrap_or_default()));
+        Ok(())
     }
 
     pub(super) fn agent(&self, url: &str) -> Agent {
@@ -121,7 +153,7 @@ impl Fetcher {
             reason = "ring lacks only post-quantum secrecy, and these files are public"
         )]
         let crypto = Arc::new(rustls::crypto::ring::default_provider());
-        let config = Agent::config_builder()
+        Agent::config_builder()
             .tls_config(
                 TlsConfig::builder()
                     .unversioned_rustls_crypto_provider(crypto)
@@ -132,15 +164,11 @@ impl Fetcher {
             .http_status_as_error(false)
             .timeout_connect(Some(self.timeout))
             .timeout_recv_response(Some(self.timeout))
-            .timeout_per_read(Some(self.timeout));
-        // A proxy from the environment would reach its own loopback, not ours.
-        if is_loopback(url) {
-            config.proxy(None)
-        } else {
-            config
-        }
-        .build()
-        .new_agent()
+            .timeout_per_read(Some(self.timeout))
+            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+            .proxy(proxy::for_url(url, |name| std::env::var(name).ok()))
+            .build()
+            .new_agent()
     }
 }
 
@@ -178,9 +206,10 @@ impl Transfer<'_> {
                 total,
             });
             let broken = |cause: &str| {
-                Failure::Passing(format!(
-                    "the connection broke after {done} of {total} bytes ({cause})"
-                ))
+                Failure::Temporary(
+                    format!("the connection broke after {done} of {total} bytes ({cause})"),
+                    None,
+                )
             };
             let wanted = (total - done).min(CHUNK as u64) as usize;
             match body.read(&mut chunk[..wanted]) {
@@ -203,7 +232,7 @@ impl Transfer<'_> {
 
     /// Asks for the bytes from `offset` on. Returns the body and the offset that it really starts at.
     fn request(&self, offset: u64) -> Result<(impl Read + use<>, u64), Failure> {
-        let mut request = self.agent.get(self.url);
+        let mut request = authorised(self.agent.get(self.url), self.token);
         if offset > 0 {
             request = request.header("Range", format!("bytes={offset}-"));
         }
@@ -211,7 +240,7 @@ impl Transfer<'_> {
             ureq::Error::BadUri(_) | ureq::Error::Http(_) | ureq::Error::TooManyRedirects => {
                 self.error(cause.to_string()).into()
             }
-            _ => Failure::Passing(cause.to_string()),
+            _ => Failure::Temporary(cause.to_string(), None),
         })?;
         let answer = format!("the server answered {}", response.status());
         let start = match response.status().as_u16() {
@@ -219,11 +248,14 @@ impl Transfer<'_> {
             206 if range_start(&response) == Some(offset) => offset,
             206 | 416 if offset > 0 => {
                 fs::remove_file(self.path).map_err(Error::io(self.path))?;
-                return Err(Failure::Passing(
+                return Err(Failure::Temporary(
                     "the server can't resume, so the download starts again".into(),
+                    None,
                 ));
             }
-            408 | 429 | 500.. => return Err(Failure::Passing(answer)),
+            _ if is_busy(&response) => {
+                return Err(Failure::Temporary(answer, retry_after(&response)));
+            }
             _ => return Err(self.error(answer).into()),
         };
         let expected = self.file.bytes() - start;
@@ -236,26 +268,51 @@ impl Transfer<'_> {
     }
 }
 
-fn range_start<B>(response: &Response<B>) -> Option<u64> {
-    let range = response.headers().get("Content-Range")?.to_str().ok()?;
-    range
-        .strip_prefix("bytes ")?
-        .split_once('-')?
-        .0
-        .parse()
-        .ok()
+pub(super) fn authorised<B>(request: RequestBuilder<B>, token: Option<&str>) -> RequestBuilder<B> {
+    match token {
+        Some(token) => request.header("Authorization", format!("Bearer {token}")),
+        None => request,
+    }
 }
 
-fn is_loopback(url: &str) -> bool {
-    let is_local = |host: &str| {
-        host == "localhost"
-            || host
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|ip: IpAddr| ip.is_loopback())
+pub(super) fn header<'a, B>(response: &'a Response<B>, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+pub(super) fn is_busy<B>(response: &Response<B>) -> bool {
+    matches!(response.status().as_u16(), 408 | 429 | 500..)
+}
+
+/// The header holds seconds, or a date.
+pub(super) fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
+    let value = header(response, "retry-after")?;
+    let until_date = || {
+        httpdate::parse_http_date(value)
+            .ok()?
+            .duration_since(SystemTime::now())
+            .ok()
     };
-    url.parse::<Uri>()
-        .is_ok_and(|uri| uri.host().is_some_and(is_local))
+    value
+        .parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(until_date)
+}
+
+fn range_start<B>(response: &Response<B>) -> Option<u64> {
+    let range = header(response, "content-range")?.strip_prefix("bytes ")?;
+    range.split_once('-')?.0.parse().ok()
+}
+
+/// Jobs that start together would otherwise append to the same partial file.
+pub(super) fn lock(path: &Path, progress: &mut dyn FnMut(Progress<'_>)) -> Result<File> {
+    let file = File::create(path).map_err(Error::io(path))?;
+    // Some network file systems have no locks. The hash still guards the result there.
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        progress(Progress::Waiting);
+        file.lock().map_err(Error::io(path))?;
+    }
+    Ok(file)
 }
 
 pub(super) fn sha256(path: &Path) -> Result<String> {

@@ -1,109 +1,291 @@
-//! A model's weights from the Hugging Face Hub.
+//! A model's files from the Hugging Face Hub, in the cache that the hub's own clients use.
+//!
+//! `hf-hub` keeps that cache and reads the stored token. Its transport isn't used: the light one
+//! checks no hash, has no timeout and knows no system certificate, and the other needs over a
+//! hundred more crates.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use ureq::http::Response;
+use hf_hub::{Cache, CacheRepo};
+use ureq::http::{Response, Uri};
 
-use super::{Fetcher, Progress, RemoteFile};
+use super::catalog::RemoteFile;
+use super::download::{Client, authorised, header, is_busy, lock, retry_after};
+use super::progress::Progress;
 use crate::{Error, Result};
 
 const ENDPOINT: &str = "https://huggingface.co";
 const WEIGHTS: &str = "model.safetensors";
-const MOST_BYTES: u64 = 4 << 30;
-const MOST_RENAMES: usize = 5;
+const MAX_WEIGHTS_BYTES: u64 = 4 << 30;
+const MAX_CONFIG_BYTES: u64 = 16 << 20;
+const MAX_REDIRECTS: usize = 5;
 
-impl Fetcher {
-    /// Fetches `model.safetensors` of a public repository such as `timm/resnet18.a1_in1k`, unless it
-    /// is there already, and returns its path. It is checked against the hub's own SHA-256.
-    ///
-    /// The hub is the [`mirror`](Self::mirror), else `HF_ENDPOINT`, else huggingface.co.
-    pub fn fetch_weights(
+pub(super) struct Repository<'a> {
+    name: &'a str,
+    client: &'a Client,
+    endpoint: String,
+    token: Option<String>,
+    is_offline: bool,
+    cache: CacheRepo,
+    /// Where the first release kept the weights.
+    in_data_dir: PathBuf,
+}
+
+/// What the hub says of a file.
+struct Metadata {
+    url: String,
+    commit: String,
+    /// The size and SHA-256, which it states for large files.
+    stated: Option<(u64, String)>,
+}
+
+impl<'a> Repository<'a> {
+    pub fn new(
+        name: &'a str,
+        client: &'a Client,
+        data_dir: &Path,
+        mirror: Option<&str>,
+    ) -> Result<Self> {
+        let parts = name.split_once('/');
+        let Some((owner, model)) =
+            parts.filter(|(owner, model)| is_plain(owner) && is_plain(model))
+        else {
+            return Err(Error::Invalid(format!(
+                "{name:?} is not a hub name; expected OWNER/NAME, such as timm/resnet18.a1_in1k"
+            )));
+        };
+        let variable = |name| {
+            std::env::var(name)
+                .ok()
+                .filter(|value| mirror.is_none() && !value.is_empty())
+        };
+        let user_cache = || {
+            variable("XDG_CACHE_HOME")
+                .map(PathBuf::from)
+                .or_else(|| Some(dirs::home_dir()?.join(".cache")))
+        };
+        let home = variable("HF_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(user_cache()?.join("huggingface")));
+        let home = home
+            .filter(|_| mirror.is_none())
+            .unwrap_or_else(|| data_dir.join("huggingface"));
+        let usual = Cache::new(home.join("hub"));
+        let token = variable("HF_TOKEN")
+            .map(|token| token.trim().to_owned())
+            .or_else(|| usual.token());
+        let cache = variable("HF_HUB_CACHE").map_or(usual, |path| Cache::new(path.into()));
+        let endpoint = mirror
+            .map(str::to_owned)
+            .or_else(|| variable("HF_ENDPOINT"));
+        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase());
+        Ok(Self {
+            name,
+            client,
+            endpoint: endpoint
+                .as_deref()
+                .unwrap_or(ENDPOINT)
+                .trim_end_matches('/')
+                .to_owned(),
+            token,
+            is_offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
+            cache: cache.model(name.to_owned()),
+            in_data_dir: data_dir.join(format!("hf--{owner}--{model}")).join(WEIGHTS),
+        })
+    }
+
+    pub fn cached_weights(&self) -> Option<PathBuf> {
+        let in_data_dir = Some(self.in_data_dir.clone()).filter(|path| path.is_file());
+        in_data_dir.or_else(|| self.cache.get(WEIGHTS))
+    }
+
+    pub fn weights(&self, progress: &mut dyn FnMut(Progress<'_>)) -> Result<PathBuf> {
+        if let Some(path) = self.cached_weights() {
+            return Ok(path);
+        }
+        let fail = |problem: String| Err(self.error(WEIGHTS, problem));
+        let Some(Metadata {
+            url,
+            commit,
+            stated,
+        }) = self.look_up(WEIGHTS, progress)?
+        else {
+            return fail(format!(
+                "the hub answered 404; check that the model is public and has a {WEIGHTS}"
+            ));
+        };
+        let file = match stated {
+            None => {
+                return fail("the hub answered without the file's size and hash; try again".into());
+            }
+            Some((bytes, _)) if bytes > MAX_WEIGHTS_BYTES => {
+                return fail(format!("its {bytes} bytes are above the limit of 4 GiB"));
+            }
+            Some((bytes, hash)) => RemoteFile::new(self.url(WEIGHTS), bytes, &hash),
+        };
+        self.store(WEIGHTS, &commit, progress, |partial, progress| {
+            self.client
+                .download(&file, &url, self.token_for(&url), partial, progress)
+        })
+    }
+
+    pub fn config(
         &self,
-        repository: &str,
-        progress: impl FnMut(Progress<'_>),
+        name: &str,
+        progress: &mut dyn FnMut(Progress<'_>),
+    ) -> Result<Option<PathBuf>> {
+        if !is_plain(name) {
+            return Err(Error::Invalid(format!("{name:?} is not a plain file name")));
+        }
+        if let Some(path) = self.cache.get(name) {
+            return Ok(Some(path));
+        }
+        let Some(Metadata { url, commit, .. }) = self.look_up(name, progress)? else {
+            return Ok(None);
+        };
+        let request = authorised(self.client.agent(&url).get(&url), self.token_for(&url));
+        let response = request.config().http_status_as_error(true).build().call();
+        let bytes = response
+            .and_then(|response| {
+                response
+                    .into_body()
+                    .into_with_config()
+                    .limit(MAX_CONFIG_BYTES)
+                    .read_to_vec()
+            })
+            .map_err(|cause| self.error(name, format!("{cause}; try again")))?;
+        let write = |partial: &Path, _: &mut dyn FnMut(Progress<'_>)| {
+            fs::write(partial, bytes).map_err(Error::io(partial))
+        };
+        self.store(name, &commit, progress, write).map(Some)
+    }
+
+    /// Has `write` complete a partial file, which survives an interruption, and enters it in the cache.
+    fn store(
+        &self,
+        name: &str,
+        commit: &str,
+        progress: &mut dyn FnMut(Progress<'_>),
+        write: impl FnOnce(&Path, &mut dyn FnMut(Progress<'_>)) -> Result<()>,
     ) -> Result<PathBuf> {
-        let folder = folder_name(repository)?;
-        let path = self.data_dir.join(&folder).join(WEIGHTS);
+        let folder = self.cache.pointer_path(commit);
+        fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
+        let (path, partial) = (folder.join(name), folder.join(format!(".{name}.partial")));
+        let _lock = lock(&folder.with_file_name("../.vwci.lock"), progress)?;
         if !path.is_file() {
-            let from_environment = || std::env::var("HF_ENDPOINT").ok();
-            let endpoint = self.mirror.clone().or_else(from_environment);
-            let endpoint = endpoint.as_deref().filter(|url| !url.is_empty());
-            let endpoint = endpoint.unwrap_or(ENDPOINT).trim_end_matches('/');
-            let file = self.look_up(endpoint, repository)?;
-            let direct = Self {
-                mirror: None,
-                ..self.clone()
-            };
-            direct.fetch_files(&folder, &[file], progress)?;
+            write(&partial, progress)?;
+            fs::rename(&partial, &path).map_err(Error::io(&path))?;
+        }
+        if self.cache.get(name).as_ref() != Some(&path) {
+            self.cache.create_ref(commit).map_err(Error::io(&folder))?;
         }
         Ok(path)
     }
 
-    fn look_up(&self, endpoint: &str, repository: &str) -> Result<RemoteFile> {
-        let url = format!("{endpoint}/{repository}/resolve/main/{WEIGHTS}");
-        let failed = |problem: String| Error::Download {
-            url: url.clone(),
-            problem: format!("{problem}; or download the file yourself, and give its path"),
-        };
-        let mut asked = url.clone();
-        for _ in 0..MOST_RENAMES {
-            // The hub states size and hash as it redirects to its storage, so that isn't followed.
-            let request = self.agent(&asked).head(&asked);
+    /// `None` if there is no such file. The hub states size and hash as it redirects to its
+    /// storage, so redirects are followed one by one.
+    fn look_up(
+        &self,
+        name: &str,
+        progress: &mut dyn FnMut(Progress<'_>),
+    ) -> Result<Option<Metadata>> {
+        let fail = |problem: String| self.error(name, problem);
+        if self.is_offline {
+            return Err(fail(
+                "it is not in the cache, and HF_HUB_OFFLINE is set".into(),
+            ));
+        }
+        let (mut url, mut commit, mut redirects, mut failures) = (self.url(name), None, 0, 0);
+        loop {
+            let request = authorised(self.client.agent(&url).head(&url), self.token_for(&url));
             let response = request.config().max_redirects(0).build().call();
-            let response = response.map_err(|cause| failed(format!("{cause}; try again")))?;
-            let status = response.status();
-            let renamed = header(&response, "location").filter(|to| to.starts_with('/'));
-            match (stated(&response), renamed) {
-                _ if matches!(status.as_u16(), 401 | 403 | 404) => {
-                    return Err(failed(format!(
-                        "the hub answered {status}; check that the model is public and has a {WEIGHTS}"
-                    )));
-                }
-                (Some((bytes, _)), _) if bytes > MOST_BYTES => {
-                    return Err(failed(format!(
-                        "its {bytes} bytes are above the limit of 4 GiB"
-                    )));
-                }
-                (Some((bytes, hash)), _) => return Ok(RemoteFile::new(&url, bytes, hash)),
-                (None, Some(to)) => asked = format!("{endpoint}{to}"),
-                (None, None) => {
-                    return Err(failed(format!(
-                        "the hub answered {status} without the file's size and hash; try again"
-                    )));
-                }
+            let response = response.map_err(|cause| fail(format!("{cause}; try again")))?;
+            let (status, stated) = (response.status(), stated(&response));
+            let answer = format!("the hub answered {status}");
+            commit = commit.or(header(&response, "x-repo-commit")
+                .filter(|commit| is_plain(commit))
+                .map(str::to_owned));
+            if is_busy(&response) {
+                let waited =
+                    self.client
+                        .wait(failures, answer, retry_after(&response), name, progress);
+                waited.map_err(|reason| fail(format!("{reason}; try again later")))?;
+                failures += 1;
+            } else if status == 404 {
+                return Ok(None);
+            } else if status.is_client_error() {
+                return Err(fail(format!(
+                    "{answer}; check that the model is public, or that HF_TOKEN gives access to it"
+                )));
+            } else if status.is_success() || stated.is_some() {
+                // Some mirrors name no commit.
+                let commit = commit.unwrap_or_else(|| "main".into());
+                return Ok(Some(Metadata {
+                    url,
+                    commit,
+                    stated,
+                }));
+            } else if let Some(location) =
+                header(&response, "location").filter(|_| redirects < MAX_REDIRECTS)
+            {
+                (url, redirects) = (join(&url, location), redirects + 1);
+            } else {
+                return Err(fail(format!("{answer}, and its redirects lead to no file")));
             }
         }
-        Err(failed("it redirects too often".into()))
+    }
+
+    fn url(&self, file: &str) -> String {
+        format!("{}/{}/resolve/main/{file}", self.endpoint, self.name)
+    }
+
+    /// The token is for the hub alone, wherever that redirects to.
+    fn token_for(&self, url: &str) -> Option<&str> {
+        self.token
+            .as_deref()
+            .filter(|_| origin(url) == origin(&self.endpoint))
+    }
+
+    fn error(&self, file: &str, problem: String) -> Error {
+        Error::Download {
+            url: self.url(file),
+            problem: format!("{problem}; or download the weights yourself, and give their path"),
+        }
     }
 }
 
-fn folder_name(repository: &str) -> Result<String> {
-    let is_plain = |part: &str| {
-        let allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
-        part.starts_with(|first: char| first != '.') && part.chars().all(allowed)
+/// Whether a name is safe in a URL and as a file's.
+fn is_plain(name: &str) -> bool {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
+    name.starts_with(|first: char| first != '.') && name.chars().all(allowed)
+}
+
+/// The scheme, host and port.
+fn origin(url: &str) -> Option<String> {
+    let uri: Uri = url.parse().ok()?;
+    Some(format!("{}://{}", uri.scheme()?, uri.authority()?))
+}
+
+/// Where a `Location` header leads from `url`.
+fn join(url: &str, location: &str) -> String {
+    let start = match location {
+        _ if origin(location).is_some() => String::new(),
+        _ if location.starts_with("//") => url.split_inclusive(':').take(1).collect(),
+        _ if location.starts_with('/') => origin(url).unwrap_or_default(),
+        _ => url.trim_end_matches(|letter| letter != '/').to_owned(),
     };
-    match repository.split_once('/') {
-        Some((owner, name)) if is_plain(owner) && is_plain(name) => {
-            Ok(format!("hf--{owner}--{name}"))
-        }
-        _ => Err(Error::Invalid(format!(
-            "{repository:?} is not a hub name; expected OWNER/NAME, such as timm/resnet18.a1_in1k"
-        ))),
-    }
+    start + location
 }
 
 /// The file's size and SHA-256.
-fn stated<B>(response: &Response<B>) -> Option<(u64, &str)> {
+fn stated<B>(response: &Response<B>) -> Option<(u64, String)> {
     let read = |size, hash| {
         let hash = header(response, hash)?
             .trim_start_matches("W/")
             .trim_matches('"');
-        (hash.len() == 64).then_some((header(response, size)?.parse().ok()?, hash))
+        (hash.len() == 64).then_some((header(response, size)?.parse().ok()?, hash.to_owned()))
     };
     let own = || read("content-length", "etag").filter(|_| response.status().is_success());
     read("x-linked-size", "x-linked-etag").or_else(own)
-}
-
-fn header<'a, B>(response: &'a Response<B>, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
 }

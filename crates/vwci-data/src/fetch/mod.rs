@@ -15,53 +15,20 @@
 mod catalog;
 mod download;
 mod hub;
+mod progress;
+mod proxy;
 mod unpack;
 
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use catalog::RemoteFile;
+pub use progress::Progress;
 
+use self::download::{Client, lock};
+use self::hub::Repository;
 use crate::{DataDir, Error, Result, Source};
-
-/// What a fetch is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Progress<'a> {
-    /// Another process is fetching the same data set.
-    Waiting,
-    /// More bytes have arrived. Reported for every read, so callers should thin it out.
-    #[non_exhaustive]
-    Downloading {
-        /// The file's name.
-        file: &'a str,
-        /// Bytes on disk, including those of earlier attempts.
-        done: u64,
-        /// The file's size.
-        total: u64,
-    },
-    /// An attempt failed, and another follows.
-    #[non_exhaustive]
-    Retrying {
-        /// The file's name.
-        file: &'a str,
-        /// What went wrong.
-        reason: &'a str,
-    },
-    /// The file's SHA-256 is being checked.
-    #[non_exhaustive]
-    Verifying {
-        /// The file's name.
-        file: &'a str,
-    },
-    /// An archive is being unpacked.
-    #[non_exhaustive]
-    Unpacking {
-        /// The file's name.
-        file: &'a str,
-    },
-}
 
 /// Fetches data sets into a data folder.
 ///
@@ -71,9 +38,7 @@ pub enum Progress<'a> {
 pub struct Fetcher {
     data_dir: PathBuf,
     mirror: Option<String>,
-    retries: u32,
-    retry_delay: Duration,
-    timeout: Duration,
+    client: Client,
 }
 
 impl Fetcher {
@@ -82,9 +47,11 @@ impl Fetcher {
         Self {
             data_dir: data_dir.path().to_owned(),
             mirror: None,
-            retries: 5,
-            retry_delay: Duration::from_secs(1),
-            timeout: Duration::from_secs(60),
+            client: Client {
+                retries: 5,
+                retry_delay: Duration::from_secs(1),
+                timeout: Duration::from_secs(60),
+            },
         }
     }
 
@@ -98,14 +65,14 @@ impl Fetcher {
     /// How often to try again while no new bytes arrive (5), and the first wait (1 s), which doubles.
     #[must_use]
     pub fn retries(mut self, retries: u32, first_delay: Duration) -> Self {
-        (self.retries, self.retry_delay) = (retries, first_delay);
+        (self.client.retries, self.client.retry_delay) = (retries, first_delay);
         self
     }
 
     /// How long a server may stay silent (60 s).
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        self.client.timeout = timeout;
         self
     }
 
@@ -125,6 +92,40 @@ impl Fetcher {
             (Source::Folder(_), _) => Err(source.unknown()),
             _ => Ok(None),
         }
+    }
+
+    /// Fetches `model.safetensors` of a Hugging Face repository such as `timm/resnet18.a1_in1k`, unless
+    /// it is here already, and returns its path. It is checked against the hub's own SHA-256.
+    ///
+    /// Files go into the cache that the hub's other clients use, and `HF_ENDPOINT`, `HF_HOME`,
+    /// `HF_HUB_CACHE`, `HF_TOKEN` and `HF_HUB_OFFLINE` mean what they do there. With a
+    /// [`mirror`](Self::mirror) they are ignored, and files go into the data folder.
+    pub fn fetch_weights(
+        &self,
+        repository: &str,
+        mut progress: impl FnMut(Progress<'_>),
+    ) -> Result<PathBuf> {
+        self.repository(repository)?.weights(&mut progress)
+    }
+
+    /// What [`fetch_weights`](Self::fetch_weights) would return without using the network.
+    pub fn cached_weights(&self, repository: &str) -> Option<PathBuf> {
+        self.repository(repository).ok()?.cached_weights()
+    }
+
+    /// Like [`fetch_weights`](Self::fetch_weights), for a file of up to 16 MiB such as `config.json`.
+    /// `None` if the repository has no such file.
+    pub fn fetch_config(
+        &self,
+        repository: &str,
+        name: &str,
+        mut progress: impl FnMut(Progress<'_>),
+    ) -> Result<Option<PathBuf>> {
+        self.repository(repository)?.config(name, &mut progress)
+    }
+
+    fn repository<'a>(&'a self, name: &'a str) -> Result<Repository<'a>> {
+        Repository::new(name, &self.client, &self.data_dir, self.mirror.as_deref())
     }
 
     /// Makes the data folder's subfolder `name` from any `files`, unless it is there already.
@@ -149,7 +150,7 @@ impl Fetcher {
             return Ok(folder);
         }
         fs::create_dir_all(&self.data_dir).map_err(Error::io(&self.data_dir))?;
-        let _lock = self.lock(name, &mut progress)?;
+        let _lock = lock(&self.data_dir.join(format!(".{name}.lock")), &mut progress)?;
         if is_there() {
             return Ok(folder);
         }
@@ -188,19 +189,12 @@ impl Fetcher {
             }
         }
         let path = work.join(file.name());
-        self.download(file, &path, progress)?;
+        let mirrored = |mirror| format!("{mirror}/{}", file.name());
+        let url = self
+            .mirror
+            .as_ref()
+            .map_or_else(|| file.url().to_owned(), mirrored);
+        self.client.download(file, &url, None, &path, progress)?;
         Ok(path)
-    }
-
-    /// Jobs that start together would otherwise append to the same partial file.
-    fn lock(&self, name: &str, progress: &mut dyn FnMut(Progress<'_>)) -> Result<File> {
-        let path = self.data_dir.join(format!(".{name}.lock"));
-        let file = File::create(&path).map_err(Error::io(&path))?;
-        // Some network file systems have no locks. The hash still guards the result there.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            progress(Progress::Waiting);
-            file.lock().map_err(Error::io(&path))?;
-        }
-        Ok(file)
     }
 }

@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use flate2::read::MultiGzDecoder;
 use tar::EntryType;
 
-use crate::image_set::MAX_BYTES;
+use crate::shape::MAX_BYTES;
 use crate::{Error, Result};
 
 enum Kind {

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use super::{check_labels, numbered_lines};
-use crate::image_set::MAX_BYTES;
+use super::labels::{check_labels, numbered_lines};
+use crate::shape::MAX_BYTES;
 use crate::{DataSet, Error, ImageSet, Result, Shape};
 
 const SHAPE: Shape = Shape::new(32, 32, 3);

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
-use super::{check_labels, numbered_classes};
-use crate::image_set::MAX_BYTES;
+use super::labels::{check_labels, numbered_classes};
+use crate::shape::MAX_BYTES;
 use crate::{DataSet, Error, ImageSet, Result, Shape};
 
 /// The side of MNIST's images once they have a black border.

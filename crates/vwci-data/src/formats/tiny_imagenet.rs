@@ -12,7 +12,7 @@ use image::codecs::jpeg::JpegDecoder;
 use image::{DynamicImage, ImageDecoder};
 use rayon::prelude::*;
 
-use super::numbered_lines;
+use super::labels::numbered_lines;
 use crate::{DataSet, Error, ImageSet, Result, Shape};
 
 const SIDE: u32 = 64;

@@ -5,14 +5,21 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::listing::{Entry, Split, class_name};
+use super::progress::{Warn, some_of};
 use super::walk::Tree;
-use super::{Warn, some_of};
 use crate::{Error, Result};
 
 pub(super) fn list(root: &Path, warn: &mut Warn<'_>) -> Result<Vec<Entry>> {
     let tree = Tree::read(root)?;
     let refuse = |problem: String| Error::format(root, problem);
-    let top = Level::of(&tree.images, root);
+    // An archive is often unpacked into a folder of its own name.
+    let top = Level::of(&tree.images, root).unwrapped(|outer, inner| {
+        outer.path.file_name() == inner.path.file_name()
+            || inner
+                .folders
+                .keys()
+                .any(|name| split_of(name) == Some(Split::Train))
+    });
     if top.folders.is_empty() {
         return Err(refuse(without_classes(&tree)));
     }
@@ -21,17 +28,24 @@ pub(super) fn list(root: &Path, warn: &mut Warn<'_>) -> Result<Vec<Entry>> {
         entries: Vec::new(),
         warn,
     };
-    match split_folders(root, &top).map_err(refuse)? {
-        Some(splits) => reader.read_splits(root, &top, &splits)?,
-        None => reader.read_classes(root, &top, Split::Train)?,
+    match split_folders(&top).map_err(refuse)? {
+        Some(splits) => reader.read_splits(&top, &splits)?,
+        None => {
+            reader.warn_if_classes_look_like_sets(&top);
+            reader.read_classes(&top, Split::Train)?;
+        }
     }
-    reader.warn_of("files that aren't images are left out", &tree.other_files);
-    reader.warn_of("links back to a folder above aren't followed", &tree.loops);
+    reader.warn_of("files that aren't photos are left out", &tree.other_files);
+    reader.warn_of(
+        "links that lead in a circle, or to a folder read already, aren't followed",
+        &tree.loops,
+    );
     Ok(reader.entries)
 }
 
 /// The images under one folder, by the folder in it that holds them.
 struct Level<'a> {
+    path: PathBuf,
     folders: BTreeMap<&'a OsStr, Vec<&'a PathBuf>>,
     loose: Vec<&'a PathBuf>,
 }
@@ -46,31 +60,60 @@ impl<'a> Level<'a> {
                 _ => loose.push(image),
             }
         }
-        Self { folders, loose }
+        Self {
+            path: folder.to_owned(),
+            folders,
+            loose,
+        }
     }
 
-    fn inside(&self, folder: &Path, name: &OsStr) -> Self {
-        Self::of(self.folders[name].iter().copied(), &folder.join(name))
+    fn inside(&self, name: &OsStr) -> Self {
+        Self::of(self.folders[name].iter().copied(), &self.path.join(name))
+    }
+
+    /// Goes down for as long as there is one folder alone, which holds folders and `is_wrapper`.
+    fn unwrapped(mut self, is_wrapper: impl Fn(&Self, &Self) -> bool) -> Self {
+        while let [only] = Vec::from_iter(self.folders.keys().copied())[..] {
+            let mut inner = self.inside(only);
+            if inner.folders.is_empty() || !is_wrapper(&self, &inner) {
+                break;
+            }
+            inner.loose.append(&mut self.loose);
+            self = inner;
+        }
+        self
+    }
+
+    /// The level of classes in a set's folder, as in `train/` or `train/train/`.
+    fn set(&self, name: &OsStr) -> Self {
+        self.inside(name).unwrapped(|_, _| true)
+    }
+
+    fn class_keys(&self) -> BTreeSet<String> {
+        self.folders.keys().map(|name| class_key(name)).collect()
     }
 }
 
-/// The split that a name such as `Test`, `seg_train` or `validation set` stands for.
+fn class_key(name: &OsStr) -> String {
+    class_name(&name.to_string_lossy()).to_lowercase()
+}
+
+/// The split that a name such as `Test`, `seg_train` or `trainingSet` stands for.
 fn split_of(name: &OsStr) -> Option<Split> {
-    let name = name.to_string_lossy();
-    let mut splits = name
-        .split(|c: char| !c.is_alphabetic())
-        .filter_map(Split::named);
+    let name = name.to_string_lossy().to_lowercase();
+    let split = |word: &str| {
+        let mut endings = ["", "set", "data", "dataset", "images"].iter();
+        endings.find_map(|ending| Split::named(word.strip_suffix(ending)?))
+    };
+    let mut splits = name.split(|c: char| !c.is_alphabetic()).filter_map(split);
     splits.next().filter(|_| splits.next().is_none())
 }
 
 /// The folder of each split, or `None` if the folders are classes, one of which may well be "train".
-fn split_folders<'a>(
-    root: &Path,
-    top: &Level<'a>,
-) -> Result<Option<BTreeMap<Split, &'a OsStr>>, String> {
+fn split_folders<'a>(top: &Level<'a>) -> Result<Option<BTreeMap<Split, &'a OsStr>>, String> {
     let names = || top.folders.keys().copied();
     let (named, others): (Vec<_>, Vec<_>) = names().partition(|name| split_of(name).is_some());
-    let holds_classes = |name: &&OsStr| top.inside(root, name).folders.len() > 1;
+    let holds_classes = |name: &&OsStr| top.set(name).folders.len() > 1;
     if !others.is_empty() && !named.iter().any(holds_classes) {
         return Ok(None);
     }
@@ -78,7 +121,7 @@ fn split_folders<'a>(
     for (split, name) in names().filter_map(|name| Some((split_of(name)?, name))) {
         if let Some(other) = splits.insert(split, name) {
             return Err(format!(
-                "both {other:?} and {name:?} hold {split} images; keep one"
+                "both {other:?} and {name:?} hold {split} photos; keep one"
             ));
         }
     }
@@ -88,7 +131,7 @@ fn split_folders<'a>(
             some_of(named)
         ));
     };
-    if top.inside(root, train).folders.is_empty() {
+    if top.set(train).folders.is_empty() {
         return Err(format!(
             "{train:?} has no class folders; put each class in a folder, or give a CSV of paths and labels"
         ));
@@ -97,7 +140,7 @@ fn split_folders<'a>(
         return Err(format!(
             "{train:?} may be a class beside {}, or the training set; give {:?} if it holds the classes, else empty its subfolders into it",
             some_of(others),
-            root.join(train)
+            top.set(train).path
         ));
     }
     Ok(Some(splits))
@@ -109,11 +152,11 @@ fn without_classes(tree: &Tree) -> String {
             .is_some_and(|found| ["csv", "tsv"].iter().any(|e| found.eq_ignore_ascii_case(e)))
     };
     match tree.other_files.iter().find(is_table) {
-        Some(table) => format!("no class folders with images here; if {table:?} has the labels, give that"),
-        None if tree.images.is_empty() => "no data set here; expected a folder of images for each class, \
+        Some(table) => format!("no class folders with photos here; if {table:?} has the labels, give that"),
+        None if tree.images.is_empty() => "no data set here; expected a folder of photos for each class, \
              or the files of CIFAR, IDX or Tiny ImageNet"
             .into(),
-        None => "the images here have no labels; put each class in a folder, or give a CSV of paths and labels".into(),
+        None => "the photos here have no labels; put each class in a folder, or give a CSV of paths and labels".into(),
     }
 }
 
@@ -124,47 +167,42 @@ struct Reader<'a, 'w> {
 }
 
 impl Reader<'_, '_> {
-    fn read_splits(
-        &mut self,
-        root: &Path,
-        top: &Level<'_>,
-        splits: &BTreeMap<Split, &OsStr>,
-    ) -> Result<()> {
-        self.warn_of("images outside the class folders are left out", &top.loose);
+    fn read_splits(&mut self, top: &Level<'_>, splits: &BTreeMap<Split, &OsStr>) -> Result<()> {
+        self.warn_of("photos outside the class folders are left out", &top.loose);
         let others = top.folders.keys().filter(|name| split_of(name).is_none());
-        let others: Vec<_> = others.map(|name| root.join(name)).collect();
+        let others: Vec<_> = others.map(|name| top.path.join(name)).collect();
         self.warn_of(
             "folders that aren't train, val or test are left out",
             &others,
         );
-        self.warn_of_empty_folders(root, top);
+        self.warn_of_empty_folders(top);
 
-        let key = |name: &OsStr| class_name(&name.to_string_lossy()).to_lowercase();
-        let training = top.inside(root, splits[&Split::Train]);
-        let classes: BTreeSet<_> = training.folders.keys().map(|name| key(name)).collect();
+        let classes = top.set(splits[&Split::Train]).class_keys();
+        let is_class = |level: &Level<'_>| {
+            (level.path.file_name()).is_some_and(|name| classes.contains(&class_key(name)))
+        };
         for (&split, name) in splits {
-            let (folder, level) = (root.join(name), top.inside(root, name));
-            // Competitions keep such images loose, or in one folder such as `unknown`.
-            let has_labels = level.folders.len() > 1
-                || level
-                    .folders
-                    .keys()
-                    .any(|name| classes.contains(&key(name)));
-            if has_labels {
-                self.read_classes(&folder, &level, split)?;
+            let level = match split {
+                Split::Train => top.set(name),
+                _ => top.inside(name).unwrapped(|_, inner| !is_class(inner)),
+            };
+            let folder = &level.path;
+            // Competitions keep such photos loose, or in one folder such as `unknown`.
+            if level.folders.len() > 1 || !level.class_keys().is_disjoint(&classes) {
+                self.read_classes(&level, split)?;
             } else {
                 (self.warn)(format!(
-                    "{folder:?} has no class folders, so its images are left out, and the {split} set is split from the training images"
+                    "{folder:?} has no class folders, so its photos are left out, and the {split} set is split from the training photos"
                 ));
             }
         }
         Ok(())
     }
 
-    fn read_classes(&mut self, folder: &Path, level: &Level<'_>, split: Split) -> Result<()> {
+    fn read_classes(&mut self, level: &Level<'_>, split: Split) -> Result<()> {
         let mut nested = BTreeSet::new();
         for (name, images) in &level.folders {
-            let class_folder = folder.join(name);
+            let class_folder = level.path.join(name);
             let class = name.to_str().ok_or_else(|| {
                 Error::format(
                     &class_folder,
@@ -181,26 +219,38 @@ impl Reader<'_, '_> {
             }));
         }
         self.warn_of(
-            "images outside the class folders are left out",
+            "photos outside the class folders are left out",
             &level.loose,
         );
         self.warn_of(
             "subfolders count for the class above them",
             &Vec::from_iter(nested),
         );
-        self.warn_of_empty_folders(folder, level);
+        self.warn_of_empty_folders(level);
         Ok(())
     }
 
-    fn warn_of_empty_folders(&mut self, folder: &Path, level: &Level<'_>) {
+    /// Sets under other names, such as `fit` and `holdout`, hold the same folders as each other.
+    fn warn_if_classes_look_like_sets(&mut self, top: &Level<'_>) {
+        let inner = Vec::from_iter(top.folders.keys().map(|name| top.set(name).class_keys()));
+        if inner.len() > 1 && inner[0].len() > 1 && inner.iter().all(|keys| *keys == inner[0]) {
+            (self.warn)(format!(
+                "{} are taken as classes, but each holds the folders {}; if those are the classes, name the outer folders train, val and test",
+                some_of(top.folders.keys()),
+                some_of(&inner[0])
+            ));
+        }
+    }
+
+    fn warn_of_empty_folders(&mut self, level: &Level<'_>) {
         let is_empty = |path: &&PathBuf| {
-            path.parent() == Some(folder)
+            path.parent() == Some(&level.path)
                 && path
                     .file_name()
                     .is_some_and(|name| !level.folders.contains_key(name))
         };
         let empty: Vec<_> = self.tree.folders.iter().filter(is_empty).collect();
-        self.warn_of("folders without images are left out", &empty);
+        self.warn_of("folders without photos are left out", &empty);
     }
 
     fn warn_of(&mut self, what: &str, paths: &[impl AsRef<Path>]) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Warn, some_of};
+use super::progress::{Warn, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Split {
@@ -105,7 +105,7 @@ fn training_classes(entries: &[Entry]) -> Result<Vec<String>, String> {
         classes.sort_by_key(|name| name.parse::<i64>().ok());
     }
     match &classes[..] {
-        [] => Err("there are no training images".into()),
+        [] => Err("there are no training photos".into()),
         [only] if entries[0].line.is_none() => Err(format!(
             "the only class is {only:?}, and at least 2 are needed; if the class folders are inside it, give that folder"
         )),
@@ -141,7 +141,7 @@ fn labels(entries: &[Entry], classes: &[String], warn: &mut Warn<'_>) -> Result<
         };
         exact.get(&entry.class).copied().or_else(similar).ok_or_else(|| {
             format!(
-                "the class {:?} of {entry} is in the {} set but has no training images; rename or remove it",
+                "the class {:?} of {entry} is in the {} set but has no training photos; rename or remove it",
                 entry.class, entry.split
             )
         })

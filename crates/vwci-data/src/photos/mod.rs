@@ -1,8 +1,10 @@
 //! A user's own images: class folders or a table of paths, decoded into a mapped cache.
 
 mod cache;
+mod copies;
 mod folders;
 mod listing;
+mod progress;
 mod split;
 mod table;
 mod walk;
@@ -11,11 +13,13 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use self::cache::{Cache, Mapping};
 use self::listing::{Listing, Photo, Split};
+pub use self::progress::Progress;
+use self::progress::{Observer, Warn, warn_through};
 pub use self::walk::image_files;
-use crate::store::Store;
-use crate::{DataDir, DataSet, Error, Framing, ImageSet, Result, Source};
+use crate::picture::{Levels, narrow_range};
+use crate::store::{Cache, Store};
+use crate::{DataDir, DataSet, Error, Framing, ImageSet, Result};
 
 /// Labelled image files of any size, in `PATH/{train,val,test}/CLASS/`, in `PATH/CLASS/`, or listed
 /// in a CSV. Sets that aren't given are split from the training images, 70/10/20 if both are missing.
@@ -35,36 +39,10 @@ pub struct Photos {
     crop_fraction: f64,
     val_fraction: Option<f64>,
     skip_unreadable: bool,
+    keep_copies_together: bool,
+    /// `None` until they are fixed.
+    levels: Option<Option<Levels>>,
 }
-
-/// What [`Photos::load_with`] tells its observer.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Progress<'a> {
-    /// Something that the user should know, such as files that were left out.
-    Warning(&'a str),
-    /// Another process is decoding the same images.
-    Waiting,
-    /// Images that the cache lacks are being decoded.
-    #[non_exhaustive]
-    Decoding {
-        /// The images done.
-        done: usize,
-        /// The images to do.
-        total: usize,
-    },
-    /// An image can't be read. Each is told once, after all have been tried.
-    #[non_exhaustive]
-    Unreadable {
-        /// The file.
-        path: &'a Path,
-        /// What is wrong with it.
-        problem: &'a str,
-    },
-}
-
-type Observer<'a> = dyn FnMut(Progress<'_>) -> ControlFlow<()> + 'a;
-type Warn<'a> = dyn FnMut(String) + 'a;
 
 impl Photos {
     /// The images in a folder or a CSV, for a network that takes `side` × `side` RGB.
@@ -75,6 +53,8 @@ impl Photos {
             crop_fraction: 1.0,
             val_fraction: None,
             skip_unreadable: false,
+            keep_copies_together: true,
+            levels: None,
         }
     }
 
@@ -97,9 +77,22 @@ impl Photos {
         self
     }
 
-    /// What makes a new picture look as a test image does.
+    /// Whether photos with the same pixels go into the same set. Default: yes.
+    pub fn keep_copies_together(mut self, together: bool) -> Self {
+        self.keep_copies_together = together;
+        self
+    }
+
+    /// Fixes the 16-bit values that become 0 and 255; `None` is the whole range. Default: the range
+    /// that the photos use, if it is narrow.
+    pub fn levels(mut self, levels: Option<[u16; 2]>) -> Self {
+        self.levels = Some(levels);
+        self
+    }
+
+    /// What makes a new picture look as a test image does. Add the [`DataSet::levels`] that loading finds.
     pub fn framing(&self) -> Framing {
-        Framing::centre_crop(self.side, self.crop_fraction)
+        Framing::centre_crop(self.side, self.crop_fraction).levels(self.levels.flatten())
     }
 
     /// Lists, decodes and splits the images. The cache is kept in `data_dir`.
@@ -125,14 +118,24 @@ impl Photos {
             )));
         }
         let Listing { classes, photos } = self.list(&mut warn_through(observer))?;
-        let files: Vec<&Path> = photos.iter().map(|photo| &*photo.path).collect();
-        let (cache, outcomes) = cache::load(self, &files, data_dir, observer)?;
+        let (cache, outcomes, levels) = self.decode(&photos, data_dir, observer)?;
         let (mut photos, records) = self.keep_readable(photos, outcomes, observer)?;
         let warn = &mut warn_through(observer);
-        split::complete(&mut photos, &classes, self.val_fraction, warn)
+        let copies = copies::groups(records.iter().map(|&record| cache.summary(record).digest));
+        let together = if self.keep_copies_together {
+            &copies[..]
+        } else {
+            &[]
+        };
+        split::complete(&mut photos, &classes, together, self.val_fraction, warn)
             .map_err(|problem| Error::format(&self.path, problem))?;
+        copies::warn_of(&copies, &photos, warn);
 
-        let store = Arc::new(Store::Cache(cache));
+        let mut files = vec![PathBuf::new(); cache.len()];
+        for (photo, &record) in photos.iter().zip(&records) {
+            files[record].clone_from(&photo.path);
+        }
+        let store = Arc::new(Store::Cache(cache, files));
         let set = |split: Split| {
             let rows = photos.iter().zip(&records);
             let (indices, labels) = (rows.filter(|(photo, _)| photo.split == split))
@@ -141,16 +144,45 @@ impl Photos {
             let shape = self.framing().shape();
             ImageSet::view(shape, store.clone(), indices, labels, classes.clone())
         };
-        let data = DataSet::new(set(Split::Train)?, set(Split::Test)?)?;
+        let mut data = DataSet::new(set(Split::Train)?, set(Split::Test)?)?;
+        data.levels = levels;
         if photos.iter().any(|photo| photo.split == Split::Validation) {
             return data.with_validation(set(Split::Validation)?);
         }
         Ok(data)
     }
 
+    /// Decodes the photos, and does so once more if that shows that their levels need stretching.
+    fn decode(
+        &self,
+        photos: &[Photo],
+        data_dir: &DataDir,
+        observer: &mut Observer<'_>,
+    ) -> Result<(Cache, cache::Outcomes, Option<Levels>)> {
+        let files: Vec<&Path> = photos.iter().map(|photo| &*photo.path).collect();
+        let request = |levels| cache::Request {
+            source: &self.path,
+            files: &files,
+            side: self.side,
+            crop_fraction: self.crop_fraction,
+            levels,
+        };
+        let fixed = self.levels.flatten();
+        let (cache, outcomes) = cache::load(request(fixed), data_dir, observer)?;
+        let used = (0..cache.len()).filter_map(|record| cache.summary(record).levels);
+        let Some([low, high]) = narrow_range(used).filter(|_| self.levels.is_none()) else {
+            return Ok((cache, outcomes, fixed));
+        };
+        warn_through(observer)(format!(
+            "the 16-bit photos use only the values from {low} to {high} of 65535, so that range is stretched from black to white"
+        ));
+        let (cache, outcomes) = cache::load(request(Some([low, high])), data_dir, observer)?;
+        Ok((cache, outcomes, Some([low, high])))
+    }
+
     fn list(&self, warn: &mut Warn<'_>) -> Result<Listing> {
         let entries = match self.path.try_exists().map_err(Error::io(&self.path))? {
-            false => return Err(Source::Folder(self.path.clone()).unknown()),
+            false => return Err(Error::unknown_source(self.path.display())),
             true if self.path.is_dir() => folders::list(&self.path, warn)?,
             true => table::list(&self.path, warn)?,
         };
@@ -192,29 +224,10 @@ impl Photos {
                 });
             }
             Some(_) => warn_through(observer)(format!(
-                "going on without the {count} of {total} images that can't be read"
+                "going on without the {count} of {total} photos that can't be read"
             )),
             None => {}
         }
         Ok((kept, records))
-    }
-}
-
-fn warn_through(observer: &mut Observer<'_>) -> impl FnMut(String) {
-    |warning| {
-        let _ = observer(Progress::Warning(&warning));
-    }
-}
-
-/// The first few of some names, and how many more there are.
-fn some_of(names: impl IntoIterator<Item = impl std::fmt::Debug>) -> String {
-    const SHOWN: usize = 3;
-    let mut names = names.into_iter();
-    let shown: Vec<_> = (names.by_ref().take(SHOWN))
-        .map(|name| format!("{name:?}"))
-        .collect();
-    match names.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -1,18 +1,20 @@
 //! From a file's bytes to upright 8-bit RGB, in bounded memory.
 //!
 //! Each function lends the picture to `keep`, so that it counts against the budget for as long as
-//! it exists. An error is the problem in a few words, without the file's name.
+//! it exists. `stretch` is the range of 16-bit values that becomes 0 to 255, and `keep` is also told
+//! the range that a 16-bit picture uses. An error is the problem in a few words, without the file's name.
 
 use std::fs;
 use std::io::{Cursor, ErrorKind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
 
 use super::budget::Budget;
-use super::{Picture, format};
+use super::levels::{self, Levels};
+use super::resample::Picture;
+use super::{format, orientation, tiff};
 use crate::Shape;
 
 /// Above the largest phone cameras' 200 million.
@@ -23,7 +25,11 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 static FILES: Budget = Budget::new(192 << 20);
 static PIXELS: Budget = Budget::new(576 << 20);
 
-pub(crate) fn read<T>(path: &Path, keep: impl FnOnce(Picture<'_>) -> T) -> Result<T, String> {
+pub(crate) fn read<T>(
+    path: &Path,
+    stretch: Option<Levels>,
+    keep: impl FnOnce(Picture<'_>, Option<Levels>) -> T,
+) -> Result<T, String> {
     let metadata = fs::metadata(path).map_err(|error| match error.kind() {
         ErrorKind::NotFound if path.is_symlink() => "the link is broken".to_owned(),
         ErrorKind::NotFound => "there is no such file".to_owned(),
@@ -38,13 +44,21 @@ pub(crate) fn read<T>(path: &Path, keep: impl FnOnce(Picture<'_>) -> T) -> Resul
     format::refuse_camera_raw(path)?;
     // The JPEG decoder makes a copy.
     let _share = FILES.take(2 * metadata.len());
-    decode(&fs::read(path).map_err(|error| error.to_string())?, keep)
+    decode(
+        &fs::read(path).map_err(|error| error.to_string())?,
+        stretch,
+        keep,
+    )
 }
 
-pub(crate) fn decode<T>(bytes: &[u8], keep: impl FnOnce(Picture<'_>) -> T) -> Result<T, String> {
+pub(crate) fn decode<T>(
+    bytes: &[u8],
+    stretch: Option<Levels>,
+    keep: impl FnOnce(Picture<'_>, Option<Levels>) -> T,
+) -> Result<T, String> {
     let format = format::check(bytes)?;
     let reader = ImageReader::with_format(Cursor::new(bytes), format);
-    let decoder = guarded(format, || reader.into_decoder())?;
+    let decoder = guarded(format, bytes, || reader.into_decoder())?;
     let (width, height) = decoder.dimensions();
     let pixels = u64::from(width) * u64::from(height);
     if !(1..=MAX_PIXELS).contains(&pixels) {
@@ -55,34 +69,59 @@ pub(crate) fn decode<T>(bytes: &[u8], keep: impl FnOnce(Picture<'_>) -> T) -> Re
     // The decoder's output, its workings or a rotated copy, and the picture as RGB.
     let needed = 2 * decoder.total_bytes() + 3 * pixels;
     let _share = PIXELS.take(needed);
-    let (shape, bytes) = guarded(format, || upright_rgb(decoder, needed))?;
-    Ok(keep(Picture {
-        shape,
-        bytes: &bytes,
-    }))
+    // The decoders abort where an allocation fails.
+    let mut room = Vec::<u8>::new();
+    if room
+        .try_reserve_exact(usize::try_from(needed).unwrap_or(usize::MAX))
+        .is_err()
+    {
+        return Err(format!(
+            "it claims {width} × {height} pixels, and there is not the {} MB of memory to decode them",
+            needed.div_ceil(1_000_000)
+        ));
+    }
+    drop(std::hint::black_box(room));
+    let mut image = guarded(format, bytes, || upright(decoder, format, bytes, needed))?;
+    let used = levels::used_by(&image);
+    if let Some(range) = stretch {
+        levels::stretch(&mut image, range);
+    }
+    let (shape, bytes) = into_rgb(image);
+    Ok(keep(
+        Picture {
+            shape,
+            bytes: &bytes,
+        },
+        used,
+    ))
 }
 
-fn upright_rgb(
+fn upright(
     mut decoder: impl ImageDecoder,
+    format: ImageFormat,
+    file: &[u8],
     needed: u64,
-) -> Result<(Shape, Vec<u8>), ImageError> {
+) -> Result<DynamicImage, ImageError> {
     let mut limits = Limits::default();
     limits.max_alloc = limits.max_alloc.max(Some(needed));
     decoder.set_limits(limits)?;
-    // Viewers, too, show a picture whose metadata is damaged.
-    let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
+    let orientation = orientation::of(&mut decoder, format, file);
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
+    Ok(image)
+}
+
+fn into_rgb(image: DynamicImage) -> (Shape, Vec<u8>) {
     let shape = Shape::new(image.height() as usize, image.width() as usize, 3);
     if !image.color().has_alpha() {
-        return Ok((shape, image.into_rgb8().into_raw()));
+        return (shape, image.into_rgb8().into_raw());
     }
     // Without its alpha, a black drawing on a clear ground would be black all over.
     let mut bytes = Vec::with_capacity(shape.values());
     for &[red, green, blue, alpha] in image.into_rgba8().as_chunks().0 {
         bytes.extend([red, green, blue].map(|value| over_white(value, alpha)));
     }
-    Ok((shape, bytes))
+    (shape, bytes)
 }
 
 fn over_white(value: u8, alpha: u8) -> u8 {
@@ -92,12 +131,16 @@ fn over_white(value: u8, alpha: u8) -> u8 {
 /// One bad file among thousands must be named, even if it makes a decoder panic.
 fn guarded<T>(
     format: ImageFormat,
+    file: &[u8],
     step: impl FnOnce() -> Result<T, ImageError>,
 ) -> Result<T, String> {
     let cause = match catch_unwind(AssertUnwindSafe(step)) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(ImageError::IoError(error))) if error.kind() == ErrorKind::UnexpectedEof => {
             return Err(format::truncated(format));
+        }
+        Ok(Err(ImageError::Unsupported(_))) if format == ImageFormat::Tiff => {
+            return Err(tiff::why_unsupported(file));
         }
         Ok(Err(error)) => error.to_string().replace(char::is_control, " "),
         Err(_) => "the decoder failed".to_owned(),

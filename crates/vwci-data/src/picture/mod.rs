@@ -3,17 +3,12 @@
 mod budget;
 mod decode;
 mod format;
+mod levels;
+mod orientation;
 mod resample;
+mod tiff;
 
 pub(crate) use decode::{decode, read};
 pub(crate) use format::{has_image_extension, is_image};
-pub(crate) use resample::Axis;
-
-use crate::Shape;
-
-/// Height × width × channels bytes, with at least one pixel.
-#[derive(Clone, Copy)]
-pub(crate) struct Picture<'a> {
-    pub shape: Shape,
-    pub bytes: &'a [u8],
-}
+pub(crate) use levels::{Levels, narrow_range};
+pub(crate) use resample::{Axis, Picture};

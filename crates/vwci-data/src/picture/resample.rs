@@ -3,10 +3,17 @@
 //! Pretrained networks were trained and measured on Pillow's output. It scales across, rounds to
 //! bytes and scales down, with weights in fixed point. Only the pixels asked for are computed here.
 
-use super::Picture;
+use crate::Shape;
 
 const WEIGHT_BITS: u32 = 22;
 const HALF: i32 = 1 << (WEIGHT_BITS - 1);
+
+/// Height × width × channels bytes, with at least one pixel.
+#[derive(Clone, Copy)]
+pub(crate) struct Picture<'a> {
+    pub shape: Shape,
+    pub bytes: &'a [u8],
+}
 
 /// The output along one side: pixel `i` is centred on `start + (skip + i + ½) × step` of the input.
 #[derive(Clone, Copy, Debug)]

@@ -127,3 +127,26 @@ fn impossible_settings_are_named() {
         "above 0",
     );
 }
+
+#[test]
+fn a_batch_whose_fields_disagree_is_neither_mixed_nor_distorted() {
+    let images = image_set(Shape::new(2, 2, 1), (0..12).collect(), vec![0, 1, 0]);
+    let batcher = Batcher::new(&images, &Normalization::fit(&images)).unwrap();
+    let changes: [fn(&mut vwci_data::Batch); 6] = [
+        |batch| batch.labels.clear(),
+        |batch| batch.labels.push(0),
+        |batch| batch.pixels.truncate(5),
+        |batch| batch.shape.width = 0,
+        |batch| batch.shape.height = usize::MAX,
+        |batch| batch.shape = Shape::new(1, 1, 4),
+    ];
+    for change in changes {
+        let mut before = batcher.batch(&[0, 1, 2], 0).unwrap();
+        change(&mut before);
+        let mut after = before.clone();
+        let shares = Vec::from_iter(after.mix(0, 0).iter().map(|mix| mix.own_share));
+        assert_eq!(shares, vec![1.0; before.labels.len()]);
+        let distortion = vwci_data::Distortion::new(1.0, 0).unwrap();
+        assert_eq!(distortion.apply(after, 0, 0), before);
+    }
+}

@@ -252,3 +252,34 @@ fn weights_come_from_the_hub_once_and_are_checked() {
         assert!(error.to_string().contains(want), "{error}");
     }
 }
+
+#[test]
+fn a_servers_wish_to_wait_is_honoured_unless_it_is_too_long() {
+    let busy = |after: &str| Head(format!("429 Too Many Requests\r\nRetry-After: {after}"));
+    let fixture = Fixture::plain(vec![busy("1"), File]);
+    let mut reasons = Vec::new();
+    let files = std::slice::from_ref(&fixture.file);
+    let fetched = fixture.fetcher.fetch_files("set", files, |progress| {
+        if let Progress::Retrying { reason, .. } = progress {
+            reasons.push(reason.to_owned());
+        }
+    });
+    assert_eq!(fs::read(fetched.unwrap().join("a.bin")).unwrap(), CONTENT);
+    assert_eq!(
+        reasons,
+        ["the server answered 429 Too Many Requests and asks for a wait of 1 s"]
+    );
+
+    for after in ["3600", "Fri, 01 Jan 2100 00:00:00 GMT"] {
+        assert_refused(
+            Fixture::plain(vec![busy(after), File]).fetch(),
+            "asks for a wait of",
+        );
+        let hub = Fixture::plain(vec![busy("0"), busy(after), File]);
+        assert_refused(
+            hub.fetcher.fetch_weights("a/b", |_| {}),
+            "asks for a wait of",
+        );
+        assert_eq!(hub.server.offsets().len(), 2);
+    }
+}

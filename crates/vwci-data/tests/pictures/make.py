@@ -1,11 +1,12 @@
 """Writes the pictures in this folder, and what Pillow makes of them. Needs Pillow and NumPy."""
 
+import struct
 import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 HERE = Path(__file__).parent
 ORIENTATION = 0x0112
@@ -42,6 +43,37 @@ def turned(orientation: int) -> Image.Exif:
     return exif
 
 
+def png_text(keyword: str, text: str) -> PngImagePlugin.PngInfo:
+    info = PngImagePlugin.PngInfo()
+    if keyword.startswith("XML"):
+        info.add_itxt(keyword, text)
+    else:
+        info.add_text(keyword, text, zip=True)
+    return info
+
+
+def move_exif_after_pixels(path: Path) -> None:
+    data = path.read_bytes()
+    start = data.index(b"eXIf") - 4
+    end = start + 12 + int.from_bytes(data[start : start + 4])
+    path.write_bytes(data[:start] + data[end:-12] + data[start:end] + data[-12:])
+
+
+def prefix_exif_as_in_jpeg(path: Path) -> None:
+    data = path.read_bytes()
+    start = data.rindex(b"EXIF")
+    exif = b"Exif\0\0" + data[start + 8 :]
+    body = data[8:start] + b"EXIF" + struct.pack("<I", len(exif)) + exif
+    path.write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
+
+
+def grey_bands(bands: int) -> bytes:
+    """A TIFF of one pixel, which Pillow can't write."""
+    tags = {256: 1, 257: 1, 258: 8, 259: 1, 262: 1, 273: 8, 277: bands, 278: 1, 279: bands}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I16xH", 24, len(tags)) + entries + bytes(4)
+
+
 def main() -> None:
     y, x = np.indices((16, 24))
     colour = Image.fromarray(np.dstack([10 * x, 15 * y, 250 - 4 * x - 9 * y]).astype(np.uint8))
@@ -75,11 +107,32 @@ def main() -> None:
         ("turned.tiff", colour, {"exif": turned(3)}, 0),
     ]
     cases += [(f"orientation-{number}.png", colour, {"exif": turned(number)}, 0) for number in range(2, 9)]
+    xmp = '<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+    profile = f"\nexif\n{len(turned(8).tobytes())}\n{turned(8).tobytes().hex()}\n"
+    as_long = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, ORIENTATION, 4, 1, 6, 0)
+    cases += [
+        ("prefixed-exif.webp", colour, {"lossless": True, "exif": turned(6)}, 0),
+        ("late-exif.png", colour, {"exif": turned(6)}, 0),
+        ("raw-profile.png", colour, {"pnginfo": png_text("Raw profile type exif", profile)}, 0),
+        ("long-exif.jpg", colour, {"exif": as_long}, 3),
+        ("xmp.jpg", colour, {"xmp": xmp.encode()}, 3),
+        ("xmp-and-exif.jpg", colour, {"xmp": xmp.encode(), "exif": turned(1)}, 3),
+        ("xmp.webp", colour, {"lossless": True, "xmp": b"<tiff:Orientation>3</tiff:Orientation>"}, 0),
+        ("xmp.png", colour, {"pnginfo": png_text("XML:com.adobe.xmp", xmp)}, 0),
+    ]
+    edits = {"prefixed-exif.webp": prefix_exif_as_in_jpeg, "late-exif.png": move_exif_after_pixels}
     lines = []
     for name, picture, options, tolerance in cases:
         picture.save(HERE / name, **options)
+        if name in edits:
+            edits[name](HERE / name)
         lines.append(f"{name} {tolerance} {framed(as_seen(HERE / name), SIDE, 1).hex()}\n")
     (HERE / "expected-pixels.txt").write_text("".join(lines))
+
+    for bands in (4, 13):
+        (HERE / f"{bands}-bands.tiff").write_bytes(grey_bands(bands))
+    for name, mode in [("palette", "P"), ("float", "F"), ("signed", "I")]:
+        Image.new(mode, (1, 1)).save(HERE / f"{name}.tiff")
 
     sizes = [(500, 375), (333, 500), (64, 64), (235, 236), (301, 227), (700, 9)]
     lines = [f"{w} {h} {zlib.crc32(framed(texture(w, h), 224, 0.95))}\n" for w, h in sizes]

@@ -16,6 +16,9 @@ pub struct Preprocessing {
     pub crop_fraction: Option<f64>,
     /// For a run on a benchmark set: the height and width of its images before they were resized.
     pub source_size: Option<[usize; 2]>,
+    /// For a run on 16-bit photos that use a narrow range: the values that become 0 and 255.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub levels: Option<[u16; 2]>,
     /// Each channel's statistics over the training rows, or those that the first weights expect.
     #[serde(flatten)]
     pub normalization: Normalization,
@@ -25,7 +28,7 @@ impl Preprocessing {
     /// What makes a picture of any size look as this run's test rows did, before normalisation.
     pub fn framing(&self) -> Framing {
         if let Some(fraction) = self.crop_fraction {
-            return Framing::centre_crop(self.height, fraction);
+            return Framing::centre_crop(self.height, fraction).levels(self.levels);
         }
         let channels = self.normalization.mean.len();
         // Where the size isn't stored: every grey set with a name is 32×32.

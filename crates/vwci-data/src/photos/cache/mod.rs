@@ -3,9 +3,7 @@
 //! A record is found by its file's path, size and times. When some files change, the others' records
 //! are copied to the new cache file. Unreadable files have no record, and are tried on every load.
 
-mod file;
 mod folder;
-mod mapping;
 
 use std::io;
 use std::path::Path;
@@ -13,12 +11,10 @@ use std::time::UNIX_EPOCH;
 
 use rayon::prelude::*;
 
-pub(crate) use self::file::Cache;
-use self::file::{Keys, Writer};
 use self::folder::Folder;
-pub(crate) use self::mapping::Mapping;
-use super::{Observer, Photos, Progress};
-use crate::picture::{self, Axis, Picture};
+use super::progress::{Observer, Progress};
+use crate::picture::{self, Axis, Levels, Picture};
+use crate::store::{Cache, Keys, Summary, Writer};
 use crate::{DataDir, Error, Framing, Result, Shape};
 
 /// A file's record in the cache, or why it can't be read.
@@ -33,18 +29,36 @@ const FILES_PER_THREAD: usize = 16;
 /// For each file, the number of its record or why it can't be read.
 pub(super) type Outcomes = Vec<Outcome>;
 
+/// The files to decode, and all that their pixels depend on.
+pub(super) struct Request<'a> {
+    /// The folder or table that lists them.
+    pub source: &'a Path,
+    pub files: &'a [&'a Path],
+    pub side: usize,
+    pub crop_fraction: f64,
+    pub levels: Option<Levels>,
+}
+
 pub(super) fn load(
-    photos: &Photos,
-    files: &[&Path],
+    request: Request<'_>,
     data_dir: &DataDir,
     observer: &mut Observer<'_>,
 ) -> Result<(Cache, Outcomes)> {
+    let Request {
+        source,
+        files,
+        side,
+        crop_fraction,
+        levels,
+    } = request;
+    let stretched = levels.map_or(String::new(), |[low, high]| format!("-{low}-{high}"));
     let job = Job {
         files,
         keys: files.par_iter().map(|path| key(path)).collect(),
-        framing: photos.framing(),
-        geometry: format!("{}-{}", photos.side, photos.crop_fraction),
-        folder: Folder::of(&photos.path, data_dir),
+        framing: Framing::centre_crop(side, crop_fraction),
+        levels,
+        geometry: format!("{side}-{crop_fraction}{stretched}"),
+        folder: Folder::of(source, data_dir),
     };
     let cannot_write = |cause| Error::Cache {
         path: job.folder.0.clone(),
@@ -98,6 +112,7 @@ struct Job<'a> {
     files: &'a [&'a Path],
     keys: Vec<Vec<u8>>,
     framing: Framing,
+    levels: Option<Levels>,
     geometry: String,
     folder: Folder,
 }
@@ -111,6 +126,7 @@ struct Decoded {
     framed: Vec<u8>,
     whole_shape: Shape,
     whole: Vec<u8>,
+    summary: Summary,
 }
 
 impl Job<'_> {
@@ -121,7 +137,7 @@ impl Job<'_> {
         };
         let outcome = |(path, key): (&&Path, &Vec<u8>)| match known.get(key) {
             Some(&record) => Some(Ok(record)),
-            None => picture::read(path, |_| ()).err().map(Err),
+            None => picture::read(path, None, |_, _| ()).err().map(Err),
         };
         let outcomes: Option<Outcomes> =
             self.files.par_iter().zip(&self.keys).map(outcome).collect();
@@ -149,6 +165,7 @@ impl Job<'_> {
                         key,
                         &cache.framed(record),
                         (shape, &whole),
+                        cache.summary(record),
                     )?));
                 }
             }
@@ -171,7 +188,13 @@ impl Job<'_> {
                         framed,
                         whole_shape,
                         whole,
-                    }) => Ok(writer.add(&self.keys[file], &framed, (whole_shape, &whole))?),
+                        summary,
+                    }) => Ok(writer.add(
+                        &self.keys[file],
+                        &framed,
+                        (whole_shape, &whole),
+                        summary,
+                    )?),
                     Err(problem) => Err(problem),
                 });
             }
@@ -188,15 +211,30 @@ impl Job<'_> {
     }
 
     fn decode(&self, file: usize) -> Result<Decoded, String> {
-        picture::read(self.files[file], |picture| {
+        picture::read(self.files[file], self.levels, |picture, levels| {
             let (whole_shape, whole) = shrink(picture, self.whole_side());
             Decoded {
                 framed: self.framing.frame(picture),
                 whole_shape,
                 whole,
+                summary: Summary {
+                    digest: digest(picture),
+                    levels,
+                },
             }
         })
     }
+}
+
+/// Two checksums, since among 100,000 photos some would share one by chance.
+fn digest(picture: Picture<'_>) -> [u32; 2] {
+    let mut hashers = [picture.shape.height, picture.shape.width]
+        .map(|side| crc32fast::Hasher::new_with_initial(side as u32));
+    // Alternate rows, so that a blank half of a picture leaves neither sum blank.
+    for (index, row) in picture.bytes.chunks(3 * picture.shape.width).enumerate() {
+        hashers[index % 2].update(row);
+    }
+    hashers.map(crc32fast::Hasher::finalize)
 }
 
 /// Scales the shorter side down to at most `side`, and keeps the middle of a very long picture.

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::text::{Row, rows};
 use super::{locate, names_a_file};
 use crate::photos::listing::Split;
-use crate::photos::{Warn, some_of};
+use crate::photos::progress::{Warn, some_of};
 use crate::picture::has_image_extension;
 
 const SEPARATORS: [u8; 5] = *b"\t;,| ";

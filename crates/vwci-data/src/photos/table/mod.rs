@@ -10,8 +10,8 @@ use unicode_normalization::UnicodeNormalization;
 use self::layout::Layout;
 use self::text::Row;
 use super::listing::{Entry, Split, class_name};
+use super::progress::{Warn, some_of};
 use super::walk::is_junk;
-use super::{Warn, some_of};
 use crate::picture::has_image_extension;
 use crate::{Error, Result};
 

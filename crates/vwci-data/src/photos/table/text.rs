@@ -6,7 +6,7 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use crate::photos::Warn;
+use crate::photos::progress::Warn;
 use crate::{Error, Result};
 
 const MAX_BYTES: u64 = 256 << 20;

@@ -140,7 +140,7 @@ fn a_data_folder_that_cannot_be_written_is_named() {
     let loaded = album
         .photos("")
         .load(&DataDir::new(album.path("test/a/008.png")));
-    assert_refused(loaded, "can't save the decoded images in");
+    assert_refused(loaded, "can't save the decoded photos in");
 }
 
 #[cfg(target_os = "linux")]

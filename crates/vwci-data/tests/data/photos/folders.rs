@@ -76,7 +76,7 @@ fn given_sets_are_used_and_missing_ones_are_split_from_train() {
     assert_eq!(counts(&data), [[8, 8], [1, 1], [2, 2]]);
     let album = with(&[("test/a", 3)]);
     let loaded = album.load_as(album.photos("").val_fraction(0.3));
-    let data = loaded.warns(&["the test set has no image of \"b\""]);
+    let data = loaded.warns(&["the test set has no photo of \"b\""]);
     assert_eq!(counts(&data), [[7, 7], [3, 3], [3, 0]]);
     for unlabelled in ["test", "test/unknown"] {
         let data = with(&[(unlabelled, 5)])
@@ -115,7 +115,7 @@ fn both_spellings_of_an_accent_are_one_class() {
 #[test]
 fn tiny_classes_keep_a_training_image() {
     let loaded = Album::of(&[("one", 1), ("three", 3), ("two", 2)]).load();
-    let data = loaded.warns(&["test set has no image of \"one\"", "of \"one\", \"two\""]);
+    let data = loaded.warns(&["test set has no photo of \"one\"", "of \"one\", \"two\""]);
     assert_eq!(counts(&data), [[1, 1, 1], [0, 1, 0], [0, 1, 1]]);
 }
 
@@ -175,7 +175,7 @@ fn links_are_followed_once() {
 #[test]
 fn layouts_that_cannot_be_trained_on_are_refused_by_name() {
     let cases: [(&[&str], &str); 8] = [
-        (&["."], "the images here have no labels"),
+        (&["."], "the photos here have no labels"),
         (&["all/a", "all/b"], "the only class is \"all\""),
         (&["train", "test"], "\"train\" has no class folders"),
         (&["fit/a", "fit/b", "test/a", "test/b"], "but no \"train\""),
@@ -191,7 +191,7 @@ fn layouts_that_cannot_be_trained_on_are_refused_by_name() {
             &["train/a", "train/b", "test/a", "test/c"],
             "the class \"c\" of",
         ),
-        (&["a", "b"], "too few images for a validation set"),
+        (&["a", "b"], "too few photos for a validation set"),
     ];
     for (folders, want) in cases {
         let folders: Vec<_> = folders.iter().map(|&folder| (folder, 2)).collect();
@@ -227,10 +227,138 @@ fn every_unreadable_image_is_listed_whether_skipped_or_not() {
         assert!(line.contains(want), "{line}");
     }
     assert_eq!(skipped.unreadable, refused.unreadable);
-    assert_refused(refused.data, "5 of 15 images can't be read");
+    assert_refused(refused.data, "5 of 15 photos can't be read");
     assert_eq!(skipped.warns(&["going on without the 5 of 15"]), clean);
 
     album.write("c/only.png", "");
     let skipped = album.load_as(album.photos("").skip_unreadable(true));
-    assert_refused(skipped.data, "no training image of \"c\" can be read");
+    assert_refused(skipped.data, "no training photo of \"c\" can be read");
+}
+
+#[test]
+fn a_folder_inside_one_of_its_own_kind_is_looked_through() {
+    for (train, test, unlabelled, warnings) in [
+        (
+            "training_set/training_set",
+            "test_set/test_set",
+            None,
+            &[][..],
+        ),
+        (
+            "seg_train/seg_train",
+            "seg_test/seg_test",
+            Some("seg_pred/seg_pred"),
+            &["seg_pred"],
+        ),
+        ("trainingSet/images/all", "testSet", Some("more"), &["more"]),
+        ("archive/train", "archive/test/test", None, &[]),
+        (
+            "train/train",
+            "test",
+            Some("val/val"),
+            &["has no class folders"],
+        ),
+    ] {
+        let name = |set, class| format!("{set}/{class}");
+        let album = Album::of(&[
+            (&name(train, "a"), 8),
+            (&name(train, "b"), 8),
+            (&name(test, "a"), 3),
+            (&name(test, "b"), 2),
+        ]);
+        if let Some(folder) = unlabelled {
+            album.add(&format!("{folder}/x.png"), 99);
+        }
+        let data = album.load().warns(warnings);
+        assert_eq!(data.train.class_names(), ["a", "b"]);
+        assert_eq!(reds(&data.test), [16, 17, 18, 19, 20]);
+    }
+    let data = Album::of(&[("photos/a", 3), ("photos/b", 3)])
+        .load()
+        .warns(&[]);
+    assert_eq!(data.train.class_names(), ["a", "b"]);
+    // A test set's one class is no wrapper, whatever it holds.
+    let album = Album::of(&[
+        ("train/a", 8),
+        ("train/b", 8),
+        ("test/a/b", 1),
+        ("test/a/c", 1),
+    ]);
+    assert_eq!(
+        album
+            .load()
+            .warns(&["subfolders", "no photo of \"b\""])
+            .test
+            .labels(),
+        [0, 0]
+    );
+    let unnamed = ["fit/a", "fit/b", "holdout/a", "holdout/b"].map(|folder| (folder, 3));
+    Album::of(&unnamed)
+        .load()
+        .warns(&["name the outer folders train", "subfolders"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn folders_that_link_to_each_other_are_read_once() {
+    use std::os::unix::fs::symlink;
+
+    let names = Vec::from_iter((0..14).map(|number| number.to_string()));
+    let classes = Vec::from_iter(names.iter().map(|name| (&name[..], 3)));
+    let every_pair: fn(usize, usize) -> bool = |from, to| from != to;
+    for links in [every_pair, |from, to| to == (from + 1) % 14] {
+        let album = Album::of(&classes);
+        let want = album.load().warns(&[]);
+        for (from, to) in (0..14 * 14).map(|pair| (pair / 14, pair % 14)) {
+            if links(from, to) {
+                symlink(format!("../{to}"), album.path(&format!("{from}/to-{to}"))).unwrap();
+            }
+        }
+        assert_eq!(album.load().warns(&["aren't followed"]), want);
+        assert_eq!(image_files(&album.path("")).unwrap().len(), 42);
+    }
+
+    // No circle, but 2⁴⁰ routes to the last folder.
+    let album = Album::of(&[("a", 3), ("b", 3), ("../40", 1)]);
+    symlink("../../0", album.path("a/more")).unwrap();
+    for step in 0..40 {
+        fs::create_dir(album.path(&format!("../{step}"))).unwrap();
+        for name in ["left", "right"] {
+            symlink(
+                format!("../{}", step + 1),
+                album.path(&format!("../{step}/{name}")),
+            )
+            .unwrap();
+        }
+    }
+    assert_eq!(image_files(&album.path("")).unwrap().len(), 6 + 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn sets_may_be_links_into_a_folder_beside_them() {
+    let album = Album::of(&[("all/a", 8), ("all/b", 8), ("test/a", 1), ("test/b", 1)]);
+    fs::create_dir(album.path("train")).unwrap();
+    for class in ["a", "b"] {
+        std::os::unix::fs::symlink(
+            format!("../all/{class}"),
+            album.path(&format!("train/{class}")),
+        )
+        .unwrap();
+    }
+    assert_eq!(
+        counts(&album.load().warns(&["all"])),
+        [[7, 7], [1, 1], [1, 1]]
+    );
+}
+
+#[test]
+fn a_subset_knows_its_files() {
+    let album = Album::of(&[("a", 9), ("b", 9)]);
+    let subset = album.load().warns(&[]).train.stratified(5).unwrap();
+    let file = |red| album.path(&format!("{}/{red:03}.png", if red < 9 { "a" } else { "b" }));
+    assert_eq!(
+        subset.files().unwrap(),
+        Vec::from_iter(reds(&subset).into_iter().map(file))
+    );
 }

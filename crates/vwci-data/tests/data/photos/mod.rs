@@ -1,6 +1,7 @@
 //! A user's own images. Each test picture is one flat colour, whose red says which file it was.
 
 mod cache;
+mod copies;
 mod crops;
 mod folders;
 mod pictures;

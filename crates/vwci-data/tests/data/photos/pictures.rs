@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use image::{Rgb, RgbImage};
+use image::{ImageBuffer, Luma, Rgb, RgbImage};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use vwci_data::{DataDir, Framing, Shape, Source};
 
-use super::{Album, png};
+use super::{Album, png, reds};
 use crate::{assert_refused, image_set};
 
 fn fixture(name: &str) -> PathBuf {
@@ -39,7 +39,7 @@ fn texture(width: u32, height: u32) -> RgbImage {
 #[test]
 fn every_kind_of_file_gives_what_pillow_does() {
     let cases = expected("expected-pixels.txt");
-    assert_eq!(cases.len(), 28);
+    assert_eq!(cases.len(), 36);
     for [name, tolerance, hex] in cases {
         let got = Framing::centre_crop(8, 1.0).read(&fixture(&name)).unwrap();
         assert_eq!(2 * got.len(), hex.len());
@@ -139,7 +139,12 @@ fn a_cut_file_is_refused_unless_no_pixel_is_lost() {
     for [name, ..] in expected("expected-pixels.txt") {
         let bytes = fs::read(fixture(&name)).unwrap();
         let whole = framing.decode(&bytes).unwrap();
-        for length in 0..bytes.len() {
+        // Cut after its last pixel, this one is whole but for its orientation.
+        let marker = bytes.windows(4).position(|chunk| chunk == b"eXIf");
+        let end = marker
+            .filter(|_| name == "late-exif.png")
+            .map_or(bytes.len(), |at| at - 16);
+        for length in 0..end {
             let cut = framing.decode(&bytes[..length]);
             assert!(
                 cut.is_err() || cut.unwrap() == whole,
@@ -174,4 +179,58 @@ fn fuzzed_pictures_decode_or_give_one_line() {
             }
         }
     }
+}
+
+#[test]
+fn a_tiff_that_cannot_be_read_is_described() {
+    for (name, want) in [
+        (
+            "4-bands.tiff",
+            "a TIFF with 4 bands can't be read; save it as",
+        ),
+        ("13-bands.tiff", "13 bands"),
+        ("palette.tiff", "a palette"),
+        ("float.tiff", "floating-point values"),
+        ("signed.tiff", "signed values"),
+    ] {
+        assert_refused(Framing::centre_crop(8, 1.0).read(&fixture(name)), want);
+    }
+}
+
+#[test]
+fn a_narrow_range_of_16_bits_is_stretched_alike_for_all_photos() {
+    // Four levels, a third of the range apart.
+    for (low, step, extension) in [(29_975, 60, "png"), (0, 1365, "tiff"), (65_532, 1, "png")] {
+        let album = Album::of(&[("train/a", 3), ("train/b", 3)]);
+        for number in 0..4 {
+            let mut frame: ImageBuffer<Luma<u16>, _> =
+                ImageBuffer::from_pixel(80, 80, Luma([low + step * number]));
+            // A dead pixel and a hot one, out of the first pixel's reach.
+            (frame[(78, 79)], frame[(79, 79)]) = (Luma([0]), Luma([u16::MAX]));
+            let name = format!(
+                "test/{}/{number}.{extension}",
+                ["a", "b"][usize::from(number / 2)]
+            );
+            album.write(&name, "");
+            frame.save(album.path(&name)).unwrap();
+        }
+        let data = album.load().warns(&["16-bit"]);
+        assert_eq!(data.levels, Some([low, low + 3 * step]));
+        assert_eq!(reds(&data.test), [0, 85, 170, 255]);
+        assert!(reds(&data.train).iter().all(|&red| red < 6));
+        assert_eq!(album.load().decoded, 0);
+        let framing = album.photos("").framing().levels(data.levels);
+        assert_eq!(
+            framing.read(data.test.files().unwrap()[1]).unwrap(),
+            data.test.image(1).unwrap()
+        );
+        let unstretched = album.load_as(album.photos("").levels(None)).data.unwrap();
+        assert_eq!(
+            reds(&unstretched.test)[0],
+            ((u32::from(low) + 128) / 257) as u8
+        );
+    }
+    let album = Album::of(&[("a", 3), ("b", 3)]);
+    album.write("a/wide.png", fs::read(fixture("grey16.png")).unwrap());
+    assert_eq!(album.load().warns(&[]).levels, None);
 }

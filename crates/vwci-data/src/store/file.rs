@@ -4,7 +4,7 @@
 //! |---|---|
 //! | Header | A line of text with the version and the geometry |
 //! | Records | For each picture: its framed pixels, then its whole ones |
-//! | Index | For each record: the whole picture's height and width, the key's length (u32 each), the key |
+//! | Index | For each record: the whole picture's height and width, its [`Summary`] in four numbers, the key's length (u32 each), the key |
 //! | Footer | Where the index starts (u64), and the CRC-32 of all before |
 
 use std::collections::HashMap;
@@ -12,20 +12,29 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use super::Mapping;
+use super::mapping::{Bytes, Mapping};
 use crate::Shape;
-use crate::store::Bytes;
+use crate::picture::Levels;
 
 /// Any change to the layout, or to the pixels that a file decodes to, needs a new number.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const FOOTER_BYTES: usize = 12;
 const CHECKED_AT_ONCE: usize = 4 << 20;
 
 /// Where one picture lies in the file.
 #[derive(Clone, Copy)]
-pub(super) struct Record {
+struct Record {
     offset: usize,
-    pub whole: Shape,
+    whole: Shape,
+    summary: Summary,
+}
+
+/// What is kept of a picture at its full size.
+#[derive(Clone, Copy)]
+pub(crate) struct Summary {
+    /// Equal for pictures with the same pixels.
+    pub digest: [u32; 2],
+    pub levels: Option<Levels>,
 }
 
 /// A complete file, checked and mapped.
@@ -36,7 +45,7 @@ pub(crate) struct Cache {
 }
 
 /// The number of each key's record.
-pub(super) type Keys = HashMap<Vec<u8>, usize>;
+pub(crate) type Keys = HashMap<Vec<u8>, usize>;
 
 fn header(geometry: &str) -> String {
     format!("vwci decoded images {VERSION} {geometry}\n")
@@ -44,7 +53,7 @@ fn header(geometry: &str) -> String {
 
 impl Cache {
     /// `None` for a file that is missing, damaged, or of another version or geometry.
-    pub(super) fn open(path: &Path, geometry: &str, framed: Shape) -> Option<(Self, Keys)> {
+    pub(crate) fn open(path: &Path, geometry: &str, framed: Shape) -> Option<(Self, Keys)> {
         let mapping = Mapping::new(&File::open(path).ok()?).ok()?;
         let header = header(geometry);
         let footer = mapping.size().checked_sub(FOOTER_BYTES)?;
@@ -66,10 +75,18 @@ impl Cache {
         let mut rest = &*entries;
         while !rest.is_empty() {
             let (height, width) = (take_number(&mut rest)?, take_number(&mut rest)?);
+            let mut number = || take_number(&mut rest).map(|number| number as u32);
+            let (digest, levels) = ([number()?, number()?], [number()? as u16, number()? as u16]);
+            let levels = Some(levels).filter(|[low, high]| low <= high);
+            let summary = Summary { digest, levels };
             let key_bytes = take_number(&mut rest)?;
             keys.insert(rest.split_off(..key_bytes)?.to_vec(), records.len());
             let whole = Some(Shape::new(height, width, 3)).filter(|whole| whole.values() > 0)?;
-            records.push(Record { offset, whole });
+            records.push(Record {
+                offset,
+                whole,
+                summary,
+            });
             offset = (offset.checked_add(framed.values())?).checked_add(whole.values())?;
         }
         drop(entries);
@@ -81,13 +98,21 @@ impl Cache {
         (offset == index).then_some((cache, keys))
     }
 
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn summary(&self, index: usize) -> Summary {
+        self.records[index].summary
+    }
+
     pub fn framed(&self, index: usize) -> Bytes<'_> {
         let start = self.records[index].offset;
         self.mapping.bytes(start..start + self.framed_bytes)
     }
 
     pub fn whole(&self, index: usize) -> (Shape, Bytes<'_>) {
-        let Record { offset, whole } = self.records[index];
+        let Record { offset, whole, .. } = self.records[index];
         let start = offset + self.framed_bytes;
         (whole, self.mapping.bytes(start..start + whole.values()))
     }
@@ -98,7 +123,7 @@ fn take_number(rest: &mut &[u8]) -> Option<usize> {
 }
 
 /// Writes a file from start to end.
-pub(super) struct Writer {
+pub(crate) struct Writer {
     file: BufWriter<File>,
     hasher: crc32fast::Hasher,
     written: usize,
@@ -123,14 +148,24 @@ impl Writer {
     }
 
     /// Gives the new record's number.
-    pub fn add(&mut self, key: &[u8], framed: &[u8], whole: (Shape, &[u8])) -> io::Result<usize> {
-        for number in [whole.0.height, whole.0.width, key.len()] {
-            self.index.extend((number as u32).to_le_bytes());
+    pub fn add(
+        &mut self,
+        key: &[u8],
+        framed: &[u8],
+        whole: (Shape, &[u8]),
+        summary: Summary,
+    ) -> io::Result<usize> {
+        let size = [whole.0.height as u32, whole.0.width as u32];
+        // An empty range stands for none.
+        let levels = summary.levels.unwrap_or([1, 0]).map(u32::from);
+        for number in [&size[..], &summary.digest, &levels, &[key.len() as u32]].concat() {
+            self.index.extend(number.to_le_bytes());
         }
         self.index.extend(key);
         self.records.push(Record {
             offset: self.written,
             whole: whole.0,
+            summary,
         });
         self.write(framed)?;
         self.write(whole.1)?;

@@ -3,11 +3,9 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use memmap2::Mmap;
-
-use crate::store::Bytes;
 
 pub(crate) struct Mapping(Mmap);
 
@@ -46,4 +44,26 @@ impl Mapping {
     /// Other systems trim a process's mapped pages only when memory runs short.
     #[cfg(not(unix))]
     pub fn release(&self, _part: &[u8]) {}
+}
+
+/// Borrowed bytes. Mapped ones leave the process's resident memory when this is dropped.
+pub(crate) struct Bytes<'a> {
+    pub bytes: &'a [u8],
+    pub mapping: Option<&'a Mapping>,
+}
+
+impl Deref for Bytes<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.bytes
+    }
+}
+
+impl Drop for Bytes<'_> {
+    fn drop(&mut self) {
+        if let Some(mapping) = self.mapping {
+            mapping.release(self.bytes);
+        }
+    }
 }

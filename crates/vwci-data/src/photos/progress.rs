@@ -1,0 +1,54 @@
+//! What the user is told while photos load.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+/// What [`Photos::load_with`](crate::Photos::load_with) tells its observer.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// Something that the user should know, such as files that were left out.
+    Warning(&'a str),
+    /// How the input was understood, such as which columns of a table were taken.
+    Note(&'a str),
+    /// Another process is decoding the same photos.
+    Waiting,
+    /// Photos that the cache lacks are being decoded.
+    #[non_exhaustive]
+    Decoding {
+        /// The photos done.
+        done: usize,
+        /// The photos to do.
+        total: usize,
+    },
+    /// A photo can't be read. Each is told once, after all have been tried.
+    #[non_exhaustive]
+    Unreadable {
+        /// The file.
+        path: &'a Path,
+        /// What is wrong with it.
+        problem: &'a str,
+    },
+}
+
+pub(super) type Observer<'a> = dyn FnMut(Progress<'_>) -> ControlFlow<()> + 'a;
+pub(super) type Warn<'a> = dyn FnMut(String) + 'a;
+
+pub(super) fn warn_through(observer: &mut Observer<'_>) -> impl FnMut(String) {
+    |warning| {
+        let _ = observer(Progress::Warning(&warning));
+    }
+}
+
+/// The first few of some names, and how many more there are.
+pub(super) fn some_of(names: impl IntoIterator<Item = impl std::fmt::Debug>) -> String {
+    const SHOWN: usize = 3;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = (names.by_ref().take(SHOWN))
+        .map(|name| format!("{name:?}"))
+        .collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
