@@ -69,3 +69,92 @@ fn a_bad_grid_makes_no_folder() {
     outcome.fails(2, &["--executor slurm"]);
     assert!(!sandbox.path("out").exists());
 }
+
+/// Stand-ins for Slurm's commands, which note their arguments in `calls` and behave as its manual says.
+#[cfg(unix)]
+mod slurm {
+    use std::os::unix::fs::PermissionsExt;
+    use std::process::Command;
+
+    use super::*;
+    use crate::support::Outcome;
+
+    const SCONTROL: &str = "echo 'MaxArraySize            = 3'";
+    const SBATCH: &str = r#"
+        for option; do case $option in
+          --array=1-[3-9]*) echo 'Invalid job array specification' >&2; exit 1 ;;
+          --clusters=*) cluster=";${option#*=}" ;;
+        esac; done
+        echo "sbatch $*" >>calls
+        id=$((100 + $(grep -c ^sbatch calls)))
+        echo "$id" >>"queue$cluster"
+        echo "$id$cluster""#;
+    const SQUEUE: &str = r#"
+        for option; do case $option in --clusters=*) cluster=";${option#*=}" ;; esac; done
+        [ -n "$SQUEUE_STATES$SQUEUE_PARTITION" ] || cat "queue$cluster" 2>/dev/null || true"#;
+
+    fn cluster(grid: &str) -> Sandbox {
+        let sandbox = sandbox(grid);
+        for (name, script) in [
+            ("scontrol", SCONTROL),
+            ("sbatch", SBATCH),
+            ("squeue", SQUEUE),
+        ] {
+            sandbox.write(name, format!("#!/bin/sh\n{script}\n"));
+            std::fs::set_permissions(sandbox.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        sandbox
+    }
+
+    /// The ids in the queue, after a user with filters for `squeue` has submitted the grid.
+    fn submit(sandbox: &Sandbox, flags: &str) -> Value {
+        let mut command = sandbox.command(&format!(
+            "sweep grid.toml --out out --executor slurm --json {flags}"
+        ));
+        let path = format!("{}:/usr/bin:/bin", sandbox.path("").display());
+        command
+            .env("PATH", path)
+            .env("SQUEUE_STATES", "RUNNING")
+            .env("SQUEUE_PARTITION", "other");
+        Outcome::from(command.output().unwrap()).json()["job"].take()
+    }
+
+    #[test]
+    fn a_grid_above_the_array_limit_is_split_and_each_task_finds_its_run() {
+        let sandbox = cluster("loss = 'ce'\nseed = [0, 1, 2, 3, 4]");
+        assert_eq!(submit(&sandbox, "--jobs 2"), "101,102,103");
+        let calls = sandbox.text("calls");
+        let calls = Vec::from_iter(calls.lines());
+        assert!(calls[0].contains("--array=1-2%2 ") && !calls[0].contains("--dependency"));
+        assert!(
+            calls[2].contains("--array=1-1%2 ") && calls[2].contains("--dependency=afterany:102 ")
+        );
+
+        // The second task of the second array is the fourth run.
+        let script = calls[1]
+            .split(' ')
+            .skip_while(|word| !word.ends_with("task.sh"));
+        let mut task = Command::new("bash");
+        assert!(
+            task.args(script)
+                .env("SLURM_ARRAY_TASK_ID", "2")
+                .status()
+                .unwrap()
+                .success()
+        );
+        let status = sandbox
+            .run("sweep grid.toml --out out --status --json")
+            .json();
+        let finished = (0..5).filter(|&run| status["runs"][run]["state"] == "finished");
+        assert_eq!(Vec::from_iter(finished), [3]);
+    }
+
+    #[test]
+    fn a_queued_array_is_found_on_its_cluster_whatever_the_users_filters() {
+        let sandbox = cluster("loss = 'ce'");
+        assert_eq!(submit(&sandbox, "--sbatch=--clusters=north"), "101");
+        assert_eq!(submit(&sandbox, ""), "101");
+        sandbox.write("queue;north", "");
+        assert_eq!(submit(&sandbox, ""), "102");
+    }
+}

@@ -196,6 +196,9 @@ pub enum Error {
         /// Its method.
         method: vwci_metrics::Method,
     },
+    /// Slurm refused a sweep, or could not be reached.
+    #[error("{0}")]
+    Slurm(String),
     /// A file could not be read or written.
     #[error("cannot {action} {}: {source}", path.display())]
     Io {

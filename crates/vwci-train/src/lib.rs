@@ -55,6 +55,7 @@ mod session;
 mod settings;
 mod steering;
 mod step;
+pub mod sweep;
 mod temperature;
 mod training;
 mod unfamiliar;

@@ -3,21 +3,27 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
 use toml::{Table, Value};
-use vwci_train::{Recipe, Settings};
+
+use crate::{Error, Recipe, Settings};
+
+/// Inside a grid a fault is text, which [`read`] puts the file's name before.
+type Result<T> = std::result::Result<T, String>;
 
 const MAX_RUNS: usize = 10_000;
 /// The key of the tables that each add runs with other settings.
 const GROUPS: &str = "runs";
 
 /// One run of a sweep.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Run {
     /// Its folder's name, which follows from its settings alone. So a grid can grow, and grids
     /// with one `--out` share the runs that they have in common.
     pub name: String,
     /// What sets it apart from the others, but for its seed.
     pub label: String,
+    /// Its checked settings.
     pub settings: Settings,
 }
 
@@ -29,12 +35,14 @@ struct Axis {
 }
 
 /// Reads a grid, and checks every run. Runs that come to the same settings are one run.
-pub fn read(path: &Path, check: impl Fn(Recipe) -> Result<Settings>) -> Result<Vec<Run>> {
-    let text = Recipe::read_text(path)?;
-    expand(&text, check).with_context(|| path.display().to_string())
+pub(super) fn read(path: &Path) -> crate::Result<Vec<Run>> {
+    expand(&Recipe::read_text(path)?).map_err(|problem| Error::Recipe {
+        origin: path.display().to_string(),
+        problem,
+    })
 }
 
-fn expand(text: &str, check: impl Fn(Recipe) -> Result<Settings>) -> Result<Vec<Run>> {
+fn expand(text: &str) -> Result<Vec<Run>> {
     let groups = parse(text)?;
     let sizes = groups.iter().map(|(_, axes)| {
         let lengths = axes.iter().map(|axis| axis.values.len());
@@ -42,15 +50,14 @@ fn expand(text: &str, check: impl Fn(Recipe) -> Result<Settings>) -> Result<Vec<
     });
     let sizes: Vec<usize> = sizes.collect();
     let total = sizes.iter().copied().fold(0, usize::saturating_add);
-    ensure!(
-        total <= MAX_RUNS,
-        "it has {total} runs; the limit is {MAX_RUNS}"
-    );
+    if total > MAX_RUNS {
+        return Err(format!("it has {total} runs; the limit is {MAX_RUNS}"));
+    }
 
     let (mut runs, mut names) = (Vec::new(), HashSet::new());
     for ((group, axes), size) in groups.iter().zip(sizes) {
         for index in 0..size {
-            let run = combine(group.as_deref(), axes, index, &check)?;
+            let run = combine(group.as_deref(), axes, index)?;
             if names.insert(run.name.clone()) {
                 runs.push(run);
             }
@@ -64,19 +71,21 @@ fn parse(text: &str) -> Result<Vec<(Option<String>, Vec<Axis>)>> {
     let mut shared: Table = text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start));
         let line = before.unwrap_or_default().matches('\n').count() + 1;
-        anyhow::anyhow!("line {line}: {}", error.message().trim())
+        format!("line {line}: {}", error.message().trim())
     })?;
-    ensure!(!shared.is_empty(), "it holds no settings");
+    if shared.is_empty() {
+        return Err("it holds no settings".into());
+    }
     let groups: Vec<Table> = match shared.remove(GROUPS) {
         None => vec![Table::new()],
         Some(groups) => (groups.try_into().ok())
             .filter(|groups: &Vec<Table>| !groups.is_empty())
-            .with_context(|| format!("{GROUPS} must be tables, each headed [[{GROUPS}]]"))?,
+            .ok_or_else(|| format!("{GROUPS} must be tables, each headed [[{GROUPS}]]"))?,
     };
     let parse_group = |mut own: Table| {
         let name = match own.remove("name") {
             Some(Value::String(name)) => Some(name),
-            Some(other) => bail!("name is {other}; expected text in quotes"),
+            Some(other) => return Err(format!("name is {other}; expected text in quotes")),
             None => None,
         };
         let inherited = shared.iter().filter(|(key, _)| !own.contains_key(*key));
@@ -94,7 +103,7 @@ fn parse(text: &str) -> Result<Vec<(Option<String>, Vec<Axis>)>> {
 fn axis(key: &str, value: &Value, in_label: bool) -> Result<Axis> {
     let setting = |value: &Value| -> Result<(String, Recipe)> {
         let written = value.to_string();
-        let recipe = Recipe::from_setting(key, &written)?;
+        let recipe = Recipe::from_setting(key, &written).map_err(|error| error.to_string())?;
         Ok((value.as_str().map_or(written, String::from), recipe))
     };
     // A list that is a valid value, as of milestones, is one value.
@@ -102,7 +111,9 @@ fn axis(key: &str, value: &Value, in_label: bool) -> Result<Axis> {
         (Err(_), Value::Array(values)) => values.iter().map(setting).collect::<Result<_>>()?,
         (one, _) => vec![one?],
     };
-    ensure!(!values.is_empty(), "{key} is an empty list");
+    if values.is_empty() {
+        return Err(format!("{key} is an empty list"));
+    }
     Ok(Axis {
         key: key.to_owned(),
         in_label: key != "seed" && (in_label || values.len() > 1),
@@ -111,12 +122,7 @@ fn axis(key: &str, value: &Value, in_label: bool) -> Result<Axis> {
 }
 
 /// The `index`th combination of the axes' values.
-fn combine(
-    group: Option<&str>,
-    axes: &[Axis],
-    mut index: usize,
-    check: impl Fn(Recipe) -> Result<Settings>,
-) -> Result<Run> {
+fn combine(group: Option<&str>, axes: &[Axis], mut index: usize) -> Result<Run> {
     let (mut recipe, mut chosen) = (Recipe::default(), Vec::new());
     for axis in axes.iter().rev() {
         let (written, setting) = &axis.values[index % axis.values.len()];
@@ -132,9 +138,9 @@ fn combine(
         let words = Vec::from_iter(group.map(String::from).into_iter().chain(words));
         Some(words.join(" ")).filter(|label| !label.is_empty())
     };
-    let settings = check(recipe).map_err(|error| match label(&[]) {
-        Some(label) => error.context(format!("with {label}")),
-        None => error,
+    let settings = recipe.check().map_err(|error| match label(&[]) {
+        Some(label) => format!("with {label}: {error}"),
+        None => error.to_string(),
     })?;
     Ok(Run {
         name: folder_name(settings.recipe()),
@@ -161,13 +167,9 @@ fn folder_name(recipe: &Recipe) -> String {
 mod tests {
     use super::*;
 
-    fn runs(text: &str) -> Result<Vec<Run>> {
-        expand(text, |recipe| Ok(recipe.check()?))
-    }
-
     fn labels(text: &str) -> Vec<String> {
         let show = |run: Run| format!("{} #{}", run.label, run.settings.recipe().seed.unwrap());
-        runs(text).unwrap().into_iter().map(show).collect()
+        expand(text).unwrap().into_iter().map(show).collect()
     }
 
     #[test]
@@ -206,12 +208,12 @@ mod tests {
 
     #[test]
     fn a_run_keeps_its_name_in_a_larger_grid() {
-        let alone = runs("\u{feff}loss = 'CE'\r\n").unwrap();
-        let among = runs("loss = ['vwci', 'ce']\nlr = 0.1").unwrap();
+        let alone = expand("\u{feff}loss = 'CE'\r\n").unwrap();
+        let among = expand("loss = ['vwci', 'ce']\nlr = 0.1").unwrap();
         assert_eq!(alone[0].name, among[1].name);
         assert_ne!(
             alone[0].name,
-            runs("loss = 'ce'\nlr = 0.2").unwrap()[0].name
+            expand("loss = 'ce'\nlr = 0.2").unwrap()[0].name
         );
     }
 
@@ -232,7 +234,7 @@ mod tests {
             ("[runs]\nloss = 'ce'", "[[runs]]"),
             (huge.as_str(), "10201 runs"),
         ] {
-            let error = format!("{:#}", runs(text).err().unwrap());
+            let error = expand(text).unwrap_err();
             assert!(error.contains(want), "{text}: {error}");
         }
     }

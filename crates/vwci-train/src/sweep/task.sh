@@ -1,8 +1,12 @@
 #!/bin/bash
-# One task of a `vwci sweep` job array. Arguments: the sweep's folder, then flags for `vwci train`.
+# One task of a `vwci sweep` job array. Arguments: the sweep's folder, the number of tasks in
+# the arrays before this one, then flags for `vwci train`.
 sweep=$1
-shift
-name=$(sed -n "${SLURM_ARRAY_TASK_ID}p" "$sweep/slurm/tasks.txt")
+line=$(($2 + SLURM_ARRAY_TASK_ID))
+shift 2
+# The task is on this node's own cluster, whichever ones it was offered to.
+unset SLURM_CLUSTERS
+name=$(sed -n "${line}p" "$sweep/slurm/tasks.txt")
 log=$sweep/logs/$name.log
 run=$sweep/runs/$name
 saved() { cksum "$run/checkpoint.safetensors" 2>/dev/null; }

@@ -1,0 +1,123 @@
+//! The sweep's folder: a recipe, a log and a run folder for each run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::grid::{self, Run};
+use super::results::{Results, RunResult, State};
+use crate::folder::write_atomically;
+use crate::{Error, Result, RunFolder};
+
+/// The runs of a grid, and the folder that they are trained in.
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    pub(super) runs: Vec<Run>,
+    pub(super) folder: PathBuf,
+}
+
+/// What a [`Sweep`] tells its observer.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum SweepEvent<'a> {
+    /// A few steps of this run are about to be timed.
+    Timing(&'a Run),
+    /// A run's process is about to start.
+    #[non_exhaustive]
+    Starting {
+        /// The run.
+        run: &'a Run,
+        /// Its place among the unfinished runs, from 1.
+        number: usize,
+        /// Where its progress goes.
+        log: &'a Path,
+    },
+    /// A run's process has ended by itself.
+    Ended(&'a Run, &'a RunResult),
+    /// The runs under way have been asked to save and stop.
+    Stopping,
+    /// Slurm could not be asked about the queue, and will be asked again.
+    Retrying(&'a Error),
+}
+
+impl Sweep {
+    /// Reads a grid and checks every run. It writes nothing.
+    ///
+    /// No default depends on this machine's device, since the runs may be trained on another.
+    pub fn open(grid: impl AsRef<Path>, folder: impl Into<PathBuf>) -> Result<Self> {
+        Ok(Self {
+            runs: grid::read(grid.as_ref())?,
+            folder: folder.into(),
+        })
+    }
+
+    /// Every run. Combinations that come to the same settings are one run.
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    /// The runs that are not started, under way, stopped or failed.
+    pub fn unfinished(&self) -> Vec<&Run> {
+        let is_unfinished = |run: &&Run| self.result(run).state != State::Finished;
+        self.runs.iter().filter(is_unfinished).collect()
+    }
+
+    /// The figures so far.
+    pub fn results(&self) -> Results {
+        Results::gather(self.runs.iter().map(|run| {
+            let mut kind = run.settings.recipe().clone();
+            kind.seed = None;
+            (kind, self.result(run))
+        }))
+    }
+
+    pub(super) fn result(&self, run: &Run) -> RunResult {
+        let (path, recipe) = (self.run_folder(run), run.settings.recipe());
+        let pending = RunResult::pending(&run.label, recipe.seed.unwrap_or_default(), &path);
+        match RunFolder::open(&path) {
+            Ok(found) if found.recipe() == recipe => {
+                let metrics = found.metrics();
+                pending.finished(&metrics.test, metrics.validation.as_ref(), metrics.seconds)
+            }
+            Ok(_) => pending.failed(format!("{} holds another run", path.display())),
+            Err(error @ (Error::Damaged { .. } | Error::NewerFormat { .. })) => {
+                pending.failed(error.to_string())
+            }
+            Err(_) => match last_error(&self.log(run)) {
+                Some(error) => pending.failed(error),
+                None => pending,
+            },
+        }
+    }
+
+    /// Writes the recipes of the unfinished runs, and returns those runs.
+    pub(super) fn prepare(&self) -> Result<Vec<&Run>> {
+        for folder in ["logs", "recipes"].map(|name| self.folder.join(name)) {
+            fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
+        }
+        let unfinished = self.unfinished();
+        for run in &unfinished {
+            let path = self.recipe(run);
+            let text = toml::to_string(run.settings.recipe()).map_err(Error::unwritable(&path))?;
+            write_atomically(&path, text)?;
+        }
+        Ok(unfinished)
+    }
+
+    pub(super) fn run_folder(&self, run: &Run) -> PathBuf {
+        self.folder.join("runs").join(&run.name)
+    }
+
+    pub(super) fn recipe(&self, run: &Run) -> PathBuf {
+        self.folder.join(format!("recipes/{}.toml", run.name))
+    }
+
+    pub(super) fn log(&self, run: &Run) -> PathBuf {
+        self.folder.join(format!("logs/{}.log", run.name))
+    }
+}
+
+fn last_error(log: &Path) -> Option<String> {
+    let bytes = fs::read(log).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    Some(text.lines().last()?.strip_prefix("error: ")?.to_owned())
+}
