@@ -6,24 +6,7 @@ use std::time::Duration;
 use candle_core::{DType, Device, Tensor, Var};
 
 use crate::cpu::{self, Isa};
-use crate::{Draw, Error, Graph, Mode, Path, Precision, Result, gpu, portable, storage};
-
-/// The flat f32 vectors that a [`Graph`] runs with.
-#[derive(Clone, Copy, Debug)]
-pub struct Weights<'a> {
-    pub(crate) parameters: &'a Tensor,
-    pub(crate) statistics: &'a Tensor,
-}
-
-impl<'a> Weights<'a> {
-    /// The vectors that [`Graph::parameters`] and [`Graph::statistics`] lay out.
-    pub fn new(parameters: &'a Tensor, statistics: &'a Tensor) -> Self {
-        Self {
-            parameters,
-            statistics,
-        }
-    }
-}
+use crate::{Draw, Error, Graph, Mode, Path, Precision, Result, Weights, gpu, portable, storage};
 
 /// Runs one [`Graph`] forward and backward, and keeps its buffers from step to step.
 ///
@@ -110,9 +93,7 @@ impl Engine {
         draw: Draw,
     ) -> Result<Forward> {
         self.check(weights, images)?;
-        if draw.passes == 0 {
-            return Err(Error::argument("passes", 0, "at least 1"));
-        }
+        draw.check()?;
         let (output, statistics, tape) = match &self.runner {
             Runner::Cpu(tuned) => {
                 let (output, tape) =
@@ -232,7 +213,7 @@ impl Engine {
                     .to_vec1()?;
                 let images = storage::read(&forward.parameters, |parameters| {
                     storage::write(into, |into| {
-                        Ok(tuned.backward(tape, parameters, &gradient, into, to_images))
+                        tuned.backward(tape, parameters, &gradient, into, to_images)
                     })
                 })?;
                 images
@@ -271,20 +252,20 @@ impl Engine {
         &self,
         weights: Weights<'_>,
         images: &Tensor,
-        run: impl FnOnce(cpu::Inputs<'_>) -> R,
+        run: impl FnOnce(cpu::Inputs<'_>) -> Result<R>,
     ) -> Result<R> {
         let (batch, _, height, width) = images.dims4()?;
         let sizes = &self.graph.sizes(height, width)?;
         storage::read(&images.permute((0, 2, 3, 1))?.contiguous()?, |images| {
             storage::read(weights.parameters, |parameters| {
                 storage::read(weights.statistics, |statistics| {
-                    Ok(run(cpu::Inputs {
+                    run(cpu::Inputs {
                         parameters,
                         statistics,
                         images,
                         batch,
                         sizes,
-                    }))
+                    })
                 })
             })
         })

@@ -1,6 +1,6 @@
 //! What can go wrong in this crate.
 
-use crate::device::Check;
+use crate::check::Check;
 use crate::{Path, Precision};
 
 /// A fault in a graph, in the tensors given to it, or in the choice of kernels.
@@ -55,6 +55,9 @@ pub enum Error {
     /// A layer's output over all passes, or its patches, have 2³¹ values or more.
     #[error("a layer has {0} values, more than a GPU can index")]
     MapTooLarge(usize),
+    /// The system refused the CPU's kernels a buffer of this many bytes.
+    #[error("out of memory for {0} more bytes; lower the batch, the passes or the image size")]
+    OutOfMemory(u64),
     /// NVIDIA's driver or cuDNN refused a call.
     #[error("{0}")]
     Gpu(String),

@@ -21,6 +21,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod check;
 #[allow(unsafe_code)]
 mod cpu;
 pub mod device;
@@ -29,6 +30,7 @@ mod error;
 #[allow(unsafe_code)]
 mod gpu;
 mod graph;
+mod names;
 mod noise;
 pub mod ops;
 mod path;
@@ -38,13 +40,15 @@ mod sgd;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod weights;
 
 pub use cpu::fma_peak_gflops;
 pub use device::DeviceChoice;
-pub use engine::{Engine, Forward, Frozen, Weights};
+pub use engine::{Engine, Forward, Frozen};
 pub use error::{Error, Result};
 pub use graph::{Builder, Conv, Graph, LayerKind, LayerView, Node, Role, Slot};
 pub use noise::{Draw, Mode};
 pub use path::Path;
 pub use precision::Precision;
-pub use sgd::{SgdStep, sgd_step};
+pub use sgd::sgd_step;
+pub use weights::{SgdStep, Weights};

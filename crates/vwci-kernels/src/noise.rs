@@ -3,6 +3,8 @@
 //! No generator has state, so a mask can be made again in the backward pass instead of stored, by
 //! any thread and in any order, and a resumed run draws what it would have drawn.
 
+use crate::{Error, Result};
+
 /// How a network treats its masks and batch norms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -33,6 +35,21 @@ impl Draw {
         step: 0,
         passes: 1,
     };
+
+    /// The most passes of one draw. Each keeps a record of its own, whatever the images' size.
+    pub const MAX_PASSES: usize = 1 << 16;
+
+    /// Refuses a draw of no passes, or of more than [`Draw::MAX_PASSES`].
+    pub fn check(self) -> Result<()> {
+        match self.passes {
+            1..=Self::MAX_PASSES => Ok(()),
+            passes => Err(Error::argument(
+                "passes",
+                passes,
+                format_args!("1 to {}", Self::MAX_PASSES),
+            )),
+        }
+    }
 
     /// One draw of one pass for each of these passes. Their masks are not those of this draw.
     pub fn separate(self) -> impl Iterator<Item = Self> {

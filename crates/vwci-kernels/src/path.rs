@@ -1,8 +1,6 @@
 //! The choice between implementations.
 
-use std::{fmt, str::FromStr};
-
-use crate::{Error, Precision, Result, cpu::Isa};
+use std::fmt;
 
 /// One implementation of the layers. All give the same results up to rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +21,7 @@ pub enum Path {
 }
 
 /// Slowest first.
-const NAMES: [(Path, &str); 6] = [
+pub(crate) const NAMES: [(Path, &str); 6] = [
     (Path::Portable, "portable"),
     (Path::Scalar, "scalar"),
     (Path::Neon, "neon"),
@@ -36,7 +34,7 @@ impl Path {
     /// The paths that this CPU can run, slowest first.
     pub fn available() -> Vec<Self> {
         let paths = NAMES.into_iter().map(|(path, _)| path);
-        paths.filter(|&path| Isa::of(path).is_ok()).collect()
+        paths.filter(|&path| path.is_available()).collect()
     }
 
     /// The fastest path that this CPU can run.
@@ -44,40 +42,18 @@ impl Path {
         Self::available().pop().unwrap_or(Self::Scalar)
     }
 
-    /// The path that the environment variable `VWCI_KERNELS` names, or else the fastest.
-    pub fn from_env() -> Result<Self> {
-        match Self::named_in_env()? {
-            Some(path) => Isa::of(path).map(|_| path),
-            None => Ok(Self::fastest()),
+    /// Whether this CPU has the path's instructions. Calling them is sound only if it has.
+    pub(crate) fn is_available(self) -> bool {
+        match self {
+            Self::Portable | Self::Scalar => true,
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => std::arch::is_aarch64_feature_detected!("neon"),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => is_x86_feature_detected!("avx512f"),
+            _ => false,
         }
-    }
-
-    pub(crate) fn named_in_env() -> Result<Option<Self>> {
-        let name = std::env::var_os("VWCI_KERNELS").filter(|name| !name.is_empty());
-        name.map(|name| name.to_string_lossy().parse()).transpose()
-    }
-
-    pub(crate) fn check_precision(self, precision: Precision) -> Result<()> {
-        match self == Self::Cudnn || precision == Precision::F32 {
-            true => Ok(()),
-            false => Err(Error::UnsupportedPrecision {
-                precision,
-                path: self,
-            }),
-        }
-    }
-}
-
-impl FromStr for Path {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let known = NAMES
-            .iter()
-            .find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
-        known
-            .map(|&(path, _)| path)
-            .ok_or_else(|| Error::UnknownPath(text.to_owned()))
     }
 }
 

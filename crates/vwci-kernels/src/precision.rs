@@ -1,10 +1,8 @@
 //! How many bits the layers compute with.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
 use candle_core::DType;
-
-use crate::{Error, Result};
 
 /// The arithmetic of the layers. Weights, their updates, statistics and losses are always f32.
 /// All but [`Precision::F32`] need [`Path::Cudnn`](crate::Path::Cudnn).
@@ -33,16 +31,6 @@ impl Precision {
             Self::F32 | Self::Tf32 => DType::F32,
             Self::Bf16 => DType::BF16,
         }
-    }
-}
-
-impl FromStr for Precision {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let named = |known: &&Self| known.to_string().eq_ignore_ascii_case(text.trim());
-        let known = Self::all().iter().find(named).copied();
-        known.ok_or_else(|| Error::UnknownPrecision(text.to_owned()))
     }
 }
 

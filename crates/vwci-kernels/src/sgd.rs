@@ -2,21 +2,7 @@
 
 use candle_core::{Tensor, Var};
 
-use crate::{Error, Path, Result, cpu, gpu, storage};
-
-/// The settings of one step. With g = gradient + `weight_decay` × parameter, the velocity becomes
-/// v = `momentum` × v + g, and the parameter falls by `rate` × v, as in PyTorch.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SgdStep {
-    /// The learning rate.
-    pub rate: f32,
-    /// The share of the velocity that is kept.
-    pub momentum: f32,
-    /// The weight of the L2 penalty.
-    pub weight_decay: f32,
-    /// Move along g + `momentum` × v instead of v.
-    pub nesterov: bool,
-}
+use crate::{Error, Path, Result, SgdStep, cpu, gpu, storage};
 
 /// Updates `parameters` and `velocity` in place. The tuned paths make one sweep over memory.
 pub fn sgd_step(

@@ -39,29 +39,35 @@ pub struct Piece {
 
 impl Arena {
     /// The first gap that holds `len` floats: the likeliest to be touched already, and in cache.
-    pub fn take(&mut self, len: usize) -> Piece {
-        let len = len.max(1).next_multiple_of(GRAIN) + if len >= PAGE { STAGGER } else { 0 };
+    /// `None` if the system has no more memory to give.
+    pub fn take(&mut self, len: usize) -> Option<Piece> {
+        let stagger = if len >= PAGE { STAGGER } else { 0 };
+        let len = len
+            .max(1)
+            .checked_next_multiple_of(GRAIN)?
+            .checked_add(stagger)?;
         let mut mappings = self.0.iter().enumerate();
         let found = mappings.find_map(|(index, mapping)| {
             Some((index, mapping.free.iter().position(|gap| gap.len() >= len)?))
         });
-        let (index, gap) = found.unwrap_or_else(|| {
+        let (index, gap) = found.or_else(|| {
             let total: usize = self.0.iter().map(|mapping| mapping.len).sum();
-            let roomy = (total + len).clamp(MAPPING.start, MAPPING.end);
-            self.0.push(Mapping::new(roomy.max(len)));
-            (self.0.len() - 1, 0)
-        });
+            let roomy = total.saturating_add(len).clamp(MAPPING.start, MAPPING.end);
+            self.0
+                .push(Mapping::new(roomy.max(len)).or_else(|| Mapping::new(len))?);
+            Some((self.0.len() - 1, 0))
+        })?;
         let mapping = &mut self.0[index];
         let at = mapping.free[gap].start;
         mapping.free[gap].start += len;
         if mapping.free[gap].is_empty() {
             mapping.free.remove(gap);
         }
-        Piece {
+        Some(Piece {
             start: mapping.start.wrapping_add(at),
             mapping: index,
             range: at..at + len,
-        }
+        })
     }
 
     pub fn give_back(&mut self, piece: Piece) {
@@ -78,19 +84,17 @@ impl Arena {
 }
 
 impl Mapping {
-    fn new(len: usize) -> Self {
-        let bytes = len * size_of::<f32>();
-        let mut memory = MmapMut::map_anon(bytes)
-            .unwrap_or_else(|error| panic!("out of memory for {bytes} more bytes: {error}"));
+    fn new(len: usize) -> Option<Self> {
+        let mut memory = MmapMut::map_anon(len.checked_mul(size_of::<f32>())?).ok()?;
         // Only advice: without huge pages everything still works.
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
-        Self {
+        Some(Self {
             start: memory.as_mut_ptr().cast(),
             len,
             free: std::iter::once(0..len).collect(),
             _memory: memory,
-        }
+        })
     }
 }
 
@@ -104,7 +108,7 @@ mod tests {
         for turn in 1..3000 {
             if turn % 5 < 3 || held.is_empty() {
                 let len = turn * 7919 % 40_000;
-                let piece = arena.take(len);
+                let piece = arena.take(len).unwrap();
                 assert!(piece.range.len() >= len && piece.range.start.is_multiple_of(GRAIN));
                 assert!(piece.range.end <= arena.0[piece.mapping].len);
                 for (other, other_len) in &held {

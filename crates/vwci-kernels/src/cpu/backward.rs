@@ -7,12 +7,13 @@
 use std::time::Instant;
 
 use super::buffer::Buffer;
-use super::conv::{self, Backward};
+use super::conv;
 use super::elementwise::clear;
+use super::filter::Backward;
 use super::plan::{Shift, Stage, View, Work};
 use super::rows::RowsMut;
 use super::stream::{Affine, Reader, Sink, Source, Stream, Sums, Tally, Writer};
-use super::{Context, Executor, Output, Tape, pool, sum};
+use super::{Context, Output, Tape, pool, sum};
 use crate::Mode;
 use crate::graph::Norm;
 
@@ -28,7 +29,6 @@ struct Gradient {
 
 /// Writes the parameters' gradient `into`, and returns that of the images if `to_images`.
 pub fn run(
-    executor: &Executor,
     context: Context<'_>,
     tape: Tape,
     parameters: &[f32],
@@ -38,7 +38,7 @@ pub fn run(
 ) -> Option<Output> {
     let start = Instant::now();
     clear(context, into);
-    executor.spent(context, "clearing gradients", start);
+    context.spent("clearing gradients", start);
 
     let mut gradients: Vec<Vec<_>> = tape
         .maps
@@ -68,10 +68,10 @@ pub fn run(
         let start = Instant::now();
         state.context = context.of_stage(stage);
         state.tape.recompute_sources(context, stage, parameters);
-        executor.spent(context, "add and copy, backward", start);
+        context.spent("add and copy, backward", start);
         for passes in state.tape.rounds(stage) {
             let start = Instant::now();
-            executor.spent(context, state.run(stage, &passes, into), start);
+            context.spent(state.run(stage, &passes, into), start);
         }
         if plan.values[stage.target].first_stage == index {
             state.gradients[stage.target].clear();
@@ -229,7 +229,7 @@ impl State<'_> {
             ),
             add,
             mask: tape.mask(view, pass),
-            tally: match view.bends() {
+            tally: match view.depends_on_value() {
                 true => Tally::Gradient {
                     input: tape.rows(view.value, pass).read_only(),
                     affine: tape

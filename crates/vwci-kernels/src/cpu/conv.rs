@@ -1,8 +1,9 @@
-//! Convolution: the choice of algorithm, and what the algorithms share.
+//! Convolution: the choice of algorithm.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::filter::{Backward, Filter};
 use super::packed::Packed;
 use super::stream::{Sink, Source, Sums};
 use super::winograd::{self, Tile};
@@ -23,22 +24,7 @@ pub fn planned_images(source: &Source<'_>, inference: bool) -> usize {
     }
 }
 
-/// Weights as outputs × size × size × inputs.
-#[derive(Clone, Copy)]
-pub struct Filter<'a> {
-    pub weights: &'a [f32],
-    pub inputs: usize,
-    pub outputs: usize,
-    pub size: usize,
-    pub stride: usize,
-}
-
 impl Filter<'_> {
-    /// The weights of one output channel.
-    pub fn depth(&self) -> usize {
-        self.size * self.size * self.inputs
-    }
-
     /// The cheapest Winograd tile, or `None` if direct convolution is cheaper.
     fn tile(&self, input: Shape, images: usize) -> Option<Tile> {
         if (self.size, self.stride) != (3, 1) {
@@ -110,15 +96,6 @@ pub fn forward(
             sink,
         ),
     }
-}
-
-/// The maps of a convolution's backward pass.
-#[derive(Clone, Copy)]
-pub struct Backward<'a> {
-    pub input: &'a Source<'a>,
-    pub output_gradient: &'a Source<'a>,
-    /// Absent for a first layer.
-    pub input_gradient: Option<&'a Sink<'a>>,
 }
 
 /// Writes the input's gradient, and adds to `weight_gradient`.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::conv::{Backward, Filter};
 use super::elementwise::Scaled;
+use super::filter::{Backward, Filter};
 use super::gemm::{Left, Panels, Product};
 use super::packed::{Packed, transpose};
 use super::patches::{Patches, rows_of};
@@ -16,25 +16,23 @@ pub fn pack_forward(context: Context<'_>, filter: Filter<'_>) -> Packed {
     let (depth, width) = (filter.depth(), context.isa.panel());
     let mut packed = Packed::new(context, 1, depth, filter.outputs);
     let window = packed.window_mut();
-    context.split(
-        filter.outputs.div_ceil(width),
-        filter.weights.len(),
-        |panels| {
-            for outputs in pieces(
-                panels.start * width..filter.outputs.min(panels.end * width),
-                width,
-            ) {
-                let weights = Rows::new(filter.weights, depth).at(outputs.start, 0);
-                transpose(
-                    context.isa,
-                    weights,
-                    outputs.len(),
-                    depth,
-                    window.starting_at(outputs.start).first,
-                );
-            }
-        },
-    );
+    let task = |panels: Range<usize>| {
+        for outputs in pieces(
+            panels.start * width..filter.outputs.min(panels.end * width),
+            width,
+        ) {
+            let weights = Rows::new(filter.weights, depth).at(outputs.start, 0);
+            transpose(
+                context.isa,
+                weights,
+                outputs.len(),
+                depth,
+                window.starting_at(outputs.start).first,
+            );
+        }
+    };
+    // SAFETY: a task writes only its own panels.
+    unsafe { context.split_writing(filter.outputs.div_ceil(width), filter.weights.len(), task) };
     packed
 }
 
@@ -43,7 +41,7 @@ fn pack_backward(context: Context<'_>, filter: Filter<'_>) -> Packed {
     let depth = filter.depth();
     let mut packed = Packed::new(context, 1, filter.outputs, depth);
     let window = packed.window_mut();
-    context.split(filter.outputs, filter.weights.len(), |outputs| {
+    let task = |outputs: Range<usize>| {
         for outputs in pieces(outputs, 8) {
             for columns in pieces(0..depth, context.isa.panel()) {
                 let weights = Rows::new(filter.weights, depth).at(outputs.start, columns.start);
@@ -51,7 +49,9 @@ fn pack_backward(context: Context<'_>, filter: Filter<'_>) -> Packed {
                 Scaled::copy(weights, panel, outputs.len(), columns.len()).run(context.isa);
             }
         }
-    });
+    };
+    // SAFETY: a task writes only the rows of its own outputs.
+    unsafe { context.split_writing(filter.outputs, filter.weights.len(), task) };
     packed
 }
 
@@ -95,16 +95,19 @@ pub fn forward(
         sums
     };
     let work = sink.len() * filter.depth() / PRODUCTS_PER_VALUE;
-    Sums::total(if images >= context.threads {
-        context.split(images, work, |images| task(images, 0..shape.channels))
-    } else {
-        let width = isa.panel();
-        context.split(shape.channels.div_ceil(width), work, |panels| {
-            task(
-                0..images,
-                panels.start * width..shape.channels.min(panels.end * width),
-            )
-        })
+    let width = isa.panel();
+    let by_panels = |panels: Range<usize>| {
+        task(
+            0..images,
+            panels.start * width..shape.channels.min(panels.end * width),
+        )
+    };
+    // SAFETY: a task writes only its own images or channels of the sink, which no source overlaps.
+    Sums::total(unsafe {
+        match images >= context.threads {
+            true => context.split_writing(images, work, |images| task(images, 0..shape.channels)),
+            false => context.split_writing(shape.channels.div_ceil(width), work, by_panels),
+        }
     })
 }
 
@@ -120,7 +123,7 @@ pub fn backward(
         .map(|sink| (sink, pack_backward(context, filter)));
     let (stride, share_stride) = (isa.stride(filter.outputs), isa.stride(depth));
     let work = maps.output_gradient.len() * depth / PRODUCTS_PER_VALUE;
-    let parts = context.split(maps.input.images(), work, |images| {
+    let task = |images: Range<usize>| {
         let mut sums = maps.input_gradient.map(Sink::sums).unwrap_or_default();
         let mut share = context.memory.take(filter.outputs * share_stride);
         let mut patches = Patches::new(context, filter, maps.input.shape, shape, images.len());
@@ -159,15 +162,19 @@ pub fn backward(
             }
         }
         (sums, share)
-    });
+    };
+    // SAFETY: a task writes only its own images of the sink, which no source overlaps.
+    let parts = unsafe { context.split_writing(maps.input.images(), work, task) };
     let total = RowsMut::writable(weight_gradient, depth);
-    context.split(filter.outputs, filter.weights.len(), |outputs| {
+    let add_shares = |outputs: Range<usize>| {
         for (_, share) in &parts {
             let share = Rows::new(share, share_stride).at(outputs.start, 0);
             Scaled::copy(share, total.at(outputs.start, 0), outputs.len(), depth)
                 .added(true)
                 .run(isa);
         }
-    });
+    };
+    // SAFETY: a task writes only the rows of its own outputs.
+    unsafe { context.split_writing(filter.outputs, filter.weights.len(), add_shares) };
     Sums::total(parts.into_iter().map(|(sums, _)| sums))
 }

@@ -110,9 +110,11 @@ pub fn clear(context: Context<'_>, values: &mut [f32]) {
     let len = values.len();
     let values = RowsMut::writable(values, 1);
     // SAFETY: the ranges are disjoint.
-    context.split(len, len, |range| {
-        unsafe { values.at(range.start, 0).slice(range.len()) }.fill(0.0)
-    });
+    unsafe {
+        context.split_writing(len, len, |range| {
+            values.at(range.start, 0).slice(range.len()).fill(0.0)
+        })
+    };
 }
 
 /// The fused form of [`crate::sgd_step`].

@@ -1,43 +1,26 @@
 //! The tuned paths' entry points.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::buffer::Pool;
-use super::forward::Tape;
+use super::buffer::{self, Pool};
+use super::context::Profile;
+use super::forward::{Inputs, Output, Tape};
 use super::plan::Plan;
 use super::{Context, Isa, PackedWeights, Shape, backward, pieces};
-use crate::{Draw, Graph, Mode};
+use crate::{Draw, Graph, Mode, Result};
 
 /// In inference, a thread takes this many images at a time through the whole network, if each can
 /// have at least the smaller number. Maps then stay in cache and threads never wait for each other.
 const INFERENCE_IMAGES: std::ops::RangeInclusive<usize> = 8..=64;
 
-/// What a forward pass reads. Images are channels last.
-#[derive(Clone, Copy)]
-pub struct Inputs<'a> {
-    pub parameters: &'a [f32],
-    pub statistics: &'a [f32],
-    pub images: &'a [f32],
-    pub batch: usize,
-    /// Each layer's height and width.
-    pub sizes: &'a [(usize, usize)],
-}
-
-/// Channels-last maps of `shape`, one for each pass.
-pub struct Output {
-    pub values: Vec<f32>,
-    pub shape: Shape,
-}
-
 pub struct Executor {
-    pub(super) graph: Arc<Graph>,
+    graph: Arc<Graph>,
     isa: Isa,
     one_pass: Arc<Plan>,
     many_passes: Arc<Plan>,
     memory: Pool,
-    profile: Option<Mutex<HashMap<&'static str, Duration>>>,
+    profile: Option<Profile>,
 }
 
 impl Executor {
@@ -53,12 +36,12 @@ impl Executor {
         }
     }
 
-    pub fn forward(&self, inputs: Inputs<'_>, mode: Mode, draw: Draw) -> (Output, Tape) {
-        let mut tape = Tape::new(self, inputs, mode, draw);
-        (
-            self.on_worker(|context| tape.record(self, context, inputs, None)),
+    pub fn forward(&self, inputs: Inputs<'_>, mode: Mode, draw: Draw) -> Result<(Output, Tape)> {
+        let mut tape = self.tape(inputs, mode, draw);
+        Ok((
+            self.on_worker(|context| tape.record(context, inputs, None))?,
             tape,
-        )
+        ))
     }
 
     /// Returns the images' gradient if `to_images`.
@@ -69,20 +52,16 @@ impl Executor {
         gradient: &[f32],
         into: &mut [f32],
         to_images: bool,
-    ) -> Option<Output> {
+    ) -> Result<Option<Output>> {
         self.on_worker(|context| {
-            backward::run(self, context, tape, parameters, gradient, into, to_images)
+            backward::run(context, tape, parameters, gradient, into, to_images)
         })
     }
 
-    pub fn infer(&self, inputs: Inputs<'_>, packed: &PackedWeights) -> Output {
+    pub fn infer(&self, inputs: Inputs<'_>, packed: &PackedWeights) -> Result<Output> {
         let run = |context: Context<'_>, inputs| {
-            Tape::new(self, inputs, Mode::Eval, Draw::SINGLE).record(
-                self,
-                context,
-                inputs,
-                Some(packed),
-            )
+            self.tape(inputs, Mode::Eval, Draw::SINGLE)
+                .record(context, inputs, Some(packed))
         };
         self.on_worker(|context| {
             if inputs.batch < context.threads * INFERENCE_IMAGES.start() {
@@ -137,34 +116,31 @@ impl Executor {
         rows
     }
 
-    pub(super) fn plan(&self, passes: usize) -> Arc<Plan> {
-        Arc::clone(if passes > 1 {
+    fn tape(&self, inputs: Inputs<'_>, mode: Mode, draw: Draw) -> Tape {
+        let plan = if draw.passes > 1 {
             &self.many_passes
         } else {
             &self.one_pass
-        })
-    }
-
-    /// Files the time since `start` under `kind`, if profiling. Work on a share of the threads counts
-    /// for that share, so that the kinds add up to the time on the clock.
-    pub(super) fn spent(&self, context: Context<'_>, kind: &'static str, start: Instant) {
-        if let Some(table) = &self.profile {
-            let share = context.threads as f64 / rayon::current_num_threads() as f64;
-            *table
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(kind)
-                .or_default() += start.elapsed().mul_f64(share);
-        }
+        };
+        Tape::new(
+            Arc::clone(&self.graph),
+            Arc::clone(plan),
+            inputs,
+            mode,
+            draw,
+        )
     }
 
     /// Moves into rayon's pool once, so that no stage has to hand its work over to it.
-    fn on_worker<R: Send>(&self, work: impl FnOnce(Context<'_>) -> R + Send) -> R {
-        rayon::scope(|_| {
-            work(Context {
-                isa: self.isa,
-                memory: &self.memory,
-                threads: rayon::current_num_threads(),
+    fn on_worker<R: Send>(&self, work: impl FnOnce(Context<'_>) -> R + Send) -> Result<R> {
+        buffer::unless_out_of_memory(|| {
+            rayon::scope(|_| {
+                work(Context {
+                    isa: self.isa,
+                    memory: &self.memory,
+                    threads: rayon::current_num_threads(),
+                    profile: self.profile.as_ref(),
+                })
             })
         })
     }

@@ -4,14 +4,32 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::buffer::Buffer;
-use super::conv::{self, Filter};
+use super::conv;
+use super::filter::Filter;
 use super::plan::{Plan, Shift, Stage, View, Work};
 use super::rows::{Rows, RowsMut};
 use super::stream::{Affine, Reader, Sink, Source, Stream, Sums, Tally, Writer};
-use super::{Context, Executor, Inputs, Isa, Output, PackedWeights, Shape, pool, sum};
+use super::{Context, Isa, PackedWeights, Shape, pool, sum};
 use crate::graph::{NORM_EPSILON, NORM_MOMENTUM, Norm};
 use crate::noise::Mask;
 use crate::{Draw, Graph, Mode};
+
+/// What a forward pass reads. Images are channels last.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub parameters: &'a [f32],
+    pub statistics: &'a [f32],
+    pub images: &'a [f32],
+    pub batch: usize,
+    /// Each layer's height and width.
+    pub sizes: &'a [(usize, usize)],
+}
+
+/// Channels-last maps of `shape`, one for each pass.
+pub struct Output {
+    pub values: Vec<f32>,
+    pub shape: Shape,
+}
 
 /// One pass's copy of a value.
 #[derive(Default)]
@@ -35,8 +53,13 @@ pub struct Tape {
 }
 
 impl Tape {
-    pub(super) fn new(executor: &Executor, inputs: Inputs<'_>, mode: Mode, draw: Draw) -> Self {
-        let (graph, plan) = (Arc::clone(&executor.graph), executor.plan(draw.passes));
+    pub(super) fn new(
+        graph: Arc<Graph>,
+        plan: Arc<Plan>,
+        inputs: Inputs<'_>,
+        mode: Mode,
+        draw: Draw,
+    ) -> Self {
         let shapes = plan.values.iter().map(|value| {
             let (height, width) = inputs.sizes[value.layer];
             Shape {
@@ -69,7 +92,6 @@ impl Tape {
     /// Runs every stage. With `frozen` weights, nothing is kept for a backward pass.
     pub(super) fn record(
         &mut self,
-        executor: &Executor,
         context: Context<'_>,
         inputs: Inputs<'_>,
         frozen: Option<&PackedWeights>,
@@ -81,7 +103,7 @@ impl Tape {
                 self.make_room(context, stage.target, &passes);
                 let (kind, sums) = self.run(context, stage, &passes, inputs, frozen);
                 self.note_moments(stage, &passes, &sums);
-                executor.spent(context, kind, start);
+                context.spent(kind, start);
             }
             for source in &stage.sources {
                 let value = &plan.values[source.value];
@@ -239,7 +261,8 @@ impl Tape {
 
     /// A window on `buffer`, which holds a copy of `value` or its gradient.
     pub(super) fn window<'a>(&self, value: usize, buffer: Option<&'a Buffer>) -> RowsMut<'a> {
-        // SAFETY: maps are used as slices only before and after the stages.
+        // SAFETY: maps are used as slices only before and after the stages. While those run, one
+        // thread has the tape and the gradients to itself, so no other makes a window.
         unsafe {
             buffer
                 .expect("the plan keeps what it reads")

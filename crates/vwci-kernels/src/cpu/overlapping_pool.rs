@@ -1,6 +1,8 @@
 //! Max pooling over 3×3 windows at stride 2, an image at a time. It runs once per network, so it
 //! is left to the compiler to vectorise.
 
+use std::ops::Range;
+
 use super::rows::RowsMut;
 use super::stream::{Sink, Source, Sums};
 use super::{Context, Shape};
@@ -8,7 +10,7 @@ use super::{Context, Shape};
 pub fn forward(context: Context<'_>, source: &Source<'_>, sink: &Sink<'_>) -> Sums {
     let (input, output) = (source.shape, sink.shape);
     let stride = context.isa.padded(input.channels);
-    Sums::total(context.split(sink.images(), source.len(), |images| {
+    let task = |images: Range<usize>| {
         let mut sums = sink.sums();
         let mut pixels = context.memory.take(input.height * input.width * stride);
         let mut row = vec![0.0; output.width * stride];
@@ -23,7 +25,9 @@ pub fn forward(context: Context<'_>, source: &Source<'_>, sink: &Sink<'_>) -> Su
             }
         }
         sums
-    }))
+    };
+    // SAFETY: a task writes only its own images of the sink, which no source overlaps.
+    Sums::total(unsafe { context.split_writing(sink.images(), source.len(), task) })
 }
 
 pub fn backward(
@@ -35,7 +39,7 @@ pub fn backward(
     let (input, output) = (source.shape, gradient.shape);
     let stride = context.isa.padded(input.channels);
     let len = input.height * input.width * stride;
-    Sums::total(context.split(sink.images(), sink.len(), |images| {
+    let task = |images: Range<usize>| {
         let mut sums = sink.sums();
         let (mut pixels, mut shares) = (context.memory.take(len), context.memory.take(len));
         let (mut row, mut best) = (vec![0.0; output.width * stride], vec![0.0; stride]);
@@ -59,7 +63,9 @@ pub fn backward(
             }
         }
         sums
-    }))
+    };
+    // SAFETY: a task writes only its own images of the sink, which no source overlaps.
+    Sums::total(unsafe { context.split_writing(sink.images(), sink.len(), task) })
 }
 
 fn read_image(source: &Source<'_>, image: usize, pixels: &mut [f32], stride: usize) {

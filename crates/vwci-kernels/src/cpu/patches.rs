@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::buffer::Buffer;
-use super::conv::Filter;
 use super::elementwise::Scaled;
+use super::filter::Filter;
 use super::rows::{Rows, RowsMut};
 use super::stream::{Sink, Source, Sums};
 use super::{Context, Isa, Shape};

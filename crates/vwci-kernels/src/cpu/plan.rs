@@ -40,12 +40,12 @@ pub struct View {
 
 impl View {
     /// Whether the way back through it depends on the value.
-    pub fn bends(&self) -> bool {
+    pub fn depends_on_value(&self) -> bool {
         self.shift.is_some() || self.relu
     }
 
     fn is_plain(&self) -> bool {
-        !self.bends() && self.dropout.is_none()
+        !self.depends_on_value() && self.dropout.is_none()
     }
 }
 
@@ -281,7 +281,7 @@ impl Lowering<'_> {
             value.kept |= match stage.work {
                 Work::Conv { .. } => true,
                 Work::Pool(kind) if kind.selects() => true,
-                _ => source.bends(),
+                _ => source.depends_on_value(),
             };
         }
         self.plan.stages.push(stage);

@@ -1,5 +1,7 @@
 //! Pooling and its gradients.
 
+use std::ops::Range;
+
 use super::elementwise::Scaled;
 use super::rows::RowsMut;
 use super::simd::{Vector, dispatch};
@@ -12,41 +14,41 @@ pub fn forward(context: Context<'_>, kind: Pool, source: &Source<'_>, sink: &Sin
         return overlapping_pool::forward(context, source, sink);
     }
     let (isa, input, output) = (context.isa, source.shape, sink.shape);
-    Sums::total(
-        context.split(sink.images() * output.height, source.len(), |rows| {
-            let mut sums = sink.sums();
-            let mut scratch = context.memory.take(Strip::len(context, source));
-            let strip = Strip::new(context, kind, source, &mut scratch);
-            for row in rows {
-                let (image, y) = (row / output.height, row % output.height);
-                if kind == Pool::GlobalMean {
-                    let gain = 1.0 / (input.height * input.width) as f32;
-                    for y in 0..input.height {
-                        source.read(source.line(image, y), strip.upper);
-                        // With stride 0, every pixel lands on the one output.
-                        let all = Scaled::copy(
-                            strip.upper.read_only(),
-                            strip.lower.with_stride(0),
-                            input.width,
-                            strip.upper.stride,
-                        );
-                        if y == 0 {
-                            // SAFETY: the scratch is this task's own.
-                            unsafe { strip.lower.slice(strip.lower.stride) }.fill(0.0);
-                        }
-                        all.times(gain).added(true).run(isa);
+    let task = |rows: Range<usize>| {
+        let mut sums = sink.sums();
+        let mut scratch = context.memory.take(Strip::len(context, source));
+        let strip = Strip::new(context, kind, source, &mut scratch);
+        for row in rows {
+            let (image, y) = (row / output.height, row % output.height);
+            if kind == Pool::GlobalMean {
+                let gain = 1.0 / (input.height * input.width) as f32;
+                for y in 0..input.height {
+                    source.read(source.line(image, y), strip.upper);
+                    // With stride 0, every pixel lands on the one output.
+                    let all = Scaled::copy(
+                        strip.upper.read_only(),
+                        strip.lower.with_stride(0),
+                        input.width,
+                        strip.upper.stride,
+                    );
+                    if y == 0 {
+                        // SAFETY: the scratch is this task's own.
+                        unsafe { strip.lower.slice(strip.lower.stride) }.fill(0.0);
                     }
-                    sink.write(sink.line(image, 0), strip.lower, &mut sums);
-                } else {
-                    strip.read(source, image, y);
-                    // SAFETY: the kernel checks its bounds.
-                    unsafe { reduce(isa, &strip) };
-                    sink.write(sink.line(image, y), strip.pooled, &mut sums);
+                    all.times(gain).added(true).run(isa);
                 }
+                sink.write(sink.line(image, 0), strip.lower, &mut sums);
+            } else {
+                strip.read(source, image, y);
+                // SAFETY: the kernel checks its bounds.
+                unsafe { reduce(isa, &strip) };
+                sink.write(sink.line(image, y), strip.pooled, &mut sums);
             }
-            sums
-        }),
-    )
+        }
+        sums
+    };
+    // SAFETY: a task writes only its own lines of the sink, which no source overlaps.
+    Sums::total(unsafe { context.split_writing(sink.images() * output.height, source.len(), task) })
 }
 
 /// `input` is needed by max pooling alone.
@@ -61,61 +63,61 @@ pub fn backward(
         return overlapping_pool::backward(context, gradient, input, sink);
     }
     let (isa, shape, height) = (context.isa, sink.shape, gradient.shape.height);
-    Sums::total(
-        context.split(gradient.images() * height, sink.len(), |rows| {
-            let mut sums = sink.sums();
-            let mut scratch = context.memory.take(Strip::len(context, sink));
-            let strip = Strip::new(context, kind, sink, &mut scratch);
-            let stride = strip.upper.stride;
-            for row in rows {
-                let (image, y) = (row / height, row % height);
-                gradient.read(gradient.line(image, y), strip.pooled);
-                if kind == Pool::GlobalMean {
-                    let gain = 1.0 / (shape.height * shape.width) as f32;
-                    for y in 0..shape.height {
-                        Scaled::copy(
-                            strip.pooled.read_only().with_stride(0),
-                            strip.upper,
-                            shape.width,
-                            stride,
-                        )
-                        .times(gain)
-                        .run(isa);
-                        sink.write(sink.line(image, y), strip.upper, &mut sums);
-                    }
-                    continue;
-                }
-                if let Some(input) = input {
-                    strip.read(input, image, y);
-                }
-                // SAFETY: the kernel checks its bounds.
-                unsafe { spread(isa, &strip) };
-                // What went to a repeated edge belongs to the original.
-                for rows in [strip.upper, strip.lower]
-                    .into_iter()
-                    .filter(|_| shape.width % 2 == 1)
-                {
+    let task = |rows: Range<usize>| {
+        let mut sums = sink.sums();
+        let mut scratch = context.memory.take(Strip::len(context, sink));
+        let strip = Strip::new(context, kind, sink, &mut scratch);
+        let stride = strip.upper.stride;
+        for row in rows {
+            let (image, y) = (row / height, row % height);
+            gradient.read(gradient.line(image, y), strip.pooled);
+            if kind == Pool::GlobalMean {
+                let gain = 1.0 / (shape.height * shape.width) as f32;
+                for y in 0..shape.height {
                     Scaled::copy(
-                        rows.at(shape.width, 0).read_only(),
-                        rows.at(shape.width - 1, 0),
-                        1,
+                        strip.pooled.read_only().with_stride(0),
+                        strip.upper,
+                        shape.width,
                         stride,
                     )
+                    .times(gain)
+                    .run(isa);
+                    sink.write(sink.line(image, y), strip.upper, &mut sums);
+                }
+                continue;
+            }
+            if let Some(input) = input {
+                strip.read(input, image, y);
+            }
+            // SAFETY: the kernel checks its bounds.
+            unsafe { spread(isa, &strip) };
+            // What went to a repeated edge belongs to the original.
+            for rows in [strip.upper, strip.lower]
+                .into_iter()
+                .filter(|_| shape.width % 2 == 1)
+            {
+                Scaled::copy(
+                    rows.at(shape.width, 0).read_only(),
+                    rows.at(shape.width - 1, 0),
+                    1,
+                    stride,
+                )
+                .added(true)
+                .run(isa);
+            }
+            if 2 * y + 1 < shape.height {
+                sink.write(sink.line(image, 2 * y + 1), strip.lower, &mut sums);
+            } else {
+                Scaled::copy(strip.lower.read_only(), strip.upper, shape.width, stride)
                     .added(true)
                     .run(isa);
-                }
-                if 2 * y + 1 < shape.height {
-                    sink.write(sink.line(image, 2 * y + 1), strip.lower, &mut sums);
-                } else {
-                    Scaled::copy(strip.lower.read_only(), strip.upper, shape.width, stride)
-                        .added(true)
-                        .run(isa);
-                }
-                sink.write(sink.line(image, 2 * y), strip.upper, &mut sums);
             }
-            sums
-        }),
-    )
+            sink.write(sink.line(image, 2 * y), strip.upper, &mut sums);
+        }
+        sums
+    };
+    // SAFETY: a task writes only its own lines of the sink, which no source overlaps.
+    Sums::total(unsafe { context.split_writing(gradient.images() * height, sink.len(), task) })
 }
 
 /// Two staged rows of the larger map, and the row that they pool to. An odd edge is repeated.

@@ -3,7 +3,10 @@
 use std::marker::PhantomData;
 
 /// Rows that lie `stride` values apart. Unlike slices, two of these may interleave, as the
-/// channels of one map do.
+/// channels of one map do, or overlap.
+///
+/// Like a `&Cell`, a window is `Copy` and may be written through, so it is neither `Send` nor `Sync`.
+/// It reaches another thread only through the unsafe `Context::split_writing`.
 #[derive(Clone, Copy)]
 pub struct Rows<'a, const WRITABLE: bool = false> {
     start: *mut f32,
@@ -13,11 +16,6 @@ pub struct Rows<'a, const WRITABLE: bool = false> {
 }
 
 pub type RowsMut<'a> = Rows<'a, true>;
-
-// SAFETY: tasks that run at once write to disjoint parts; see the parent module.
-unsafe impl<const WRITABLE: bool> Send for Rows<'_, WRITABLE> {}
-// SAFETY: as for `Send`.
-unsafe impl<const WRITABLE: bool> Sync for Rows<'_, WRITABLE> {}
 
 impl<'a> Rows<'a> {
     pub fn new(values: &'a [f32], stride: usize) -> Self {

@@ -1,5 +1,7 @@
 //! Residual adds and plain copies, and their gradients. They work on one pass at a time.
 
+use std::ops::Range;
+
 use super::Context;
 use super::elementwise::Scaled;
 use super::stream::{Sink, Source, Sums};
@@ -12,27 +14,27 @@ pub fn forward(
     sink: &Sink<'_>,
 ) -> Sums {
     let (shape, stride) = (sink.shape, context.isa.padded(sink.shape.channels));
-    Sums::total(
-        context.split(sink.images() * shape.height, sink.len(), |rows| {
-            let mut sums = sink.sums();
-            let mut scratch = context.memory.take(2 * shape.width * stride);
-            let total = scratch.rows_mut(stride);
-            let term = total.at(shape.width, 0);
-            for row in rows {
-                let line = sink.line(row / shape.height, row % shape.height);
-                first.read(line.clone(), total);
-                if let Some((branch, gain)) = branch {
-                    branch.read(line.clone(), term);
-                    Scaled::copy(term.read_only(), total, 1, shape.width * stride)
-                        .times(gain)
-                        .added(true)
-                        .run(context.isa);
-                }
-                sink.write(line, total, &mut sums);
+    let task = |rows: Range<usize>| {
+        let mut sums = sink.sums();
+        let mut scratch = context.memory.take(2 * shape.width * stride);
+        let total = scratch.rows_mut(stride);
+        let term = total.at(shape.width, 0);
+        for row in rows {
+            let line = sink.line(row / shape.height, row % shape.height);
+            first.read(line.clone(), total);
+            if let Some((branch, gain)) = branch {
+                branch.read(line.clone(), term);
+                Scaled::copy(term.read_only(), total, 1, shape.width * stride)
+                    .times(gain)
+                    .added(true)
+                    .run(context.isa);
             }
-            sums
-        }),
-    )
+            sink.write(line, total, &mut sums);
+        }
+        sums
+    };
+    // SAFETY: a task writes only its own lines of the sink, which no source overlaps.
+    Sums::total(unsafe { context.split_writing(sink.images() * shape.height, sink.len(), task) })
 }
 
 /// Hands `gradient` to `first`, and times its gain to `branch`.
@@ -43,7 +45,7 @@ pub fn backward(
     branch: Option<(&Sink<'_>, f32)>,
 ) -> [Sums; 2] {
     let (shape, stride) = (gradient.shape, context.isa.padded(gradient.shape.channels));
-    let parts = context.split(gradient.images() * shape.height, gradient.len(), |rows| {
+    let task = |rows: Range<usize>| {
         let mut sums = (
             first.sums(),
             branch.map(|(branch, _)| branch.sums()).unwrap_or_default(),
@@ -66,7 +68,10 @@ pub fn backward(
             }
         }
         sums
-    });
+    };
+    // SAFETY: a task writes only its own lines of the sinks, which the source does not overlap.
+    let parts =
+        unsafe { context.split_writing(gradient.images() * shape.height, gradient.len(), task) };
     let (first, branch): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
     [Sums::total(first), Sums::total(branch)]
 }

@@ -1,6 +1,6 @@
 //! Putting layers together.
 
-use super::split::Cut;
+use super::layers::Cut;
 use super::{Dropout, Graph, Layer, Norm, Op, Pool, Role, Slot};
 use crate::{Error, Result};
 

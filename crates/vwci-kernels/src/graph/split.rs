@@ -1,15 +1,7 @@
 //! Cutting a graph in two, so that its first part can stay fixed while the rest trains.
 
+use super::layers::Cut;
 use super::{Graph, Layer, Norm, Op, Slot};
-
-/// How much of a graph lies before a cut.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cut {
-    /// The last layer of the first part, which is the second's input.
-    pub layer: usize,
-    pub parameters: usize,
-    pub statistics: usize,
-}
 
 impl Graph {
     /// The layers up to [`Builder::cut`](super::Builder::cut), and those after it, each with flat

@@ -160,6 +160,14 @@ fn faults_are_named() {
         let result = engine.forward(case.weights(), &images, Mode::Eval, Draw::SINGLE);
         assert!(matches!(result, Err(Error::Argument { what, .. }) if what == "images"));
     }
+    for passes in [0, Draw::MAX_PASSES + 1, usize::MAX] {
+        let draw = Draw {
+            passes,
+            ..Draw::SINGLE
+        };
+        let result = engine.forward(case.weights(), &case.images, Mode::Train, draw);
+        assert!(matches!(result, Err(Error::Argument { what, .. }) if what == "passes"));
+    }
     for path in Path::available() {
         assert_eq!(
             path.to_string().to_uppercase().parse::<Path>().unwrap(),

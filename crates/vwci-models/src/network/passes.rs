@@ -59,6 +59,13 @@ impl Network {
     ///
     /// The result may share its memory with that of the next call: copy it to keep it.
     pub fn backward(&mut self, forward: Forward, by_logits: &Tensor) -> Result<Tensor> {
+        if by_logits.dims() != forward.logits.dims() {
+            return Err(Error::Kernels(vwci_kernels::Error::Argument {
+                what: "the logits' gradient".to_owned(),
+                found: format!("{:?}", by_logits.dims()),
+                expected: format!("their shape, {:?}", forward.logits.dims()),
+            }));
+        }
         let into = match &mut self.gradient {
             Some(gradient) => gradient,
             absent => absent.insert(self.trained.zero_gradient()?),
@@ -113,6 +120,7 @@ impl Network {
                 passes,
             });
         }
+        draw.check()?;
         let draws = match count > 1 || self.noise.separates_passes() {
             true => draw.separate().collect(),
             false => vec![draw],

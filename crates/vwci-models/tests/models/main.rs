@@ -3,6 +3,7 @@
 mod frozen;
 mod gradients;
 mod noise;
+mod passes;
 mod pytorch;
 mod weights;
 

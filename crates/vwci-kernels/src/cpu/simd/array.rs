@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::Vector;
+use super::vector::Vector;
 
 #[derive(Clone, Copy)]
 pub struct Array<const N: usize>([f32; N]);

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Vector, binary};
+use super::vector::{Vector, binary};
 
 #[derive(Clone, Copy)]
 pub struct Neon(float32x4_t);

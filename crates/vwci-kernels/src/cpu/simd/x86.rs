@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Vector, binary};
+use super::vector::{Vector, binary};
 
 #[derive(Clone, Copy)]
 pub struct Avx2(__m256);

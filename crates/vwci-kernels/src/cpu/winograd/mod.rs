@@ -14,7 +14,7 @@ use bands::{Spectra, Staging, Tiles, Tiling};
 pub use transform::Tile;
 use weights::Operand;
 
-use super::conv::{Backward, Filter};
+use super::filter::{Backward, Filter};
 use super::gemm::{Left, Panels, Product};
 use super::packed::{Packed, Window};
 use super::rows::RowsMut;
@@ -144,7 +144,7 @@ impl<'a> Sweep<'a> {
         let (reads, writes) = (self.operand.reads(), self.operand.writes());
         let fresh = (self.packed.is_none() && self.sink.is_some()).then(|| self.operand.pack_all());
         let weights = self.packed.or(fresh.as_ref()).map(Packed::window);
-        let workers = context.split(self.bands(), self.work(self.bands()), |bands| {
+        let task = |bands: Range<usize>| {
             let block = BAND_BLOCK_TILES
                 .div_ceil(self.tiling.across)
                 .min(bands.len());
@@ -163,18 +163,24 @@ impl<'a> Sweep<'a> {
                 );
             }
             worker
-        });
+        };
+        // SAFETY: a task writes only its own bands of the sink, which no source overlaps.
+        let workers = unsafe { context.split_writing(self.bands(), self.work(self.bands()), task) };
         if let Some((_, gradient)) = self.partner {
-            self.operand
-                .split_columns(4 * self.operand.filter.weights.len(), |columns| {
-                    for (_, share) in workers.iter().filter_map(|worker| worker.partner.as_ref()) {
-                        self.operand.add_gradient(
-                            columns.clone(),
-                            share.window().starting_at(columns.start),
-                            gradient,
-                        );
-                    }
-                });
+            let add_shares = |columns: Range<usize>| {
+                for (_, share) in workers.iter().filter_map(|worker| worker.partner.as_ref()) {
+                    self.operand.add_gradient(
+                        columns.clone(),
+                        share.window().starting_at(columns.start),
+                        gradient,
+                    );
+                }
+            };
+            // SAFETY: a task writes only its own channels of the weights' gradient.
+            unsafe {
+                self.operand
+                    .split_columns(4 * self.operand.filter.weights.len(), add_shares)
+            };
         }
         Sums::total(workers.into_iter().map(|worker| worker.sums))
     }
@@ -191,43 +197,45 @@ impl<'a> Sweep<'a> {
         let tiles = spectra.tiles();
         Sums::total(pieces(0..self.bands(), block).flat_map(|bands| {
             let values = bands.len() * self.tiling.across * self.tiling.tile.positions() * reads;
-            context.split(bands.len(), values, |part| {
+            let transform = |part: Range<usize>| {
                 let to = tiles.skip(part.start * self.tiling.across);
                 Staging::new(context, self.tiling, reads).read_input(
                     self.source,
                     bands.start + part.start..bands.start + part.end,
                     to,
                 );
-            });
-            self.operand
-                .split_columns(self.work(bands.len()), |columns| {
-                    let mut worker = self.worker(block, CHANNEL_BLOCK);
-                    let mut fresh = (self.packed.is_none() && self.sink.is_some())
-                        .then(|| self.operand.room(CHANNEL_BLOCK));
-                    for columns in pieces(columns, CHANNEL_BLOCK) {
-                        if let Some(fresh) = &mut fresh {
-                            self.operand.pack(columns.clone(), fresh.window_mut());
-                        }
-                        let packed = self
-                            .packed
-                            .map(|packed| packed.window().starting_at(columns.start));
-                        let weights = packed.or(fresh.as_ref().map(Packed::window));
-                        self.finish(
-                            &mut worker,
-                            tiles,
-                            bands.clone(),
-                            columns.clone(),
-                            weights,
-                            false,
-                        );
-                        if let (Some((_, gradient)), Some((_, share))) =
-                            (self.partner, &worker.partner)
-                        {
-                            self.operand.add_gradient(columns, share.window(), gradient);
-                        }
+            };
+            // SAFETY: a task writes only the tiles of its own bands.
+            unsafe { context.split_writing(bands.len(), values, transform) };
+            let task = |columns: Range<usize>| {
+                let mut worker = self.worker(block, CHANNEL_BLOCK);
+                let mut fresh = (self.packed.is_none() && self.sink.is_some())
+                    .then(|| self.operand.room(CHANNEL_BLOCK));
+                for columns in pieces(columns, CHANNEL_BLOCK) {
+                    if let Some(fresh) = &mut fresh {
+                        self.operand.pack(columns.clone(), fresh.window_mut());
                     }
-                    worker.sums
-                })
+                    let packed = self
+                        .packed
+                        .map(|packed| packed.window().starting_at(columns.start));
+                    let weights = packed.or(fresh.as_ref().map(Packed::window));
+                    self.finish(
+                        &mut worker,
+                        tiles,
+                        bands.clone(),
+                        columns.clone(),
+                        weights,
+                        false,
+                    );
+                    if let (Some((_, gradient)), Some((_, share))) = (self.partner, &worker.partner)
+                    {
+                        self.operand.add_gradient(columns, share.window(), gradient);
+                    }
+                }
+                worker.sums
+            };
+            // SAFETY: a task writes only its own channels of the sink and of the weights' gradient.
+            unsafe { self.operand.split_columns(self.work(bands.len()), task) }
         }))
     }
 

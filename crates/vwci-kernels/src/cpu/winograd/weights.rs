@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::transform::{Grids, Job, Tile, Transform};
-use crate::cpu::conv::Filter;
+use crate::cpu::filter::Filter;
 use crate::cpu::packed::{Packed, Window, transpose};
 use crate::cpu::rows::{Rows, RowsMut};
 use crate::cpu::{Context, pieces};
@@ -42,23 +42,31 @@ impl Operand<'_> {
     }
 
     /// Runs `task` on all threads, on whole panels of the written channels.
-    pub fn split_columns<R: Send>(
+    ///
+    /// # Safety
+    /// As for `Context::split_writing`.
+    pub unsafe fn split_columns<R: Send>(
         &self,
         work: usize,
-        task: impl Fn(Range<usize>) -> R + Sync,
+        task: impl Fn(Range<usize>) -> R,
     ) -> Vec<R> {
         let (width, columns) = (self.context.isa.panel(), self.writes());
-        self.context.split(columns.div_ceil(width), work, |panels| {
-            task(panels.start * width..columns.min(panels.end * width))
-        })
+        let task =
+            |panels: Range<usize>| task(panels.start * width..columns.min(panels.end * width));
+        // SAFETY: the caller's.
+        unsafe {
+            self.context
+                .split_writing(columns.div_ceil(width), work, task)
+        }
     }
 
     pub fn pack_all(&self) -> Packed {
         let mut packed = self.room(self.writes());
         let window = packed.window_mut();
-        self.split_columns(4 * self.filter.weights.len(), |columns| {
-            self.pack(columns.clone(), window.starting_at(columns.start))
-        });
+        let task =
+            |columns: Range<usize>| self.pack(columns.clone(), window.starting_at(columns.start));
+        // SAFETY: a task writes only its own panels.
+        unsafe { self.split_columns(4 * self.filter.weights.len(), task) };
         packed
     }
 

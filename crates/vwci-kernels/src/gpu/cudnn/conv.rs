@@ -10,8 +10,8 @@ use std::mem;
 use candle_core::Tensor;
 use cudarc::cudnn::sys::{self, cudnnHandle_t, cudnnMathType_t, cudnnStatus_t};
 
+use super::call::{ONE, blend, check};
 use super::descriptors::{self, Convolution, Filters, Map};
-use super::{ONE, blend, check};
 use crate::gpu::backend::Product;
 use crate::{Error, Precision, Result};
 

@@ -7,7 +7,7 @@ use std::ptr;
 use candle_core::DType;
 use cudarc::cudnn::sys::{self, cudnnDataType_t, cudnnStatus_t, cudnnTensorFormat_t};
 
-use super::check;
+use super::call::check;
 use crate::gpu::backend::Window;
 use crate::{Error, Result};
 

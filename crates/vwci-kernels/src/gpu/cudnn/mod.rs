@@ -4,6 +4,7 @@
 //! candle's allocator. Work therefore runs in the order of the calls, and a tensor may be dropped as
 //! soon as its last use is queued: its memory is only reused by later work.
 
+mod call;
 mod conv;
 mod descriptors;
 
@@ -14,12 +15,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::cuda::{CudaStorageSlice, WrapErr};
 use candle_core::{DType, Device, Shape, Storage, Tensor};
-use cudarc::cudnn::sys::{self, cudnnBatchNormMode_t, cudnnHandle_t, cudnnStatus_t};
+use cudarc::cudnn::sys::{self, cudnnBatchNormMode_t, cudnnHandle_t};
 use cudarc::driver::{
     CudaFunction, CudaModule, CudaStream, DevicePtr, LaunchConfig, PushKernelArg,
 };
 use cudarc::nvrtc::Ptx;
 
+use self::call::{ONE, ZERO, blend, check};
 use self::conv::{Convolutions, Problem, Trial};
 use self::descriptors::Map;
 use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Norm, Product, Target, Window, Word};
@@ -35,22 +37,6 @@ const NORM_MODE: cudnnBatchNormMode_t = cudnnBatchNormMode_t::CUDNN_BATCHNORM_SP
 
 /// With less free memory than this, the step won't fit anyway.
 const LEAST_WORKSPACE: usize = 32 << 20;
-
-/// cuDNN writes alpha × result + beta × old. Both are f32 on the host, for bf16 tensors too.
-const ONE: *const c_void = ptr::from_ref(&1f32).cast();
-const ZERO: *const c_void = ptr::from_ref(&0f32).cast();
-
-/// The beta that adds to the old values, or that doesn't read them.
-fn blend(add: bool) -> *const c_void {
-    if add { ONE } else { ZERO }
-}
-
-fn check(what: &str, status: cudnnStatus_t) -> Result<()> {
-    match status {
-        cudnnStatus_t::CUDNN_STATUS_SUCCESS => Ok(()),
-        _ => Err(Error::Gpu(format!("cuDNN answered {what} with {status:?}"))),
-    }
-}
 
 pub struct Cudnn {
     device: Device,

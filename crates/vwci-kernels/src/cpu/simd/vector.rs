@@ -1,0 +1,107 @@
+//! What a kernel may ask of any instruction set.
+
+/// The most lanes that any vector has.
+pub const MOST_LANES: usize = 16;
+
+/// A SIMD register of f32.
+///
+/// # Safety
+/// The functions that make a vector need the CPU to have its instructions, so holding one proves
+/// that it has. Pointers must be valid for the lanes that are read or written.
+pub trait Vector: Copy {
+    const LANES: usize;
+    /// The rows of a matrix product's register tile.
+    const TILE_ROWS: usize;
+
+    unsafe fn splat(value: f32) -> Self;
+    unsafe fn load(from: *const f32) -> Self;
+    unsafe fn store(self, to: *mut f32);
+    fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    /// `self × factor + term`.
+    fn mul_add(self, factor: Self, term: Self) -> Self;
+    /// `if self > other { yes } else { no }` in each lane.
+    fn if_greater(self, other: Self, yes: Self, no: Self) -> Self;
+
+    /// The larger of `self` and `floor`. A NaN stays, so that divergence reaches the loss.
+    #[inline(always)]
+    fn at_least(self, floor: Self) -> Self {
+        floor.if_greater(self, floor, self)
+    }
+
+    /// Loads `count` lanes, fewer than all, and zeroes the rest.
+    #[inline(always)]
+    unsafe fn load_part(from: *const f32, count: usize) -> Self {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: the caller vouches for `count` values, and `lanes` holds any vector.
+        unsafe {
+            from.copy_to_nonoverlapping(lanes.as_mut_ptr(), count);
+            Self::load(lanes.as_ptr())
+        }
+    }
+
+    /// Stores `count` lanes, fewer than all.
+    #[inline(always)]
+    unsafe fn store_part(self, to: *mut f32, count: usize) {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: as in `load_part`.
+        unsafe {
+            self.store(lanes.as_mut_ptr());
+            to.copy_from_nonoverlapping(lanes.as_ptr(), count);
+        }
+    }
+
+    /// Loads a whole vector if `WHOLE`, else `count` lanes.
+    #[inline(always)]
+    unsafe fn get<const WHOLE: bool>(from: *const f32, count: usize) -> Self {
+        // SAFETY: the caller's.
+        unsafe {
+            if WHOLE {
+                Self::load(from)
+            } else {
+                Self::load_part(from, count)
+            }
+        }
+    }
+
+    /// Stores a whole vector if `WHOLE`, else `count` lanes.
+    #[inline(always)]
+    unsafe fn put<const WHOLE: bool>(self, to: *mut f32, count: usize) {
+        // SAFETY: the caller's.
+        unsafe {
+            if WHOLE {
+                self.store(to)
+            } else {
+                self.store_part(to, count)
+            }
+        }
+    }
+
+    /// Transposes a block of 8 × 8 values.
+    #[inline(always)]
+    unsafe fn transpose8(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
+        for row in 0..8 {
+            for column in 0..8 {
+                // SAFETY: the caller vouches for both blocks.
+                unsafe {
+                    *to.add(column * to_stride + row) = *from.add(row * from_stride + column)
+                };
+            }
+        }
+    }
+}
+
+/// Implements binary [`Vector`] methods by one intrinsic each.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! binary {
+    ($($method:ident = $intrinsic:ident),*) => {$(
+        #[inline(always)]
+        fn $method(self, other: Self) -> Self {
+            // SAFETY: holding a vector proves that the CPU has its instructions.
+            Self(unsafe { $intrinsic(self.0, other.0) })
+        }
+    )*};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(super) use binary;
