@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use indicatif::HumanDuration;
 use serde::Serialize;
-use vwci_metrics::DEFAULT_BINS;
+use vwci_metrics::{DEFAULT_BINS, MeanSd};
 use vwci_report::number::{UNAVAILABLE, counted, decimal, percent};
 use vwci_report::{Table, conventions};
 use vwci_train::sweep::{Estimate, Results, Slurm, State, Sweep, SweepEvent};
@@ -208,9 +208,10 @@ fn table(results: &Results) -> String {
     let mut table = Table::new([
         "Settings", "Seeds", "Accuracy", "ECE", "MCE", "NLL", "Brier",
     ]);
-    let cell = |mean: Option<f64>, sd, spell: fn(f64) -> String| match (mean, sd) {
-        (Some(mean), Some(sd)) => format!("{} ± {}", spell(mean), spell(sd)),
-        _ => mean.map_or(UNAVAILABLE.to_owned(), spell),
+    let cell = |mean: Option<f64>, sd, spell: fn(f64) -> String| {
+        mean.map_or(UNAVAILABLE.to_owned(), |mean| {
+            MeanSd { mean, sd }.spell(spell)
+        })
     };
     for group in &results.summary {
         table.row([

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use vwci_metrics::Summary;
+use vwci_metrics::{MeanSd, Summary};
 
 /// The figures of a sweep, which are what `vwci sweep --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,9 +90,9 @@ macro_rules! results {
         impl GroupResult {
             fn of(runs: &[&RunResult]) -> Self {
                 let finished = Vec::from_iter(runs.iter().filter(|run| run.state == State::Finished));
-                $(let ($test, $sd) = mean_and_sd(finished.iter().map(|run| run.$test).collect());)*
+                $(let $test = MeanSd::of(finished.iter().map(|run| run.$test));)*
                 let (label, finished, planned) = (runs[0].label.clone(), finished.len(), runs.len());
-                Self { label, finished, planned, $($test, $sd,)* }
+                Self { label, finished, planned, $($test: $test.map(|of| of.mean), $sd: $test.and_then(|of| of.sd),)* }
             }
         }
     };
@@ -134,15 +134,4 @@ impl Results {
         let job = None;
         Self { runs, summary, job }
     }
-}
-
-fn mean_and_sd(values: Option<Vec<f64>>) -> (Option<f64>, Option<f64>) {
-    let Some(values) = values.filter(|values| !values.is_empty()) else {
-        return (None, None);
-    };
-    let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-    let sd = (count > 1.0).then(|| (squares / (count - 1.0)).sqrt());
-    (Some(mean), sd)
 }
