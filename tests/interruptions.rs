@@ -122,7 +122,7 @@ fn ctrl_c_and_sigterm_save_and_stop() {
 #[test]
 fn a_run_too_large_for_memory_is_told_a_batch_that_fits() {
     let sandbox = sandbox();
-    let limited = "ulimit -v 4000000 && exec \"$0\" train --threads 2 --model resnet34 --loss vwci --batch 4000";
+    let limited = "ulimit -v 4000000 && exec \"$0\" train --threads 2 --model resnet34 --alpha hellinger --batch 4000";
     let output = Command::new("sh")
         .args(["-c", limited, env!("CARGO_BIN_EXE_vwci")])
         .current_dir(sandbox.path(""))
