@@ -70,6 +70,35 @@ fn a_bad_grid_makes_no_folder() {
     assert!(!sandbox.path("out").exists());
 }
 
+#[test]
+fn a_run_of_the_first_release_keeps_its_name_and_its_rule_for_alpha() {
+    // What release 0.1.0 named the run of this grid.
+    const NAME: &str = "vgg16-vwci-seed0-c099384b";
+    let sandbox = sandbox("loss = 'vwci'");
+    sandbox.write("given.toml", format!("{TINY_RECIPE}alpha = 'normalized'"));
+    let state = || {
+        let status = sandbox
+            .run("sweep grid.toml --out out --status --json")
+            .json();
+        let run = &status["runs"][0];
+        (
+            run["run"].as_str().unwrap().ends_with(NAME),
+            run["state"] == "finished",
+        )
+    };
+    // A run that asked for the rule is not one by today's default.
+    sandbox.run("sweep given.toml --out out").succeeds();
+    assert_eq!(state(), (false, false));
+
+    // That release stored the same recipe, with no comment above it.
+    let recipe = format!("out/recipes/{NAME}.toml");
+    sandbox.write(&recipe, sandbox.text(&recipe).split_once('\n').unwrap().1);
+    assert_eq!(state(), (true, true));
+    std::fs::remove_dir_all(sandbox.path("out/runs")).unwrap();
+    sandbox.run("sweep grid.toml --out out").succeeds();
+    assert_eq!(state(), (true, true));
+}
+
 /// Stand-ins for Slurm's commands, which note their arguments in `calls` and behave as its manual says.
 #[cfg(unix)]
 mod slurm {

@@ -1,8 +1,13 @@
 //! `vwci train`: what it prints, what it writes, and what it refuses.
 
 use std::fs;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::ControlFlow;
+use std::process::Command;
 
-use crate::support::{Sandbox, TINY_RECIPE};
+use vwci_train::{Inherited, Recipe, Training};
+
+use crate::support::{Outcome, Sandbox, TINY_RECIPE};
 
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -175,4 +180,77 @@ fn a_run_that_learnt_nothing_says_so() {
     sandbox
         .run("evaluate idle --report page.pdf")
         .fails(2, &["HTML"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_full_disk_leaves_the_last_checkpoint() {
+    let sandbox = sandbox();
+    let recipe = Recipe::read(sandbox.path("tiny.toml"))
+        .unwrap()
+        .check()
+        .unwrap();
+    let stopped = Training::new(recipe, sandbox.path("full")).run_with(|_| ControlFlow::Break(()));
+    assert!(stopped.is_err());
+    let saved = sandbox.read("full/checkpoint.safetensors");
+
+    // Past the limit on a file's size, a write fails as it does on a full disk.
+    let mut limited = Command::new("sh");
+    limited.args([
+        "-c",
+        "trap '' XFSZ; ulimit -f 8; exec \"$0\" train --config tiny.toml --out full",
+    ]);
+    limited
+        .arg(env!("CARGO_BIN_EXE_vwci"))
+        .current_dir(sandbox.path(""));
+    Outcome::from(limited.output().unwrap()).fails(1, &["cannot write", "checkpoint.safetensors"]);
+    assert!(sandbox.read("full/checkpoint.safetensors") == saved);
+    for out in ["full", "whole"] {
+        sandbox.run(&train(&format!("--out {out}"))).succeeds();
+    }
+    assert!(sandbox.read("full/model.safetensors") == sandbox.read("whole/model.safetensors"));
+}
+
+/// Set `VWCI_UPDATE_DOCS=1` to rewrite the table.
+#[test]
+fn the_table_of_settings_in_the_docs_is_current() {
+    let mut table = "| Key | Meaning | Values | Default |\n|---|---|---|---|\n".to_owned();
+    let (mut settings, mut not_inherited) = (Vec::from_iter(Recipe::settings()), Vec::new());
+    settings.sort_by_key(|it| {
+        Recipe::settings()
+            .iter()
+            .position(|first| first.heading == it.heading)
+    });
+    for setting in settings {
+        let values = match setting.range {
+            (Unbounded, _) => setting.choices.join(", "),
+            (Included(low), Unbounded) => format!("≥{low}"),
+            (Excluded(low), Unbounded) => format!(">{low}"),
+            (Included(low), Included(high)) => format!("[{low},{high}]"),
+            (Included(low), Excluded(high)) => format!("[{low},{high})"),
+            (Excluded(low), Included(high)) => format!("({low},{high}]"),
+            (Excluded(low), Excluded(high)) => format!("({low},{high})"),
+        };
+        let (key, default) = (&setting.key, setting.default.as_deref().unwrap_or_default());
+        table +=
+            &format!("| `{key}` | {} | {values} | {default} |\n", setting.help).replace("  ", " ");
+        if setting.inherited == Inherited::Never && setting.losses.is_empty() {
+            not_inherited.push(format!("`{key}`"));
+        }
+    }
+    table += &format!(
+        "\n`--init RUN` inherits neither a loss's own settings nor these: {}.\n",
+        not_inherited.join(", ")
+    );
+
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/training.md");
+    let page = fs::read_to_string(path).unwrap();
+    let (start, end) = (
+        page.find("| Key |").unwrap(),
+        page.find("<!-- end of generated").unwrap(),
+    );
+    if std::env::var_os("VWCI_UPDATE_DOCS").is_some() {
+        return fs::write(path, [&page[..start], &table, &page[end..]].concat()).unwrap();
+    }
+    assert_eq!(page[start..end], table, "rerun with VWCI_UPDATE_DOCS=1");
 }

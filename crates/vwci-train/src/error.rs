@@ -1,5 +1,6 @@
 use std::fmt::{Debug, Display};
 use std::io;
+use std::ops::{Bound, RangeBounds};
 use std::path::{Path, PathBuf};
 
 /// The result of every fallible call in this crate.
@@ -83,6 +84,15 @@ pub enum Error {
     OtherRun {
         /// The run folder.
         folder: PathBuf,
+        /// What differs.
+        difference: String,
+    },
+    /// A trainer's checkpoint is not of the run that was asked for.
+    #[error("{} is of another run: {difference}; choose another folder, or delete this one", path.display())]
+    #[non_exhaustive]
+    OtherCheckpoint {
+        /// The checkpoint.
+        path: PathBuf,
         /// What differs.
         difference: String,
     },
@@ -266,4 +276,27 @@ impl Error {
             problem: problem.to_string(),
         }
     }
+}
+
+/// Passes on a value inside the range. NaN is inside none.
+pub(crate) fn within<T: PartialOrd + Debug>(
+    key: &'static str,
+    value: T,
+    range: impl RangeBounds<T>,
+) -> Result<T> {
+    match range.contains(&value) {
+        true => Ok(value),
+        false => Err(Error::setting(key, &value, describe_range(&range))),
+    }
+}
+
+pub(crate) fn describe_range<T: Debug>(range: &impl RangeBounds<T>) -> String {
+    let side = |bound: Bound<&T>, closed: &str, open: &str| match bound {
+        Bound::Included(edge) => Some(format!("{closed} {edge:?}")),
+        Bound::Excluded(edge) => Some(format!("{open} {edge:?}")),
+        Bound::Unbounded => None,
+    };
+    let low = side(range.start_bound(), "at least", "above");
+    let high = side(range.end_bound(), "at most", "below");
+    Vec::from_iter(low.into_iter().chain(high)).join(" and ")
 }

@@ -1,8 +1,12 @@
+use std::ops::ControlFlow;
+
 use vwci_data::{ImageSet, Progress};
 
 use crate::Epoch;
 
-/// What a [`Training`](crate::Training) tells its observer.
+pub(crate) type Observer<'a> = dyn FnMut(Event<'_>) -> ControlFlow<()> + Send + 'a;
+
+/// What a [`Training`](crate::Training) or a [`Trainer`](crate::trainer::Trainer) tells its observer.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {

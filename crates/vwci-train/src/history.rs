@@ -28,43 +28,6 @@ pub struct Epoch {
     pub val_nll: Option<f64>,
 }
 
-/// Sums over the steps of the epoch under way.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Totals {
-    pub loss: f64,
-    pub accuracy: f64,
-    pub alpha: Option<f64>,
-    pub seconds: f64,
-}
-
-impl Totals {
-    pub fn into_epoch(self, epoch: usize, steps: usize, lr: f64) -> Epoch {
-        let steps = steps as f64;
-        Epoch {
-            epoch,
-            lr,
-            loss: self.loss / steps,
-            accuracy: self.accuracy / steps,
-            mean_alpha: self.alpha.map(|alpha| alpha / steps),
-            seconds: self.seconds,
-            val_accuracy: None,
-            val_ece: None,
-            val_nll: None,
-        }
-    }
-}
-
-/// How far a run has come. With the tensors, it is all that a resumed run needs.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    pub steps_done: usize,
-    pub totals: Totals,
-    pub history: Vec<Epoch>,
-    /// The gain on α, in a run that steers it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub gain: Option<f64>,
-}
-
 pub(crate) fn to_csv(history: &[Epoch]) -> String {
     let mut csv =
         "epoch,lr,loss,accuracy,mean_alpha,seconds,val_accuracy,val_ece,val_nll\n".to_owned();

@@ -25,55 +25,27 @@
 //! Every random draw is a function of the seed and the step. So a run repeats bit for bit on one
 //! CPU at one thread count, and so does a run that was killed and resumed. The work runs on
 //! rayon's current thread pool.
+//!
+//! [`trainer`] has the same loop for a model and data of your own, and [`sweep`] trains a grid of
+//! recipes.
 
-mod bench;
 mod classifier;
-mod compute;
-mod data;
-mod data_settings;
-mod ensemble;
 mod error;
 mod event;
-mod export;
-mod figures;
 mod folder;
 mod history;
-mod hub_config;
-mod init;
-mod loss;
-mod memory;
-mod network_settings;
-mod parity;
-mod photo_list;
-mod plus;
 mod recipe;
-mod resident;
-mod rows;
-mod running_mean;
-mod schedule;
-mod session;
-mod settings;
-mod steering;
-mod step;
+mod run;
 pub mod sweep;
-mod temperature;
-mod training;
-mod unfamiliar;
-mod views;
+pub mod trainer;
 
-pub use bench::{Bench, Timing};
 pub use candle_core::Device;
-pub use classifier::{Classifier, MonteCarlo, Prediction};
-pub use ensemble::ensemble_predictions;
+pub use classifier::{Classifier, MonteCarlo, Prediction, Rows, Unfamiliar, ensemble_predictions};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use folder::preprocessing::Preprocessing;
 pub use folder::{Metrics, RunFolder};
 pub use history::Epoch;
-pub use parity::check_networks;
-pub use recipe::Recipe;
-pub use rows::Rows;
-pub use settings::Settings;
-pub use training::Training;
-pub use unfamiliar::Unfamiliar;
+pub use recipe::{Inherited, Kind, Recipe, Setting};
+pub use run::{Bench, Settings, Timing, Training, check_networks};
 pub use vwci_metrics::{Calibrator, Conformal};

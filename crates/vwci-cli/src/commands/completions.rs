@@ -5,6 +5,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
 use serde_json::json;
+use vwci_train::Recipe;
 
 use crate::global::Global;
 use crate::{Cli, output};
@@ -16,22 +17,6 @@ Examples:
   vwci completions fish > ~/.config/fish/completions/vwci.fish
   vwci completions powershell >> $PROFILE";
 
-/// Values to offer for flags that the libraries parse, and of which clap therefore knows none.
-const CHOICES: [(&str, &str); 7] = [
-    (
-        "model",
-        "resnet34 vgg16 wrn16-8 densenet40-12 resnet18 resnet50",
-    ),
-    ("stem", "small imagenet"),
-    ("precision", "f32 tf32 bf16"),
-    ("depth_draws", "batch example"),
-    (
-        "loss",
-        "ce ci vwci vwci-plus iw label-smoothing margin-smoothing focal focal-adaptive confidence-penalty",
-    ),
-    ("alpha", "normalized raw"),
-    ("schedule", "cosine step"),
-];
 const CALIBRATORS: &str = "temperature vector matrix isotonic histogram auto";
 
 #[derive(clap::Args)]
@@ -54,22 +39,25 @@ pub fn run(Args { shell }: Args, global: &Global) -> Result<()> {
 }
 
 fn with_choices() -> Command {
-    let offer = |arg: Arg, words: &'static str| {
-        arg.value_parser(PossibleValuesParser::new(words.split(' ')))
-    };
+    // The libraries parse these values, so clap knows none of them.
+    let offer =
+        |arg: Arg, words: Vec<&'static str>| arg.value_parser(PossibleValuesParser::new(words));
     let of_recipes = |command: Command| {
-        command.mut_args(
-            |arg| match CHOICES.iter().find(|(id, _)| arg.get_id() == id) {
-                Some((_, words)) => offer(arg, words),
+        command.mut_args(|arg| {
+            match Recipe::settings()
+                .iter()
+                .find(|it| *arg.get_id() == it.key && !it.choices.is_empty())
+            {
+                Some(setting) => offer(arg, setting.choices.iter().map(String::as_str).collect()),
                 None => arg,
-            },
-        )
+            }
+        })
     };
     Cli::command()
         .mut_subcommand("train", of_recipes)
         .mut_subcommand("bench", of_recipes)
         .mut_subcommand("calibrate", |command| {
-            command.mut_arg("method", |arg| offer(arg, CALIBRATORS))
+            command.mut_arg("method", |arg| offer(arg, CALIBRATORS.split(' ').collect()))
         })
 }
 
@@ -78,22 +66,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_loss_and_network_is_offered() {
-        for (key, offered) in CHOICES
-            .iter()
-            .filter(|(key, _)| ["loss", "model"].contains(key))
-        {
-            let recipe = vwci_train::Recipe::from_toml(&format!("{key} = 'none'")).unwrap();
-            let refusal = recipe.check().unwrap_err().to_string();
-            let known = refusal.replace(',', "");
-            assert!(known.ends_with(offered), "{refusal}");
-        }
-    }
-
-    #[test]
     fn the_values_offered_are_those_in_the_help() {
         let cli = with_choices();
-        let flags = CHOICES.map(|(id, _)| ("train", id));
+        let flags = ["model", "loss", "alpha", "depth-draws"].map(|id| ("train", id));
         for (command, id) in flags.into_iter().chain([("calibrate", "method")]) {
             let mut args = cli.find_subcommand(command).unwrap().get_arguments();
             let arg = args.find(|arg| arg.get_id() == id).unwrap();

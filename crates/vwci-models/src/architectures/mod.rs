@@ -11,48 +11,49 @@ use vwci_kernels::{Builder, Node};
 
 use crate::{Error, Result, Spec};
 
+/// Each network's name, the default rate of its noise, its layers and what it can do.
+#[rustfmt::skip]
 const ALL: &[Architecture] = &[
-    Architecture {
-        name: "resnet34",
-        noise: 0.5,
-        features: resnet::resnet34,
-    },
-    Architecture {
-        name: "vgg16",
-        noise: 0.5,
-        features: vgg::vgg16,
-    },
-    Architecture {
-        name: "wrn16-8",
-        noise: 0.3,
-        features: wide_resnet::wrn16_8,
-    },
-    Architecture {
-        name: "densenet40-12",
-        noise: 0.2,
-        features: densenet::densenet40_12,
-    },
-    Architecture {
-        name: "resnet18",
-        noise: 0.5,
-        features: resnet::resnet18,
-    },
-    Architecture {
-        name: "resnet50",
-        noise: 0.5,
-        features: resnet::resnet50,
-    },
+    Architecture::new("resnet34", 0.5, resnet::resnet34, Blocks::ResNet),
+    Architecture::new("vgg16", 0.5, vgg::vgg16, Blocks::Plain),
+    Architecture::new("wrn16-8", 0.3, wide_resnet::wrn16_8, Blocks::Residual),
+    Architecture::new("densenet40-12", 0.2, densenet::densenet40_12, Blocks::Plain),
+    Architecture::new("resnet18", 0.5, resnet::resnet18, Blocks::ResNet),
+    Architecture::new("resnet50", 0.5, resnet::resnet50, Blocks::ResNet),
 ];
+
+/// What a network is made of, which decides the settings that it can heed.
+#[derive(Clone, Copy, PartialEq)]
+enum Blocks {
+    /// Its noise is dropout.
+    Plain,
+    /// It also has residual branches.
+    Residual,
+    /// Its noise is stochastic depth, and it has a stem and four stages that can be frozen.
+    ResNet,
+}
+
+type Features = fn(&mut Builder, Node, &Spec) -> Node;
 
 /// A family of networks, named as on the command line. Get one by parsing its name.
 #[derive(Clone, Copy)]
 pub struct Architecture {
     name: &'static str,
     noise: f64,
-    features: fn(&mut Builder, Node, &Spec) -> Node,
+    features: Features,
+    blocks: Blocks,
 }
 
 impl Architecture {
+    const fn new(name: &'static str, noise: f64, features: Features, blocks: Blocks) -> Self {
+        Self {
+            name,
+            noise,
+            features,
+            blocks,
+        }
+    }
+
     /// Every architecture.
     pub fn all() -> &'static [Self] {
         ALL
@@ -70,12 +71,12 @@ impl Architecture {
 
     /// Whether it takes a [`Stem`](crate::Stem), frozen stages and pretrained weights.
     pub fn is_resnet(self) -> bool {
-        self.name.starts_with("resnet")
+        self.blocks == Blocks::ResNet
     }
 
     /// Whether it has residual branches, which stochastic depth can drop.
     pub fn is_residual(self) -> bool {
-        self.is_resnet() || self.name.starts_with("wrn")
+        self.blocks != Blocks::Plain
     }
 
     pub(crate) fn names() -> String {

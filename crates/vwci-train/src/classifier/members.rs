@@ -4,7 +4,7 @@ use candle_core::{Device, Tensor};
 use vwci_data::{Batcher, ImageSet, Normalization};
 use vwci_models::{Network, Path as Kernels, Predictor, mean_logits};
 
-use crate::data::to_tensor;
+use crate::run::to_tensor;
 use crate::{Result, RunFolder};
 
 /// A batch has about this many pixels, so that large images need no more memory than small ones.
@@ -41,8 +41,7 @@ impl Members {
 
     /// The images at `rows`, as each network expects them.
     pub fn inputs(&self, images: &ImageSet, rows: &[usize]) -> Result<Vec<Tensor>> {
-        let input =
-            |normalization| Ok(to_tensor(Batcher::new(images, normalization)?.batch(rows, 0)?)?.0);
+        let input = |normalization| to_tensor(Batcher::new(images, normalization)?.batch(rows, 0)?);
         self.normalizations.iter().map(input).collect()
     }
 }

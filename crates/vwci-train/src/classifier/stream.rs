@@ -11,7 +11,20 @@ use crate::Result;
 
 const FILES_AT_ONCE: usize = 64;
 
-pub(super) struct Stream<'a, P> {
+impl Classifier {
+    /// One result for each file, in order. Files are decoded in parallel, a few dozen at a time.
+    ///
+    /// A file that can't be read gives an [`Error::Data`](crate::Error::Data) in its place. Any other error is the last
+    /// item.
+    pub fn predict_files<'a, P: AsRef<Path> + Sync>(
+        &'a self,
+        files: &'a [P],
+    ) -> Result<impl Iterator<Item = Result<Prediction>> + 'a> {
+        Stream::new(self, files)
+    }
+}
+
+struct Stream<'a, P> {
     classifier: &'a Classifier,
     predictors: Vec<Predictor<'a>>,
     waiting: slice::Chunks<'a, P>,
@@ -19,7 +32,7 @@ pub(super) struct Stream<'a, P> {
 }
 
 impl<'a, P: AsRef<Path> + Sync> Stream<'a, P> {
-    pub fn new(classifier: &'a Classifier, files: &'a [P]) -> Result<Self> {
+    fn new(classifier: &'a Classifier, files: &'a [P]) -> Result<Self> {
         Ok(Self {
             classifier,
             predictors: classifier.members.predictors()?,

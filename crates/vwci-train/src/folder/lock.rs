@@ -26,7 +26,12 @@ impl Lock {
                 folder: folder.into(),
             }),
             // Some cluster file systems have no locks, such as Lustre by default.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self { path, _file: file }),
+            Err(TryLockError::Error(_)) => Ok(Self { path, _file: file }),
+            Ok(()) => {
+                // What a killed process left is now known to be nobody's.
+                let _ = vwci_files::remove_partial_files(folder);
+                Ok(Self { path, _file: file })
+            }
         }
     }
 

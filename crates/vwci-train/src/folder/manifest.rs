@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{MANIFEST, Version, write_atomically};
+use super::files::{MANIFEST, Version, write_atomically};
 use crate::recipe::locate;
 use crate::{Error, Preprocessing, Recipe, Result};
 
@@ -68,20 +68,12 @@ impl Manifest {
 
     /// Refuses a recipe that is not this run's, naming each difference.
     pub fn check_recipe(&self, folder: &Path, wanted: &Recipe) -> Result<()> {
-        let show = |value: Option<String>| value.unwrap_or_else(|| "unset".to_owned());
-        let pairs = self.recipe.entries().into_iter().zip(wanted.entries());
-        let differences: Vec<String> = pairs
-            .filter(|(stored, wanted)| stored != wanted)
-            .map(|((key, stored), (_, wanted))| {
-                format!("{key} is {} there, not {}", show(stored), show(wanted))
-            })
-            .collect();
-        if differences.is_empty() {
-            return Ok(());
+        match self.recipe.difference_from(wanted) {
+            None => Ok(()),
+            Some(difference) => Err(Error::OtherRun {
+                folder: folder.into(),
+                difference,
+            }),
         }
-        Err(Error::OtherRun {
-            folder: folder.into(),
-            difference: differences.join("; "),
-        })
     }
 }

@@ -12,7 +12,7 @@ use safetensors::tensor::{Dtype, Metadata, TensorView};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, Version, write_atomically};
+use super::files::{FORMAT, Version, write_atomically};
 use crate::{Error, Result};
 
 /// All our metadata goes under one key, since several would be written in a random order.

@@ -1,12 +1,17 @@
 //! The sweep's folder: a recipe, a log and a run folder for each run.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::grid::{self, Run};
 use super::results::{Results, RunResult, State};
 use crate::folder::write_atomically;
-use crate::{Error, Result, RunFolder};
+use crate::{Error, Recipe, Result, RunFolder};
+
+/// Heads the stored recipe of a run that asked for its rule for α, so that no other grid takes the
+/// run for one by the first release's default.
+const ALPHA_WAS_GIVEN: &str = "# The grid gave alpha.\n";
 
 /// The runs of a grid, and the folder that they are trained in.
 #[derive(Clone, Debug)]
@@ -44,10 +49,38 @@ impl Sweep {
     ///
     /// No default depends on this machine's device, since the runs may be trained on another.
     pub fn open(grid: impl AsRef<Path>, folder: impl Into<PathBuf>) -> Result<Self> {
-        Ok(Self {
+        let mut sweep = Self {
             runs: grid::read(grid.as_ref())?,
             folder: folder.into(),
-        })
+        };
+        sweep.adopt_earlier_runs()?;
+        Ok(sweep)
+    }
+
+    /// A run's name follows from its settings, and the first release had another default rule for α.
+    /// What that release began here keeps its rule and its name.
+    fn adopt_earlier_runs(&mut self) -> Result<()> {
+        let names = HashSet::<String>::from_iter(self.runs.iter().map(|run| run.name.clone()));
+        let first_release = Recipe::from_setting("alpha", "'normalized'")?;
+        for place in 0..self.runs.len() {
+            let settings = self.runs[place].settings.continuing(&first_release)?;
+            let (name, label) = (
+                grid::folder_name(settings.recipe()),
+                self.runs[place].label.clone(),
+            );
+            let earlier = Run {
+                name,
+                label,
+                settings,
+            };
+            let was_default = |text: String| !text.starts_with(ALPHA_WAS_GIVEN);
+            if !names.contains(&earlier.name)
+                && fs::read_to_string(self.recipe(&earlier)).is_ok_and(was_default)
+            {
+                self.runs[place] = earlier;
+            }
+        }
+        Ok(())
     }
 
     /// Every run. Combinations that come to the same settings are one run.
@@ -98,7 +131,13 @@ impl Sweep {
         for run in &unfinished {
             let path = self.recipe(run);
             let text = toml::to_string(run.settings.recipe()).map_err(Error::unwritable(&path))?;
-            write_atomically(&path, text)?;
+            let head = run
+                .settings
+                .given
+                .alpha
+                .as_ref()
+                .map_or("", |_| ALPHA_WAS_GIVEN);
+            write_atomically(&path, format!("{head}{text}"))?;
         }
         Ok(unfinished)
     }

@@ -149,7 +149,7 @@ fn combine(group: Option<&str>, axes: &[Axis], mut index: usize) -> Result<Run> 
     })
 }
 
-fn folder_name(recipe: &Recipe) -> String {
+pub(super) fn folder_name(recipe: &Recipe) -> String {
     let set = recipe.entries().into_iter();
     let mut lines =
         Vec::from_iter(set.filter_map(|(key, value)| Some(format!("{key}={}", value?))));

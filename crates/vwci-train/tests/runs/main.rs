@@ -4,6 +4,7 @@ mod alpha;
 mod folding;
 mod pretrained;
 mod sets;
+mod trainer;
 
 use std::fs;
 use std::ops::ControlFlow;
@@ -261,21 +262,6 @@ fn torchvisions_weights_are_fine_tuned_with_their_early_stages_kept() {
             .any(|part| name.starts_with(part));
         assert_eq!(gap == 0.0, frozen, "{name}");
     }
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_full_disk_leaves_the_last_checkpoint() {
-    let folder = TempDir::new().unwrap();
-    let whole = training("", folder.path().join("whole")).run().unwrap();
-    let path = folder.path().join("full");
-    let training = training("", &path);
-    stop_after(&training, 5);
-    let saved = fs::read(path.join("checkpoint.safetensors")).unwrap();
-    std::os::unix::fs::symlink("/dev/full", path.join("checkpoint.safetensors.partial")).unwrap();
-    assert_refused(training.run(), "No space left");
-    assert!(fs::read(path.join("checkpoint.safetensors")).unwrap() == saved);
-    assert!(weights(&training.run().unwrap()) == weights(&whole));
 }
 
 #[test]

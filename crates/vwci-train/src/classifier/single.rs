@@ -1,0 +1,224 @@
+//! The classifier itself, and its predictions on single files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use candle_core::{Device, Tensor};
+use vwci_data::{Batcher, Framing, ImageSet, Normalization, Shape};
+use vwci_metrics::{Calibrator, Conformal, ScoreKind};
+use vwci_models::Predictor;
+
+use super::members::{self, Members};
+use super::monte_carlo::Sampler;
+use super::prediction::Prediction;
+use crate::folder::MANIFEST;
+use crate::{Error, Result, RunFolder};
+
+/// A trained network, or an ensemble of them, with its run's preprocessing and class names, and any calibrator.
+///
+/// ```
+/// # let run = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
+/// # let folder = tempfile::tempdir()?;
+/// # let (photo, saved) = (folder.path().join("a.jpg"), folder.path().join("calibrator.json"));
+/// # image::RgbImage::new(64, 48).save(&photo)?;
+/// # std::fs::write(&saved, Calibrator::from_temperature(1.5)?.to_json())?;
+/// use vwci_train::{Calibrator, Classifier};
+///
+/// let calibrator = Calibrator::from_json(&std::fs::read_to_string(saved)?)?;
+/// let classifier = Classifier::open(run)?.with_calibrator(calibrator)?;
+/// let prediction = classifier.predict(photo)?;
+/// println!("{} ({:.2})", prediction.class_name(), prediction.confidence());
+/// # assert_eq!(prediction.probabilities().len(), 10);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Threads can share one. Each call packs the weights again, so give many files to
+/// [`predict_files`](Self::predict_files) at once.
+pub struct Classifier {
+    pub(super) run: RunFolder,
+    pub(super) members: Members,
+    pub(super) calibrator: Calibrator,
+    pub(super) framing: Framing,
+    pub(super) class_names: Arc<[String]>,
+    conformal: Option<Conformal>,
+    sampler: Option<Sampler>,
+}
+
+impl Classifier {
+    /// Loads the finished run in `folder` on the CPU.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        Self::new(RunFolder::open(folder)?, &Device::Cpu)
+    }
+
+    /// Loads `run` on `device`. On the CPU, `VWCI_KERNELS` can choose the kernels.
+    pub fn new(run: RunFolder, device: &Device) -> Result<Self> {
+        Self::ensemble(&[run], device)
+    }
+
+    /// A deep ensemble, which predicts the mean of the runs' probabilities. They must have the same
+    /// classes, and frame a picture alike.
+    pub fn ensemble(runs: &[RunFolder], device: &Device) -> Result<Self> {
+        let Some(run) = runs.first().cloned() else {
+            return Err(Error::setting("the number of runs", &0, "at least 1"));
+        };
+        let framing = run.preprocessing().framing();
+        for other in runs {
+            let preprocessing = other.preprocessing();
+            check_preprocessing(&preprocessing.framing(), &preprocessing.normalization)
+                .map_err(Error::damaged(&other.path().join(MANIFEST)))?;
+            run.check_alike(
+                other,
+                (preprocessing.framing() == framing, "image sizes or crops"),
+            )?;
+        }
+        Ok(Self {
+            members: Members::load(runs, device)?,
+            calibrator: Calibrator::from_temperature(1.0)?,
+            framing,
+            class_names: run.class_names().into(),
+            conformal: None,
+            sampler: None,
+            run,
+        })
+    }
+
+    /// Calibrates the probabilities, and with them the class and its confidence. A calibrator that
+    /// was fitted for other classes is refused.
+    pub fn with_calibrator(self, calibrator: Calibrator) -> Result<Self> {
+        if calibrator.is_top_label_only() {
+            return Err(Error::Unsuited {
+                what: "calibrator",
+                problem: "it maps only the top label's confidence".to_owned(),
+            });
+        }
+        self.check_classes("calibrator", calibrator.classes(), calibrator.class_names())?;
+        Ok(Self { calibrator, ..self })
+    }
+
+    /// Adds a [set of classes](Prediction::set) to each prediction. The sets are made from the
+    /// uncalibrated logits, so `conformal` must have been fitted on those.
+    pub fn with_conformal(self, conformal: Conformal) -> Result<Self> {
+        let classes = Some(conformal.classes());
+        self.check_classes("conformal predictor", classes, conformal.class_names())?;
+        let conformal = Some(conformal);
+        Ok(Self { conformal, ..self })
+    }
+
+    /// Adds the [statistics](Prediction::monte_carlo) of 2 to 1,000 passes with the masks on. They
+    /// depend on `seed` and the image alone, and change nothing else in the prediction.
+    pub fn with_passes(self, passes: usize, seed: u64) -> Result<Self> {
+        let sampler = Some(Sampler::new(&self.run, &self.members, passes, seed)?);
+        Ok(Self { sampler, ..self })
+    }
+
+    /// The run that it came from, or an ensemble's first.
+    pub fn run(&self) -> &RunFolder {
+        &self.run
+    }
+
+    /// The classes, in the order of the probabilities.
+    pub fn class_names(&self) -> &[String] {
+        &self.class_names
+    }
+
+    /// Classifies an image file of any size.
+    pub fn predict(&self, file: impl AsRef<Path>) -> Result<Prediction> {
+        self.predict_one(self.framing.read(file.as_ref())?)
+    }
+
+    /// Classifies the contents of an image file.
+    pub fn predict_bytes(&self, file: &[u8]) -> Result<Prediction> {
+        self.predict_one(self.framing.decode(file)?)
+    }
+
+    /// Classifies images that already have the network's size: images × height × width × channels.
+    pub fn predict_pixels(&self, pixels: &[u8]) -> Result<Vec<Prediction>> {
+        self.classify(&self.members.predictors()?, pixels.to_vec())
+    }
+
+    fn check_classes(
+        &self,
+        what: &'static str,
+        classes: Option<usize>,
+        names: Option<&[String]>,
+    ) -> Result<()> {
+        let own = self.class_names();
+        let pairs = names.unwrap_or_default().iter().zip(own).enumerate();
+        // Columns that were headed 0, 1, 2, … say nothing of their classes.
+        let is_numbered = (pairs.clone()).all(|(class, (name, _))| *name == class.to_string());
+        let differing = pairs.clone().find(|(_, (name, own))| name != own);
+        let problem = match (classes, differing) {
+            (Some(classes), _) if classes != own.len() => {
+                format!("it has {classes} classes, and the run has {}", own.len())
+            }
+            (_, Some((class, (name, own)))) if !is_numbered => {
+                format!("its class {class} is {name:?}, and the run's is {own:?}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Unsuited { what, problem })
+    }
+
+    fn predict_one(&self, pixels: Vec<u8>) -> Result<Prediction> {
+        let mut predictions = self.classify(&self.members.predictors()?, pixels)?;
+        Ok(predictions.swap_remove(0))
+    }
+
+    pub(super) fn classify(
+        &self,
+        predictors: &[Predictor<'_>],
+        pixels: Vec<u8>,
+    ) -> Result<Vec<Prediction>> {
+        if pixels.is_empty() {
+            return Ok(Vec::new());
+        }
+        let images = unlabelled(self.framing.shape(), pixels)?;
+        let mut predictions = Vec::with_capacity(images.len());
+        for rows in members::batches(&images) {
+            let inputs = self.members.inputs(&images, &rows)?;
+            for (row, logits) in members::logits(predictors, &inputs)?
+                .to_vec2()?
+                .into_iter()
+                .enumerate()
+            {
+                let image = inputs.iter().map(|input| input.narrow(0, row, 1));
+                predictions.push(self.interpret(logits, &image.collect::<Result<Vec<_>, _>>()?)?);
+            }
+        }
+        Ok(predictions)
+    }
+
+    /// Passes are made on one image alone, since a dropout mask depends on the place in the batch.
+    fn interpret(&self, logits: Vec<f32>, image: &[Tensor]) -> Result<Prediction> {
+        if let Some(logit) = logits.iter().find(|logit| !logit.is_finite()) {
+            let problem = format!("its network gives a logit of {logit}");
+            return Err(Error::damaged(self.run.path())(problem));
+        }
+        let (kind, classes) = (ScoreKind::Logits, logits.len());
+        let sets = self.conformal.as_ref();
+        let sets = sets.map(|conformal| conformal.sets(kind, logits.clone(), classes));
+        let sampled = self
+            .sampler
+            .map(|sampler| sampler.run(&self.members, image, 0));
+        Ok(Prediction {
+            class_names: Arc::clone(&self.class_names),
+            probabilities: (self.calibrator).probabilities(kind, logits.clone(), classes)?,
+            set: sets.transpose()?.and_then(|mut sets| sets.pop()),
+            monte_carlo: sampled.transpose()?.and_then(|mut rows| rows.pop()),
+            logits,
+        })
+    }
+}
+
+fn unlabelled(shape: Shape, pixels: Vec<u8>) -> vwci_data::Result<ImageSet> {
+    let labels = vec![0; pixels.len().div_ceil(shape.values().max(1))];
+    ImageSet::new(shape, pixels, labels, vec![String::new()])
+}
+
+/// Tries a black pixel now, so that a fault of the run's is not later blamed on every image.
+fn check_preprocessing(framing: &Framing, normalization: &Normalization) -> vwci_data::Result<()> {
+    framing.check()?;
+    let channels = framing.shape().channels;
+    let pixel = unlabelled(Shape::new(1, 1, channels), vec![0; channels])?;
+    Batcher::new(&pixel, normalization).map(drop)
+}

@@ -1,0 +1,20 @@
+//! What to train and how: the settings, the losses and presets that they name, and their files.
+//!
+//! Each setting is declared once, in `declarations.rs`. Its flag, its TOML key, its default, its check,
+//! its "no effect" warning, its inheritance and its row in `docs/training.md` all follow from that.
+
+mod declarations;
+mod file;
+mod losses;
+mod network;
+mod presets;
+mod resolve;
+mod schedule;
+mod setting;
+
+pub use declarations::Recipe;
+pub(crate) use declarations::{FEWEST_ROWS_TO_FOLD, MAX_BATCH, parse_source};
+pub(crate) use file::locate;
+pub(crate) use losses::SharedObjective;
+pub(crate) use schedule::Schedule;
+pub use setting::{Inherited, Kind, Setting};

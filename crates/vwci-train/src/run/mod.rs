@@ -1,0 +1,27 @@
+//! A built-in network on images, through the trainer and into a run folder.
+
+mod assemble;
+mod batches;
+mod bench;
+mod compute;
+mod data;
+mod data_settings;
+mod hub_config;
+mod init;
+mod memory;
+mod model;
+mod parity;
+mod photo_list;
+mod resident;
+mod running_mean;
+mod settings;
+mod temperature;
+mod training;
+
+pub(crate) use batches::to_tensor;
+pub use bench::{Bench, Timing};
+pub(crate) use data::{Data, load_whole};
+pub(crate) use data_settings::{DataSettings, Kind as DataKind};
+pub use parity::check_networks;
+pub use settings::Settings;
+pub use training::Training;

@@ -1,0 +1,272 @@
+//! Opening a run folder for training: new, unfinished or finished.
+
+use std::fs;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::path::PathBuf;
+
+use candle_core::Device;
+use vwci_data::{DataDir, ImageSet};
+use vwci_metrics::{DEFAULT_BINS, Summary};
+use vwci_models::Path as Kernels;
+
+use super::assemble::NetworkTrainer;
+use super::batches::ImageBatches;
+use super::compute::{Compute, explain_memory, on_worker};
+use super::data::Data;
+use super::photo_list::PHOTO_LIST;
+use super::settings::Settings;
+use super::temperature;
+use crate::event::Observer;
+use crate::folder::lock::Lock;
+use crate::folder::manifest::Manifest;
+use crate::folder::tensors::Snapshot;
+use crate::folder::{self, CHECKPOINT, FORMAT, MANIFEST, METRICS, MODEL, Split};
+use crate::{Error, Event, Metrics, Result, RunFolder};
+
+/// The rows to steer α by. The gap between confidence and accuracy is mostly noise on fewer, and
+/// known to about a point on the most.
+const STEERING_ROWS: RangeInclusive<usize> = 50..=1000;
+
+/// One run of training into one folder.
+///
+/// An unfinished folder is resumed, a finished one is returned as it is, and one that was made
+/// with other settings or other data is refused.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Training {
+    settings: Settings,
+    folder: PathBuf,
+    data_dir: Option<PathBuf>,
+    device: Device,
+    kernels: Option<Kernels>,
+}
+
+impl Training {
+    /// A run in `folder`, which is created if need be.
+    pub fn new(settings: Settings, folder: impl Into<PathBuf>) -> Self {
+        Self {
+            settings,
+            folder: folder.into(),
+            data_dir: None,
+            device: Device::Cpu,
+            kernels: None,
+        }
+    }
+
+    /// Where data sets are kept. Default: `VWCI_DATA_DIR`, else the user's cache folder.
+    pub fn data_dir(mut self, folder: impl Into<Option<PathBuf>>) -> Self {
+        self.data_dir = folder.into();
+        self
+    }
+
+    /// Where to compute. Default: the CPU. A run may be resumed on another device than it began on.
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = device;
+        self
+    }
+
+    /// The kernels to use. Default: those that `VWCI_KERNELS` names, else the fastest.
+    pub fn kernels(mut self, kernels: Kernels) -> Self {
+        self.kernels = Some(kernels);
+        self
+    }
+
+    /// Trains to the end.
+    pub fn run(&self) -> Result<RunFolder> {
+        self.run_with(|_| ControlFlow::Continue(()))
+    }
+
+    /// Trains, telling `observer` how it goes. If that answers an [`Event::Step`] with `Break`,
+    /// the run is saved and ends with [`Error::Stopped`].
+    pub fn run_with(
+        &self,
+        mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
+    ) -> Result<RunFolder> {
+        let settings = match Manifest::read(&self.folder)? {
+            Some(stored) => self.settings.continuing(&stored.recipe)?,
+            None => self.settings.clone(),
+        };
+        let training = Self {
+            settings,
+            ..self.clone()
+        };
+        // Before the lock and the data, so that a finished run needs neither.
+        if training.is_finished()? {
+            let _ = observer(Event::AlreadyFinished);
+        } else {
+            on_worker(|| training.train(&mut observer))
+                .map_err(explain_memory(&self.device, self.settings.recipe.batch()))?;
+        }
+        let run = RunFolder::open(&self.folder)?;
+        run.verify()?;
+        let _ = fs::remove_file(self.folder.join(CHECKPOINT));
+        Ok(run)
+    }
+
+    fn stored_manifest(&self) -> Result<Option<Manifest>> {
+        let stored = Manifest::read(&self.folder)?;
+        match &stored {
+            Some(stored) => stored.check_recipe(&self.folder, self.settings.recipe())?,
+            None => folder::check_vacant(&self.folder)?,
+        }
+        Ok(stored)
+    }
+
+    fn is_finished(&self) -> Result<bool> {
+        Ok(self.stored_manifest()?.is_some() && self.folder.join(METRICS).exists())
+    }
+
+    fn train(&self, observer: &mut Observer<'_>) -> Result<()> {
+        // What can be refused is refused before the folder is made.
+        let Settings { init, recipe, .. } = &self.settings;
+        let compute = Compute::new(&self.device, self.kernels, recipe.precision().parse()?)?;
+        if recipe.freeze() > 0 && init.is_none() {
+            let expected = "0 without an init, since frozen stages would stay random";
+            return Err(Error::setting("freeze", &recipe.freeze(), expected));
+        }
+        let data_dir = DataDir::resolve(self.data_dir.as_deref())?;
+        let mut settings = self.settings.data.clone();
+        let normalization = match (self.stored_manifest()?, init) {
+            (Some(stored), _) => {
+                settings = settings.like_run(&stored, &self.folder);
+                Some(stored.preprocessing.normalization)
+            }
+            (None, Some(init)) => init.normalization(&data_dir, observer)?,
+            (None, None) => None,
+        };
+        let weights = init.as_ref().map(|init| init.fetch(&data_dir, observer));
+        let weights = weights.transpose()?;
+        let data = Data::load(&settings, &data_dir, normalization, observer)?;
+        let split = match recipe.is_steered() {
+            true => hold_out_for_steering(&data.train)?,
+            false => None,
+        };
+        let images = split.as_ref().map_or(&data.train, |(rest, _)| rest);
+        let mut trainer = self
+            .settings
+            .trainer(images, &data.normalization, &compute)?;
+        let batch = trainer.batches.order.batch;
+        if let Some((_, rows)) = &split {
+            trainer = trainer.steer_by(ImageBatches::in_order(rows, &data.normalization, batch)?);
+        }
+        if let Some(rows) = &data.validation {
+            trainer = trainer.validation(ImageBatches::in_order(rows, &data.normalization, batch)?);
+        }
+        if let Some((init, file)) = init.as_ref().zip(weights) {
+            init.load(&file, &mut trainer.model.network, data.train.class_names())?;
+        }
+
+        let lock = Lock::acquire(&self.folder)?;
+        // Another process may have finished in the meantime.
+        if !self.is_finished()? {
+            self.claim(&data)?;
+            if let Err(error) = self.train_and_finish(trainer, &data, observer) {
+                // With no work to lose, the folder is free for a corrected command.
+                if folder::check_vacant(&self.folder).is_ok() {
+                    let _ = fs::remove_file(self.folder.join(MANIFEST));
+                    let _ = fs::remove_file(self.folder.join(PHOTO_LIST));
+                }
+                return Err(error);
+            }
+        }
+        lock.remove();
+        Ok(())
+    }
+
+    fn train_and_finish(
+        &self,
+        mut trainer: NetworkTrainer<'_>,
+        data: &Data,
+        observer: &mut Observer<'_>,
+    ) -> Result<()> {
+        let recipe = &self.settings.recipe;
+        let mut fold_on = data
+            .validation
+            .as_ref()
+            .filter(|_| recipe.fold_temperature());
+        let obstacle = temperature::obstacle(recipe.heads(), fold_on.map_or(0, ImageSet::len));
+        if let Some(reason) = obstacle.filter(|_| recipe.fold_temperature()) {
+            let _ = observer(Event::NotFolding(&reason));
+            fold_on = None;
+        }
+        let history = trainer.run_locked(&self.folder, None, observer)?;
+        let (batch, steps) = (
+            trainer.batches.order.batch,
+            history.len() * trainer.batches.order.steps_per_epoch,
+        );
+        (trainer.model).adopt_average(&mut trainer.batches, recipe.seed(), steps)?;
+
+        let predict = |trainer: &NetworkTrainer<'_>, images| {
+            trainer.finite_logits(
+                &mut ImageBatches::in_order(images, &data.normalization, batch)?,
+                steps,
+            )
+        };
+        let mut folded_temperature = None;
+        if let Some(images) = fold_on {
+            let held_out = predict(&trainer, images)?.predictions()?;
+            folded_temperature =
+                temperature::fold(&mut trainer.model.network, &held_out, observer)?;
+        }
+        let evaluate = |split: Split, images| -> Result<Summary> {
+            let logits = predict(&trainer, images)?;
+            split.write(&self.folder, &logits.values, &logits.labels)?;
+            Ok(logits.predictions()?.summary(DEFAULT_BINS)?)
+        };
+        let (network, seconds) = (
+            &trainer.model.network,
+            history.iter().map(|epoch| epoch.seconds).sum(),
+        );
+        let metrics = Metrics {
+            test: evaluate(Split::Test, &data.test)?,
+            validation: (data
+                .validation
+                .as_ref()
+                .map(|images| evaluate(Split::Validation, images)))
+            .transpose()?,
+            folded_temperature,
+            parameters: network.parameter_count(),
+            seconds,
+            images_per_second: (steps * batch) as f64 / seconds,
+        };
+        Snapshot::of(network.tensors()?)?.write(&self.folder.join(MODEL), &())?;
+        metrics.write(&self.folder)
+    }
+
+    fn claim(&self, data: &Data) -> Result<()> {
+        let manifest = Manifest {
+            format: FORMAT,
+            written_by: concat!("vwci ", env!("CARGO_PKG_VERSION")).to_owned(),
+            class_names: data.train.class_names().to_vec(),
+            recipe: self.settings.recipe().clone(),
+            preprocessing: data.preprocessing(),
+            data: data.stamp(),
+        };
+        match self.stored_manifest()? {
+            None => {
+                if let Some(photos) = data.photo_list() {
+                    photos.write(&self.folder)?;
+                }
+                manifest.write(&self.folder)
+            }
+            Some(stored)
+                if (&stored.data, &stored.class_names)
+                    == (&manifest.data, &manifest.class_names) =>
+            {
+                Ok(())
+            }
+            Some(stored) => {
+                let advice = "undo that to go on with it, or train in another folder";
+                Err(data.changed_since(&stored, &self.folder, advice))
+            }
+        }
+    }
+}
+
+/// The rows to train on and the rows to steer by, if a tenth of `images` is enough for that.
+/// They are not the validation rows, which a calibrator needs untouched.
+fn hold_out_for_steering(images: &ImageSet) -> Result<Option<(ImageSet, ImageSet)>> {
+    let rows = (images.len() / 10).min(*STEERING_ROWS.end());
+    let split = || images.split_validation(rows as f64 / images.len() as f64);
+    Ok(STEERING_ROWS.contains(&rows).then(split).transpose()?)
+}

@@ -1,0 +1,219 @@
+//! The loop, from a checkpoint or the start to the last step.
+
+use std::mem;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use vwci_metrics::DEFAULT_BINS;
+
+use super::batches::Batches;
+use super::model::Model;
+use super::progress::{Plan, Progress};
+use super::step::Trainer;
+use crate::folder::lock::Lock;
+use crate::folder::tensors::{self, Snapshot};
+use crate::folder::{self, CHECKPOINT, HISTORY, write_atomically};
+use crate::history::to_csv;
+use crate::{Epoch, Error, Event, Result};
+
+/// How much of a long epoch may be lost.
+const LONGEST_UNSAVED: Duration = Duration::from_secs(180);
+
+type Observer<'a> = &'a mut dyn FnMut(Event<'_>) -> ControlFlow<()>;
+
+impl<M: Model, B: Batches> Trainer<'_, M, B> {
+    /// Trains to the end, and gives every epoch's figures.
+    ///
+    /// `folder` gets `history.csv`, and `checkpoint.safetensors` after each epoch and every three
+    /// minutes. A checkpoint that is already there is resumed, or refused if its recipe or its number
+    /// of rows or steps is another. The last one stays, so a finished run only loads its weights.
+    pub fn run(&mut self, folder: impl AsRef<Path>) -> Result<Vec<Epoch>> {
+        self.run_with(folder, |_| ControlFlow::Continue(()))
+    }
+
+    /// Like [`Trainer::run`], telling `observer` how it goes. If that answers an [`Event::Step`] with
+    /// `Break`, the run is saved and ends with [`Error::Stopped`].
+    pub fn run_with(
+        &mut self,
+        folder: impl AsRef<Path>,
+        mut observer: impl FnMut(Event<'_>) -> ControlFlow<()>,
+    ) -> Result<Vec<Epoch>> {
+        let folder = folder.as_ref();
+        if !folder.join(CHECKPOINT).exists() {
+            folder::check_vacant(folder)?;
+        }
+        let _lock = Lock::acquire(folder)?;
+        let plan = Plan {
+            recipe: self.recipe.clone(),
+            rows: self.batches.rows(),
+            steps_per_epoch: self.batches.steps_per_epoch(),
+        };
+        self.run_locked(folder, Some(plan), &mut observer)
+    }
+
+    /// A run folder needs no `plan`, since its `run.toml` keeps other runs out.
+    pub(crate) fn run_locked(
+        &mut self,
+        folder: &Path,
+        plan: Option<Plan>,
+        observer: Observer<'_>,
+    ) -> Result<Vec<Epoch>> {
+        let progress = self.resume(folder, plan)?;
+        let (loss, clock) = (f64::NAN, Instant::now());
+        Session {
+            trainer: self,
+            folder,
+            progress,
+            loss,
+            last_saved: clock,
+            clock,
+        }
+        .run(observer)
+    }
+
+    fn resume(&mut self, folder: &Path, plan: Option<Plan>) -> Result<Progress> {
+        let path = folder.join(CHECKPOINT);
+        if !path.exists() {
+            return Ok(Progress {
+                plan,
+                ..Progress::default()
+            });
+        }
+        let (state, Some(progress)) = tensors::read::<Progress>(&path)? else {
+            return Err(Error::damaged(&path)("it holds no training state"));
+        };
+        if let Some(difference) = plan.and_then(|plan| plan.difference_from(progress.plan.as_ref()))
+        {
+            return Err(Error::OtherCheckpoint { path, difference });
+        }
+        self.model.restore(state).map_err(Error::weights(&path))?;
+        if let Some((steered, gain)) = self.steered.as_mut().zip(progress.gain) {
+            *steered = steered.with_gain(gain).map_err(Error::damaged(&path))?;
+        }
+        Ok(progress)
+    }
+}
+
+struct Session<'s, 'a, M, B> {
+    trainer: &'s mut Trainer<'a, M, B>,
+    folder: &'s Path,
+    progress: Progress,
+    /// The latest that has been read.
+    loss: f64,
+    last_saved: Instant,
+    /// When time was last added to the epoch's total.
+    clock: Instant,
+}
+
+impl<M: Model, B: Batches> Session<'_, '_, M, B> {
+    fn run(mut self, observer: Observer<'_>) -> Result<Vec<Epoch>> {
+        let Trainer {
+            model,
+            batches,
+            recipe,
+            steered,
+            steering_rows,
+            ..
+        } = &*self.trainer;
+        let (epochs, steps_per_epoch) = (recipe.epochs(), batches.steps_per_epoch());
+        if steered.is_some() {
+            let held_out = steering_rows.as_ref().map_or(0, |rows| rows.rows());
+            let _ = observer(Event::Steering { held_out });
+        }
+        let _ = observer(Event::Started {
+            train_rows: batches.rows(),
+            classes: batches.classes(),
+            parameters: model.parameter_count(),
+            epochs,
+            steps_per_epoch,
+            steps_done: self.progress.steps_done,
+        });
+        for step in self.progress.steps_done..epochs * steps_per_epoch {
+            let rate = self.trainer.schedule.rate(step);
+            self.trainer.step(step, rate)?;
+            let steps_done = step + 1;
+            self.progress.steps_done = steps_done;
+            let epoch_ended = steps_done.is_multiple_of(steps_per_epoch);
+            if epoch_ended || self.trainer.metrics.are_due() {
+                self.read_metrics()?;
+            }
+            if epoch_ended {
+                self.end_epoch(steps_per_epoch, rate)?;
+            }
+            let loss = self.loss;
+            let stop = observer(Event::Step { steps_done, loss }).is_break();
+            if stop || epoch_ended || self.last_saved.elapsed() >= LONGEST_UNSAVED {
+                self.save()?;
+            }
+            if let Some(epoch) = self.progress.history.last().filter(|_| epoch_ended) {
+                let _ = observer(Event::Epoch(epoch));
+            }
+            if stop {
+                let folder = self.folder.into();
+                return Err(Error::Stopped { folder, steps_done });
+            }
+        }
+        // A kill may have come between the last checkpoint and its history.
+        self.write_history()?;
+        Ok(self.progress.history)
+    }
+
+    /// Brings the epoch's totals up to date.
+    fn read_metrics(&mut self) -> Result<()> {
+        let all = self.trainer.metrics.read()?;
+        let first = (self.progress.steps_done + 1).saturating_sub(all.len());
+        for (step, metrics) in (first..).zip(&all) {
+            self.loss = metrics.loss;
+            if !metrics.loss.is_finite() {
+                return Err(self.diverged(format!("the loss is {} at step {step}", metrics.loss)));
+            }
+            self.progress.totals.add(metrics);
+        }
+        if !all.is_empty() {
+            let start = mem::replace(&mut self.clock, Instant::now());
+            self.progress.totals.seconds += start.elapsed().as_secs_f64();
+        }
+        Ok(())
+    }
+
+    fn end_epoch(&mut self, steps: usize, rate: f64) -> Result<()> {
+        let number = self.progress.history.len() + 1;
+        let mut epoch = mem::take(&mut self.progress.totals).into_epoch(number, steps, rate);
+        if let Some(mut rows) = self.trainer.validation.take() {
+            let logits = self
+                .trainer
+                .finite_logits(&mut *rows, self.progress.steps_done);
+            self.trainer.validation = Some(rows);
+            let summary = logits?.predictions()?.summary(DEFAULT_BINS)?;
+            epoch.val_accuracy = Some(summary.accuracy);
+            epoch.val_ece = Some(summary.ece);
+            epoch.val_nll = summary.nll;
+            self.clock = Instant::now();
+        }
+        self.progress.history.push(epoch);
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.read_metrics()?;
+        self.progress.gain = self.trainer.steered.map(|steered| steered.gain());
+        let snapshot = Snapshot::of(self.trainer.model.state()?)?;
+        // The last good checkpoint is worth more than this one.
+        if let Some(name) = snapshot.not_finite() {
+            return Err(self.diverged(format!("{name} holds a NaN or an infinity")));
+        }
+        snapshot.write(&self.folder.join(CHECKPOINT), &self.progress)?;
+        self.write_history()?;
+        self.last_saved = Instant::now();
+        Ok(())
+    }
+
+    fn write_history(&self) -> Result<()> {
+        write_atomically(self.folder.join(HISTORY), to_csv(&self.progress.history))
+    }
+
+    fn diverged(&self, what: String) -> Error {
+        self.trainer.diverged(what, self.progress.steps_done)
+    }
+}
