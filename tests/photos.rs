@@ -63,7 +63,11 @@ fn class_folders_train_and_a_table_of_them_gives_the_same_run() {
         vwci_data::Framing::centre_crop(16, 1.0)
     );
 
-    train("pets/list.csv", "table").succeeds();
+    let stderr = train("pets/list.csv", "table").succeeds().stderr;
+    assert!(
+        stderr.contains(r#"files from "file", labels from "label""#),
+        "{stderr}"
+    );
     for file in ["model.safetensors", "test-logits.npy"] {
         assert!(sandbox.read(&format!("table/{file}")) == sandbox.read(&format!("folders/{file}")));
     }
@@ -254,4 +258,37 @@ fn narrow_16_bit_photos_are_told_apart_in_training_and_in_prediction() {
         ["cold", "warm"]
     );
     sandbox.run("evaluate run --passes 2 --quick").succeeds();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_photo_that_claims_more_than_the_memory_is_named() {
+    let sandbox = flat_photos();
+    // Width, height, bits and colour type: 16-bit RGBA, 16-bit RGB and 8-bit RGBA.
+    for (name, width, height, kind) in [
+        ("a", 15_800, 15_800, [16, 6]),
+        ("b", 25_000, 10_000, [16, 2]),
+        ("c", 15_000, 16_000, [8, 6]),
+    ] {
+        let mut claim = sandbox.read("flat/cat/0.png");
+        let size = [width, height].map(u32::to_be_bytes).concat();
+        claim[16..26].copy_from_slice(&[&size[..], &kind].concat());
+        let checksum = crc32fast::hash(&claim[12..29]);
+        claim[29..33].copy_from_slice(&checksum.to_be_bytes());
+        sandbox.write(&format!("flat/cat/{name}.png"), claim);
+    }
+    let script =
+        format!("ulimit -v 2000000; exec \"$0\" {ON_FLAT} --data-dir data --skip-unreadable");
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .args(["-c", &script, env!("CARGO_BIN_EXE_vwci")])
+        .env("RAYON_NUM_THREADS", "1");
+    let output = shell.current_dir(sandbox.path("")).output().unwrap();
+    let stderr = crate::support::Outcome::from(output).succeeds().stderr;
+    for name in ["a", "b", "c"] {
+        assert!(
+            stderr.contains(&format!("{name}.png: it claims")),
+            "{stderr}"
+        );
+    }
 }

@@ -193,6 +193,7 @@ impl<'a> TrainingProgress<'a> {
         let name = self.name;
         match progress {
             Progress::Warning(warning) => output::warn(warning),
+            Progress::Note(note) => output::status(note),
             Progress::Waiting => output::status(format_args!(
                 "{name}: waiting for another process that is decoding the same images"
             )),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::listing::{Entry, Split, class_name};
+use super::listing::{Entry, Split, class_name, split_of};
 use super::progress::{Warn, some_of};
 use super::walk::Tree;
 use crate::{Error, Result};
@@ -96,17 +96,6 @@ impl<'a> Level<'a> {
 
 fn class_key(name: &OsStr) -> String {
     class_name(&name.to_string_lossy()).to_lowercase()
-}
-
-/// The split that a name such as `Test`, `seg_train` or `trainingSet` stands for.
-fn split_of(name: &OsStr) -> Option<Split> {
-    let name = name.to_string_lossy().to_lowercase();
-    let split = |word: &str| {
-        let mut endings = ["", "set", "data", "dataset", "images"].iter();
-        endings.find_map(|ending| Split::named(word.strip_suffix(ending)?))
-    };
-    let mut splits = name.split(|c: char| !c.is_alphabetic()).filter_map(split);
-    splits.next().filter(|_| splits.next().is_none())
 }
 
 /// The folder of each split, or `None` if the folders are classes, one of which may well be "train".

@@ -1,6 +1,7 @@
 //! From files with class names, however they were found, to numbered classes and an order of rows.
 
 use std::collections::{BTreeSet, HashMap, hash_map};
+use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -42,7 +43,7 @@ pub(super) struct Entry {
     /// Made by [`class_name`].
     pub class: String,
     pub split: Split,
-    pub line: Option<usize>,
+    pub line: Option<u64>,
 }
 
 impl fmt::Display for Entry {
@@ -51,6 +52,17 @@ impl fmt::Display for Entry {
         self.line
             .map_or(Ok(()), |line| write!(f, " on line {line}"))
     }
+}
+
+/// The split that a name such as `Test`, `seg_train` or `trainingSet` stands for.
+pub(super) fn split_of(name: &OsStr) -> Option<Split> {
+    let name = name.to_string_lossy().to_lowercase();
+    let split = |word: &str| {
+        let mut endings = ["", "set", "data", "dataset", "images"].iter();
+        endings.find_map(|ending| Split::named(word.strip_suffix(ending)?))
+    };
+    let mut splits = name.split(|c: char| !c.is_alphabetic()).filter_map(split);
+    splits.next().filter(|_| splits.next().is_none())
 }
 
 /// macOS spells "é" as two characters in file names, and other systems as one.
@@ -77,7 +89,8 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub fn new(entries: Vec<Entry>, warn: &mut Warn<'_>) -> Result<Self, String> {
+    pub fn new(mut entries: Vec<Entry>, warn: &mut Warn<'_>) -> Result<Self, String> {
+        unify_spaces(&mut entries);
         let classes = training_classes(&entries)?;
         let labels = labels(&entries, &classes, warn)?;
         let repeats = repeats(&entries, &labels)?;
@@ -93,6 +106,22 @@ impl Listing {
         photos
             .sort_by_cached_key(|photo| (photo.label, file_name(&photo.path), photo.path.clone()));
         Ok(Self { classes, photos })
+    }
+}
+
+/// Names that differ only in their spaces, such as a non-breaking one, look alike and are one class.
+fn unify_spaces(entries: &mut [Entry]) {
+    let words = |name: &str| Vec::from_iter(name.split_whitespace()).join(" ");
+    let names = BTreeSet::from_iter(entries.iter().map(|entry| &entry.class));
+    // The last to be entered wins, and a plain space sorts before the others.
+    let spellings = HashMap::<_, _>::from_iter(
+        names
+            .into_iter()
+            .rev()
+            .map(|name| (words(name), name.clone())),
+    );
+    for entry in entries {
+        entry.class.clone_from(&spellings[&words(&entry.class)]);
     }
 }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use self::listing::{Listing, Photo, Split};
 pub use self::progress::Progress;
-use self::progress::{Observer, Warn, warn_through};
+use self::progress::{Observer, warn_through};
 pub use self::walk::image_files;
 use crate::picture::{Levels, narrow_range};
 use crate::store::{Cache, Store};
@@ -39,6 +39,7 @@ pub struct Photos {
     crop_fraction: f64,
     val_fraction: Option<f64>,
     skip_unreadable: bool,
+    roles: table::Roles,
     keep_copies_together: bool,
     /// `None` until they are fixed.
     levels: Option<Option<Levels>>,
@@ -53,6 +54,7 @@ impl Photos {
             crop_fraction: 1.0,
             val_fraction: None,
             skip_unreadable: false,
+            roles: table::Roles::default(),
             keep_copies_together: true,
             levels: None,
         }
@@ -74,6 +76,26 @@ impl Photos {
     /// Whether to go on without images that can't be read. Default: no.
     pub fn skip_unreadable(mut self, skip: bool) -> Self {
         self.skip_unreadable = skip;
+        self
+    }
+
+    /// The column of a table that names the files: a heading, or a number from 1. Default: the one
+    /// whose files exist.
+    pub fn file_column(mut self, column: impl Into<Option<String>>) -> Self {
+        self.roles.file = column.into();
+        self
+    }
+
+    /// The column of a table that holds the classes. Default: found by its heading or its values.
+    pub fn label_column(mut self, column: impl Into<Option<String>>) -> Self {
+        self.roles.label = column.into();
+        self
+    }
+
+    /// The column of a table that says `train`, `val` or `test`; `"none"` takes no column.
+    /// Default: found by its heading or its values.
+    pub fn split_column(mut self, column: impl Into<Option<String>>) -> Self {
+        self.roles.split = column.into();
         self
     }
 
@@ -117,7 +139,7 @@ impl Photos {
                 "the validation fraction is {fraction}; it must be at least 0 and below 1"
             )));
         }
-        let Listing { classes, photos } = self.list(&mut warn_through(observer))?;
+        let Listing { classes, photos } = self.list(observer)?;
         let (cache, outcomes, levels) = self.decode(&photos, data_dir, observer)?;
         let (mut photos, records) = self.keep_readable(photos, outcomes, observer)?;
         let warn = &mut warn_through(observer);
@@ -180,13 +202,19 @@ impl Photos {
         Ok((cache, outcomes, Some([low, high])))
     }
 
-    fn list(&self, warn: &mut Warn<'_>) -> Result<Listing> {
+    fn list(&self, observer: &mut Observer<'_>) -> Result<Listing> {
         let entries = match self.path.try_exists().map_err(Error::io(&self.path))? {
             false => return Err(Error::unknown_source(self.path.display())),
-            true if self.path.is_dir() => folders::list(&self.path, warn)?,
-            true => table::list(&self.path, warn)?,
+            true if self.path.is_dir() => folders::list(&self.path, &mut warn_through(observer))?,
+            true => {
+                let (entries, note) =
+                    table::list(&self.path, &self.roles, &mut warn_through(observer))?;
+                let _ = observer(Progress::Note(&note));
+                entries
+            }
         };
-        Listing::new(entries, warn).map_err(|problem| Error::format(&self.path, problem))
+        Listing::new(entries, &mut warn_through(observer))
+            .map_err(|problem| Error::format(&self.path, problem))
     }
 
     /// The photos that have records, and those records.

@@ -9,7 +9,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use super::mapping::{Bytes, Mapping};
@@ -123,38 +123,32 @@ fn take_number(rest: &mut &[u8]) -> Option<usize> {
 }
 
 /// Writes a file from start to end.
-pub(crate) struct Writer {
-    file: BufWriter<File>,
+pub(crate) struct Writer<'a> {
+    out: &'a mut dyn Write,
     hasher: crc32fast::Hasher,
     written: usize,
-    framed_bytes: usize,
-    records: Vec<Record>,
     index: Vec<u8>,
 }
 
-impl Writer {
-    /// Never opens an existing file, which another process might have mapped.
-    pub fn create(path: &Path, geometry: &str, framed: Shape) -> io::Result<Self> {
+impl<'a> Writer<'a> {
+    pub fn new(out: &'a mut dyn Write, geometry: &str) -> io::Result<Self> {
         let mut writer = Self {
-            file: BufWriter::with_capacity(1 << 20, File::create_new(path)?),
+            out,
             hasher: crc32fast::Hasher::new(),
             written: 0,
-            framed_bytes: framed.values(),
-            records: Vec::new(),
             index: Vec::new(),
         };
         writer.write(header(geometry).as_bytes())?;
         Ok(writer)
     }
 
-    /// Gives the new record's number.
     pub fn add(
         &mut self,
         key: &[u8],
         framed: &[u8],
         whole: (Shape, &[u8]),
         summary: Summary,
-    ) -> io::Result<usize> {
+    ) -> io::Result<()> {
         let size = [whole.0.height as u32, whole.0.width as u32];
         // An empty range stands for none.
         let levels = summary.levels.unwrap_or([1, 0]).map(u32::from);
@@ -162,34 +156,20 @@ impl Writer {
             self.index.extend(number.to_le_bytes());
         }
         self.index.extend(key);
-        self.records.push(Record {
-            offset: self.written,
-            whole: whole.0,
-            summary,
-        });
         self.write(framed)?;
-        self.write(whole.1)?;
-        Ok(self.records.len() - 1)
+        self.write(whole.1)
     }
 
-    pub fn finish(mut self) -> io::Result<Cache> {
+    pub fn finish(mut self) -> io::Result<()> {
         let mut index = std::mem::take(&mut self.index);
         index.extend((self.written as u64).to_le_bytes());
         self.write(&index)?;
-        self.file.write_all(&self.hasher.finalize().to_le_bytes())?;
-        let file = self.file.into_inner()?;
-        // Network file systems report a full disk only now.
-        file.sync_all()?;
-        Ok(Cache {
-            mapping: Mapping::new(&file)?,
-            framed_bytes: self.framed_bytes,
-            records: self.records,
-        })
+        self.out.write_all(&self.hasher.finalize().to_le_bytes())
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.hasher.update(bytes);
         self.written += bytes.len();
-        self.file.write_all(bytes)
+        self.out.write_all(bytes)
     }
 }

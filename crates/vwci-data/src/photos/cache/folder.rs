@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::DataDir;
@@ -36,35 +36,25 @@ impl Folder {
         self.0.join(format!("{geometry}.{EXTENSION}"))
     }
 
-    /// Where the holder of the lock writes.
-    pub fn partial(&self) -> PathBuf {
-        self.0.join("partial")
-    }
-
     /// Keeps other writers out until the file is dropped, and removes what a killed one left.
     pub fn lock(&self, before_waiting: impl FnOnce()) -> io::Result<File> {
         fs::create_dir_all(&self.0)?;
         let file = File::create(self.0.join("lock"))?;
-        // Some network file systems have no locks. The checksum still guards the result there.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            before_waiting();
-            file.lock()?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                before_waiting();
+                file.lock()?;
+            }
+            // Some network file systems have no locks, so a partial file may be in use.
+            Err(TryLockError::Error(_)) => return Ok(file),
         }
-        self.discard_partial();
+        vwci_files::remove_partial_files(&self.0)?;
         Ok(file)
     }
 
-    pub fn discard_partial(&self) {
-        let _ = fs::remove_file(self.partial());
-    }
-
-    /// Renames the partial file, and removes all but the newest files.
-    pub fn publish(&self, geometry: &str) -> io::Result<()> {
-        match fs::rename(self.partial(), self.file(geometry)) {
-            // Without locks another writer may have removed it, which leaves the mapping whole.
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
+    /// Removes all but the newest files, and never that of `geometry`.
+    pub fn prune(&self, geometry: &str) -> io::Result<()> {
         let paths = fs::read_dir(&self.0)?.flatten().map(|entry| entry.path());
         let mut others: Vec<_> = paths
             .filter(|path| path.extension().is_some_and(|found| found == EXTENSION))

@@ -5,7 +5,8 @@
 
 mod folder;
 
-use std::io;
+use std::collections::HashMap;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
@@ -81,10 +82,30 @@ pub(super) fn load(
             Found::Stale(old) => old,
         };
     }
-    let written = (job.write(old, observer)).inspect_err(|_| job.folder.discard_partial());
-    let (cache, outcomes) = written.map_err(cannot_write)?;
-    let outcomes = outcomes.into_iter().collect::<Option<_>>();
-    Ok((cache, outcomes.ok_or(Error::Stopped)?))
+    let mut problems = None;
+    let saved = vwci_files::save(job.folder.file(&job.geometry), |out| {
+        job.write(out, old, observer).map(|found| problems = found)
+    });
+    saved
+        .and_then(|()| job.folder.prune(&job.geometry))
+        .map_err(cannot_write)?;
+    let mut problems = problems.ok_or(Error::Stopped)?;
+    // Without locks, another writer's file may be there by now.
+    let replaced = || cannot_write(io::Error::other("another process replaced them"));
+    let (cache, known) = job.read().ok_or_else(replaced)?;
+    let outcome = |(file, key)| {
+        problems
+            .remove(&file)
+            .map(Err)
+            .or_else(|| known.get(key).copied().map(Ok))
+    };
+    let outcomes = job
+        .keys
+        .iter()
+        .enumerate()
+        .map(outcome)
+        .collect::<Option<_>>();
+    Ok((cache, outcomes.ok_or_else(replaced)?))
 }
 
 /// What tells a file from the others, and changes when it does.
@@ -130,9 +151,16 @@ struct Decoded {
 }
 
 impl Job<'_> {
+    fn read(&self) -> Option<(Cache, Keys)> {
+        Cache::open(
+            &self.folder.file(&self.geometry),
+            &self.geometry,
+            self.framing.shape(),
+        )
+    }
+
     fn open(&self) -> Found {
-        let path = self.folder.file(&self.geometry);
-        let Some((cache, known)) = Cache::open(&path, &self.geometry, self.framing.shape()) else {
+        let Some((cache, known)) = self.read() else {
             return Found::Stale(None);
         };
         let outcome = |(path, key): (&&Path, &Vec<u8>)| match known.get(key) {
@@ -148,31 +176,33 @@ impl Job<'_> {
         }
     }
 
-    /// If the observer stops it, what is decoded so far is saved, and the other files get `None`.
+    /// Gives the problem of each file that can't be read, or `None` if the observer stops it. What
+    /// is decoded by then is saved.
     fn write(
         &self,
+        out: &mut dyn Write,
         old: Option<(Cache, Keys)>,
         observer: &mut Observer<'_>,
-    ) -> io::Result<(Cache, Vec<Option<Outcome>>)> {
-        let mut writer =
-            Writer::create(&self.folder.partial(), &self.geometry, self.framing.shape())?;
-        let mut outcomes = vec![None; self.files.len()];
-        if let Some((cache, known)) = old {
-            for (key, outcome) in self.keys.iter().zip(&mut outcomes) {
-                if let Some(&record) = known.get(key) {
+    ) -> io::Result<Option<HashMap<usize, String>>> {
+        let mut writer = Writer::new(out, &self.geometry)?;
+        let (mut new, mut problems) = (Vec::new(), HashMap::new());
+        for (file, key) in self.keys.iter().enumerate() {
+            match old
+                .as_ref()
+                .and_then(|(cache, known)| Some((cache, *known.get(key)?)))
+            {
+                Some((cache, record)) => {
                     let (shape, whole) = cache.whole(record);
-                    *outcome = Some(Ok(writer.add(
+                    writer.add(
                         key,
                         &cache.framed(record),
                         (shape, &whole),
                         cache.summary(record),
-                    )?));
+                    )?;
                 }
+                None => new.push(file),
             }
         }
-        let new: Vec<usize> = (0..outcomes.len())
-            .filter(|&file| outcomes[file].is_none())
-            .collect();
         let largest = self.framing.shape().values() + 3 * MAX_ASPECT * self.whole_side().pow(2);
         let at_once =
             (WAITING_BYTES / largest).clamp(1, FILES_PER_THREAD * rayon::current_num_threads());
@@ -183,26 +213,18 @@ impl Job<'_> {
         {
             let decoded: Vec<_> = chunk.par_iter().map(|&file| self.decode(file)).collect();
             for (&file, decoded) in chunk.iter().zip(decoded) {
-                outcomes[file] = Some(match decoded {
-                    Ok(Decoded {
-                        framed,
-                        whole_shape,
-                        whole,
-                        summary,
-                    }) => Ok(writer.add(
-                        &self.keys[file],
-                        &framed,
-                        (whole_shape, &whole),
-                        summary,
-                    )?),
-                    Err(problem) => Err(problem),
-                });
+                match decoded {
+                    Ok(photo) => {
+                        let whole = (photo.whole_shape, &photo.whole[..]);
+                        writer.add(&self.keys[file], &photo.framed, whole, photo.summary)?;
+                    }
+                    Err(problem) => drop(problems.insert(file, problem)),
+                }
             }
             done += chunk.len();
         }
-        let cache = writer.finish()?;
-        self.folder.publish(&self.geometry)?;
-        Ok((cache, outcomes))
+        writer.finish()?;
+        Ok((done == total).then_some(problems))
     }
 
     /// With a quarter more than the framed side, half of a 4:3 photo still has a framed image's pixels.

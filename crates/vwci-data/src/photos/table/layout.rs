@@ -4,18 +4,18 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::text::{Row, rows};
-use super::{locate, names_a_file};
+use vwci_files::Record;
+
+use super::locate::Locator;
 use crate::photos::listing::Split;
-use crate::photos::progress::{Warn, some_of};
+use crate::photos::progress::some_of;
 use crate::picture::has_image_extension;
 
-const SEPARATORS: [u8; 5] = *b"\t;,| ";
-const SAMPLED_ROWS: usize = 200;
+pub(super) const SEPARATORS: [u8; 5] = *b"\t;,| ";
 const SAMPLED_COLUMNS: usize = 200;
 
 // Headings in lower case, with letters alone, the likeliest first.
-const PATH: &[&str] = &[
+const FILE: &[&str] = &[
     "path",
     "imagepath",
     "filepath",
@@ -28,6 +28,7 @@ const PATH: &[&str] = &[
     "photo",
     "fname",
 ];
+const NAME: &[&str] = &["imageid", "imgid", "photoid", "fileid", "name", "id"];
 const LABEL: &[&str] = &[
     "label",
     "labels",
@@ -43,55 +44,12 @@ const LABEL: &[&str] = &[
 const SPLIT: &[&str] = &["split", "set", "subset", "partition"];
 const INDEX: &[&str] = &["", "unnamed", "index", "id", "row"];
 
-pub(super) struct Layout {
-    pub separator: u8,
-    /// The line of the first image.
-    pub first_line: usize,
-    pub header: Option<Row>,
-    /// The columns that a row may have.
-    pub width: usize,
-    pub path: usize,
-    pub label: usize,
-    pub split: Option<usize>,
-}
-
-impl Layout {
-    /// Paths are relative to `base`.
-    pub fn find(text: &str, base: &Path, warn: &mut Warn<'_>) -> Result<Self, String> {
-        let (separator, path) = path_column(text, base)?;
-        let is_image = |row: &Row| names_a_file(row.cell(path), base);
-        let images = || rows(text, separator).filter(is_image);
-        let first_line = images().next().map_or(0, |row| row.line);
-        let columns = Column::survey(images());
-
-        let above = rows(text, separator).take_while(|row| row.line < first_line);
-        let above = above.filter(|row| row.cells.len() > 1);
-        let is_known = |cell: &String| [PATH, LABEL, SPLIT].concat().contains(&&*plain(cell));
-        let mut header = above.max_by_key(|row| (row.cells.iter().any(is_known), row.line));
-        // R gives its column of row names no heading.
-        if let Some(header) = &mut header
-            && path > 0
-            && header.cells.len() + 1 == columns.len()
-            && PATH.contains(&&*plain(header.cell(path - 1)))
-            && !PATH.contains(&&*plain(header.cell(path)))
-        {
-            header.cells.insert(0, String::new());
-        }
-        let headings = header.as_ref().map_or(&[][..], |header| &header.cells);
-        let (label, split) = choose(&columns, headings, path, warn)?;
-        let usual = columns
-            .iter()
-            .rposition(|column| 2 * column.filled > columns[path].filled);
-        Ok(Self {
-            separator,
-            first_line,
-            width: headings.len().max(usual.unwrap_or(0).max(label) + 1),
-            header,
-            path,
-            label,
-            split,
-        })
-    }
+/// The columns that the user has named, each by its heading or its number from 1.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Roles {
+    pub file: Option<String>,
+    pub label: Option<String>,
+    pub split: Option<String>,
 }
 
 fn plain(heading: &str) -> String {
@@ -100,144 +58,310 @@ fn plain(heading: &str) -> String {
         .replace(|c: char| !c.is_alphabetic(), "")
 }
 
-/// The separator and column that give the most files that exist, or else the most names of images.
-fn path_column(text: &str, base: &Path) -> Result<(u8, usize), String> {
-    let mut candidates = Vec::new();
-    for separator in SEPARATORS {
-        let sample: Vec<Row> = rows(text, separator).take(SAMPLED_ROWS).collect();
-        let sample = || sample.iter().filter(|row| row.cells.len() > 1);
-        let width = sample().map(|row| row.cells.len()).max().unwrap_or(0);
-        for column in 0..width.min(SAMPLED_COLUMNS) {
-            let cells = || sample().map(|row| row.cell(column));
-            let found = cells().filter(|cell| locate(cell, base).is_file()).count();
-            let named = cells()
-                .filter(|cell| has_image_extension(Path::new(cell)))
-                .count();
-            let is_headed = cells().any(|cell| PATH.contains(&&*plain(cell)));
-            if found + named > 0 {
-                // A column that is headed as the paths outranks one of masks or thumbnails.
-                let rank = (
-                    found > 0,
-                    is_headed,
-                    found,
-                    named,
-                    Reverse(candidates.len()),
-                );
-                candidates.push((rank, (separator, column)));
-            }
-        }
+/// Whether a role names the column at `place`, which has `heading`.
+fn names(role: &str, place: usize, heading: &str) -> bool {
+    match role.parse::<usize>() {
+        Ok(number) => number == place + 1,
+        Err(_) => role.to_lowercase() == heading.to_lowercase(),
     }
-    let best = candidates.into_iter().max().map(|(_, best)| best);
-    best.ok_or_else(|| match text.trim().lines().next() {
-        None => "the file is empty".into(),
-        Some(first) => format!(
-            "no row has an image's path and a label, as in \"cats/1.jpg,cat\"; the first is {:?}",
-            String::from_iter(first.chars().take(60))
-        ),
-    })
 }
 
-/// What one column of the images' rows holds.
+/// A separator and a column that may hold the files. The greatest is the likeliest.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct FileColumn {
+    pub has_files: bool,
+    /// A column that is headed as the files outranks one of masks, or of row numbers.
+    heading: Option<Reverse<usize>>,
+    files: usize,
+    names_of_images: usize,
+    /// Places in [`SEPARATORS`] and in the row.
+    place: Reverse<(usize, usize)>,
+}
+
+impl FileColumn {
+    /// `samples` are the first rows, as each of [`SEPARATORS`] splits them.
+    pub fn find(
+        samples: &[Vec<Record>],
+        locator: &Locator<'_>,
+        role: Option<&str>,
+    ) -> Result<Option<Self>, String> {
+        let mut candidates = Vec::new();
+        for (separator, sample) in samples.iter().enumerate() {
+            let rows = Vec::from_iter(sample.iter().filter(|row| row.filled_width() > 1));
+            let width = rows.iter().map(|row| row.filled_width()).max().unwrap_or(0);
+            for column in 0..width.min(SAMPLED_COLUMNS) {
+                let cells = || rows.iter().map(|row| row.field(column));
+                let files =
+                    HashSet::<_>::from_iter(cells().filter(|cell| locator.exists(cell))).len();
+                let names_of_images = cells()
+                    .filter(|cell| has_image_extension(Path::new(cell)))
+                    .count();
+                let rank = |cell| match plain(cell) {
+                    cell if FILE.contains(&&*cell) => Some(Reverse(0)),
+                    cell if locator.searches() => NAME
+                        .iter()
+                        .position(|name| *name == cell)
+                        .map(|place| Reverse(place + 1)),
+                    _ => None,
+                };
+                // Labels such as 0 and 1 match a few files by chance.
+                let is_likely = match locator.searches() {
+                    true => 2 * files >= rows.len(),
+                    false => files + names_of_images > 0,
+                };
+                if is_likely
+                    && role.is_none_or(|role| cells().any(|cell| names(role, column, cell)))
+                {
+                    let (heading, place) =
+                        (cells().filter_map(rank).max(), Reverse((separator, column)));
+                    candidates.push(Self {
+                        has_files: files > 0,
+                        heading,
+                        files,
+                        names_of_images,
+                        place,
+                    });
+                }
+            }
+        }
+        candidates.sort();
+        match &candidates[..] {
+            [.., second, best]
+                if locator.searches()
+                    && (second.heading, second.separator()) == (best.heading, best.separator()) =>
+            {
+                let [a, b] = [best, second].map(|candidate| candidate.column() + 1);
+                Err(format!(
+                    "columns {a} and {b} could each name the photos; choose with --file-column"
+                ))
+            }
+            _ => Ok(candidates.pop()),
+        }
+    }
+
+    pub fn separator(&self) -> u8 {
+        SEPARATORS[self.place.0.0]
+    }
+
+    pub fn column(&self) -> usize {
+        self.place.0.1
+    }
+}
+
+pub(super) struct Layout {
+    /// The line of the first photo.
+    pub first_line: u64,
+    /// Empty without a header.
+    pub headings: Vec<String>,
+    /// The columns that a row may have.
+    pub width: usize,
+    pub file: usize,
+    pub label: usize,
+    pub split: Option<usize>,
+    /// The other columns that hold anything.
+    pub unused: Vec<usize>,
+}
+
+impl Layout {
+    pub fn find(
+        rows: &[Record],
+        file: usize,
+        locator: &Locator<'_>,
+        roles: &Roles,
+    ) -> Result<Self, String> {
+        let photos = || {
+            rows.iter()
+                .filter(|row| locator.names_a_photo(row.field(file)))
+        };
+        let mut first_line = photos().next().map_or(0, |row| row.line);
+        let columns = Column::survey(photos());
+
+        let above = rows.iter().take_while(|row| row.line < first_line);
+        let above = above.filter(|row| row.filled_width() > 1);
+        let is_known = |cell: &str| {
+            [FILE, LABEL, SPLIT].concat().contains(&&*plain(cell))
+                || [&roles.file, &roles.label]
+                    .into_iter()
+                    .flatten()
+                    .any(|role| role.eq_ignore_ascii_case(cell))
+        };
+        let header = if locator.searches() {
+            // A bare name whose file is missing looks like any other text, and must not pass for a title.
+            let fits = |row: &Record| row.filled_width() >= columns.len();
+            let header =
+                above.max_by_key(|row| (row.fields().any(is_known), fits(row), Reverse(row.line)));
+            header.inspect(|header| first_line = header.line + 1)
+        } else {
+            above.max_by_key(|row| (row.fields().any(is_known), row.line))
+        };
+        let mut headings = Vec::from_iter(
+            header
+                .into_iter()
+                .flat_map(Record::fields)
+                .map(str::to_owned),
+        );
+        // R gives its column of row names no heading.
+        let heads_files = |place: usize| {
+            headings
+                .get(place)
+                .is_some_and(|heading| FILE.contains(&&*plain(heading)))
+        };
+        if file > 0
+            && headings.len() + 1 == columns.len()
+            && heads_files(file - 1)
+            && !heads_files(file)
+        {
+            headings.insert(0, String::new());
+        }
+        let unused =
+            (0..columns.len()).filter(|&column| column != file && columns[column].filled > 0);
+        let mut layout = Self {
+            first_line,
+            headings,
+            width: 0,
+            file,
+            label: file,
+            split: None,
+            unused: unused.collect(),
+        };
+        layout.choose(&columns, roles)?;
+        let usual = columns
+            .iter()
+            .rposition(|column| 2 * column.filled > columns[file].filled);
+        layout.width = layout
+            .headings
+            .len()
+            .max(usual.unwrap_or(0).max(layout.label) + 1);
+        Ok(layout)
+    }
+
+    fn heading(&self, column: usize) -> &str {
+        self.headings.get(column).map_or("", String::as_str)
+    }
+
+    /// A column as messages call it.
+    pub fn name(&self, column: usize) -> String {
+        match self.heading(column) {
+            "" => format!("column {}", column + 1),
+            heading => heading.to_owned(),
+        }
+    }
+
+    /// Takes the labels and the splits out of `unused`: as named, by headings, or by what they hold.
+    fn choose(&mut self, columns: &[Column<'_>], roles: &Roles) -> Result<(), String> {
+        let mut labels = self.named("label", roles.label.as_deref())?;
+        let split_role = roles.split.as_deref();
+        let mut splits = match split_role {
+            Some("none") => Vec::new(),
+            role => self.named("split", role)?,
+        };
+        self.unused
+            .retain(|column| !labels.contains(column) && !splits.contains(column));
+        if labels.is_empty() {
+            labels = self.headed(LABEL);
+        }
+        // Most, not all, so that a misspelt split is refused rather than ignored.
+        let holds_splits = |column: &usize| {
+            !labels.contains(column) && 3 * columns[*column].splits > 2 * columns[*column].filled
+        };
+        let mut like_splits = self.headed(SPLIT);
+        if like_splits.is_empty() && (self.unused.len() > 1 || !labels.is_empty()) {
+            like_splits = self.unused.iter().copied().filter(holds_splits).collect();
+        }
+        if labels.is_empty() {
+            labels = self.unused.clone();
+            labels.retain(|column| !like_splits.contains(column));
+            if labels.len() > 1 {
+                labels.retain(|&column| columns[column].repeats);
+            }
+        }
+        if split_role.is_none() {
+            splits = like_splits;
+        }
+        self.split = self.only("split", &splits)?;
+        let label = self.only("label", &labels)?;
+        self.label = label
+            .ok_or("no column holds labels; head one \"label\", or choose with --label-column")?;
+        let is_index = |column: usize| {
+            !columns[column].repeats && INDEX.contains(&&*plain(self.heading(column)))
+        };
+        let is_unused = |&column: &usize| {
+            column != self.label && Some(column) != self.split && !is_index(column)
+        };
+        self.unused = self.unused.iter().copied().filter(is_unused).collect();
+        Ok(())
+    }
+
+    /// The columns that `role` names, if it is given.
+    fn named(&self, what: &str, role: Option<&str>) -> Result<Vec<usize>, String> {
+        let Some(role) = role else {
+            return Ok(Vec::new());
+        };
+        let free = self.unused.iter().copied();
+        let found = Vec::from_iter(
+            free.clone()
+                .filter(|&column| names(role, column, self.heading(column))),
+        );
+        match found.is_empty() {
+            true => Err(format!(
+                "{what}-column is {role:?}, but the columns beside the files are {}",
+                some_of(free.map(|column| self.name(column)))
+            )),
+            false => Ok(found),
+        }
+    }
+
+    /// The columns with the first of the `known` headings that any has.
+    fn headed(&self, known: &[&str]) -> Vec<usize> {
+        let with = |known: &&str| {
+            Vec::from_iter(
+                self.unused
+                    .iter()
+                    .copied()
+                    .filter(|&column| plain(self.heading(column)) == *known),
+            )
+        };
+        known
+            .iter()
+            .map(with)
+            .find(|found| !found.is_empty())
+            .unwrap_or_default()
+    }
+
+    fn only(&self, what: &str, columns: &[usize]) -> Result<Option<usize>, String> {
+        match columns {
+            [] | [_] => Ok(columns.first().copied()),
+            _ => Err(format!(
+                "{} could each hold the {what}s; choose with --{what}-column",
+                some_of(columns.iter().map(|&column| self.name(column)))
+            )),
+        }
+    }
+}
+
+/// What one column of the photos' rows holds.
 #[derive(Clone, Default)]
-struct Column {
+struct Column<'a> {
     filled: usize,
     splits: usize,
     /// Until one repeats.
-    values: HashSet<String>,
+    values: HashSet<&'a str>,
     repeats: bool,
 }
 
-impl Column {
-    fn survey(rows: impl Iterator<Item = Row>) -> Vec<Self> {
+impl<'a> Column<'a> {
+    fn survey(rows: impl Iterator<Item = &'a Record>) -> Vec<Self> {
         let mut columns = Vec::new();
         for row in rows {
-            columns.resize(columns.len().max(row.cells.len()), Self::default());
-            for (column, cell) in columns.iter_mut().zip(row.cells) {
+            columns.resize(columns.len().max(row.filled_width()), Self::default());
+            for (column, cell) in columns.iter_mut().zip(row.fields()) {
                 if !cell.is_empty() {
                     column.filled += 1;
-                    column.splits += usize::from(Split::named(&cell).is_some());
+                    column.splits += usize::from(Split::named(cell).is_some());
                     column.repeats = column.repeats || !column.values.insert(cell);
                 }
             }
         }
         columns
     }
-}
-
-/// The columns of labels and of splits: by their headings, else by what they hold.
-fn choose(
-    columns: &[Column],
-    headings: &[String],
-    path: usize,
-    warn: &mut Warn<'_>,
-) -> Result<(usize, Option<usize>), String> {
-    let heading = |column: usize| plain(headings.get(column).map_or("", String::as_str));
-    let name = |column: &usize| match headings.get(*column) {
-        Some(heading) if !heading.is_empty() => heading.clone(),
-        _ => format!("column {}", column + 1),
-    };
-    let mut others: Vec<usize> = (0..columns.len())
-        .filter(|&column| column != path)
-        .collect();
-    others.retain(|&column| columns[column].filled > 0);
-    let headed = |others: &[usize], known: &[&str]| {
-        let found = known.iter().map(|known| {
-            Vec::from_iter(
-                others
-                    .iter()
-                    .copied()
-                    .filter(|&column| heading(column) == *known),
-            )
-        });
-        found
-            .into_iter()
-            .find(|found| !found.is_empty())
-            .unwrap_or_default()
-    };
-
-    let mut labels = headed(&others, LABEL);
-    // Most, not all, so that a misspelt split is refused rather than ignored.
-    let holds_splits = |column: &usize| {
-        !labels.contains(column) && 3 * columns[*column].splits > 2 * columns[*column].filled
-    };
-    let mut splits = headed(&others, SPLIT);
-    if splits.is_empty() && others.len() > 1 {
-        splits = others.iter().copied().filter(holds_splits).collect();
-    }
-    if splits.len() > 1 {
-        let names = some_of(splits.iter().map(name));
-        return Err(format!(
-            "{names} could each hold the splits; head one of them \"split\""
-        ));
-    }
-    others.retain(|column| !splits.contains(column));
-    let is_index =
-        |column: &usize| !columns[*column].repeats && INDEX.contains(&&*heading(*column));
-    if others.len() > 1 {
-        others.retain(|column| !is_index(column));
-    }
-    if labels.is_empty() {
-        labels = others.clone();
-        if labels.len() > 1 {
-            labels.retain(|&column| columns[column].repeats);
-        }
-    }
-    let label = match labels[..] {
-        [label] => label,
-        [] => return Err("no column holds labels; head one \"label\"".into()),
-        _ => {
-            let names = some_of(labels.iter().map(name));
-            return Err(format!(
-                "{names} could each hold the labels; head one of them \"label\""
-            ));
-        }
-    };
-    others.retain(|&column| column != label);
-    if !others.is_empty() {
-        let (used, unused) = (name(&label), some_of(others.iter().map(name)));
-        warn(format!(
-            "the labels are those in {used:?}; not used: {unused}"
-        ));
-    }
-    Ok((label, splits.pop()))
 }

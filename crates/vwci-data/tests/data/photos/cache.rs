@@ -84,7 +84,11 @@ fn a_damaged_cache_is_rebuilt() {
         flipped[at] ^= 1;
         for bytes in [&flipped, &good[..at]] {
             fs::write(&path, bytes).unwrap();
-            fs::write(path.with_file_name("partial"), "left by a killed run").unwrap();
+            fs::write(
+                path.with_file_name(".vwci-partial-1"),
+                "left by a killed run",
+            )
+            .unwrap();
             let loaded = album.load();
             assert_eq!(loaded.decoded, 10);
             assert_eq!(loaded.warns(&[]).train.pixels(), want);

@@ -43,6 +43,7 @@ struct Album(TempDir);
 struct Loaded {
     data: Result<DataSet>,
     warnings: Vec<String>,
+    note: String,
     unreadable: Vec<String>,
     decoded: usize,
 }
@@ -90,9 +91,11 @@ impl Album {
 
     fn load_as(&self, photos: Photos) -> Loaded {
         let (mut warnings, mut unreadable, mut decoded) = (Vec::new(), Vec::new(), 0);
+        let mut note = String::new();
         let data = photos.load_with(&self.data_dir(), |progress| {
             match progress {
                 Progress::Warning(warning) => warnings.push(warning.to_owned()),
+                Progress::Note(text) => note = text.to_owned(),
                 Progress::Decoding { done, .. } => decoded = done,
                 Progress::Unreadable { path, problem, .. } => {
                     unreadable.push(format!(
@@ -107,6 +110,7 @@ impl Album {
         Loaded {
             data,
             warnings,
+            note,
             unreadable,
             decoded,
         }

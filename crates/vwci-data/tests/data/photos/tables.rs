@@ -68,16 +68,12 @@ fn a_table_as_people_save_it_gives_what_the_folders_do() {
         assert_eq!(load(&album, utf16).warns(&[]), want);
     }
     let latin: Vec<u8> = clean.chars().map(|letter| letter as u8).collect();
-    assert_eq!(load(&album, latin).warns(&["Windows-1252"]), want);
+    assert_eq!(load(&album, latin).warns(&["windows-1252"]), want);
     for (text, warning) in [
         (format!("{clean}dog/./005.png,dog\n"), "appear twice"),
         (
             format!("{clean}\n10 rows\n# dog/1.png,dog\n"),
             "are left out: 13, 14",
-        ),
-        (
-            format!("label,path,by\n{}", rows("L,P,me")),
-            "not used: \"by\"",
         ),
     ] {
         assert_eq!(load(&album, text).warns(&[warning]), want);
@@ -122,7 +118,7 @@ fn a_fault_is_refused_with_its_line() {
     for (text, want) in [
         (String::new(), "the file is empty"),
         ("PK\x03\x04\0\0".into(), "save a spreadsheet as CSV"),
-        (rows("P"), "no row has an image's path and a label"),
+        (rows("P"), "no row has a photo's path or name"),
         (
             rows("other/P,L"),
             "paths are relative to the table's folder",
@@ -144,7 +140,7 @@ fn a_fault_is_refused_with_its_line() {
         ),
         (
             format!("{two}x.png,\"dog\ny.png,dog\n"),
-            "line 13 opens a quote",
+            "line 13: a quote opens",
         ),
         (
             format!("{two}dog/005.png,caf\u{e9}\n"),
@@ -162,4 +158,127 @@ fn a_fault_is_refused_with_its_line() {
     ] {
         assert_refused(load(&album, text).data, want);
     }
+}
+
+#[test]
+fn photos_are_found_by_names_that_lack_the_ending_or_the_folder() {
+    let album = album();
+    let want = album.load().warns(&[]);
+    for text in [
+        format!("id,breed\n{}", rows("00N,L")),
+        format!("Pets, 2024, by kind\n,image,kind\n{}", rows("N,00N.png,L")),
+        rows("L/00N\tL"),
+        rows("00N.0,L"),
+    ] {
+        let loaded = load(&album, &text);
+        assert!(
+            loaded.note.contains("(found in "),
+            "{text}{:?}",
+            loaded.data
+        );
+        assert_eq!(loaded.warns(&[]), want);
+    }
+    let loaded = load(
+        &album,
+        format!("id,breed\ngone,dog\nlost,dog\n{}", rows("00N,L")),
+    );
+    assert_eq!(
+        loaded.unreadable,
+        ["gone: there is no such file", "lost: there is no such file"]
+    );
+}
+
+#[test]
+fn a_name_that_several_files_have_is_settled_by_split_and_class_or_refused() {
+    let album = Album::new();
+    for number in 0..10 {
+        album.add(&format!("train/{number}.png"), number);
+        album.add(&format!("test/{number}.jpg"), 100 + number);
+    }
+    let all = |data: vwci_data::DataSet| {
+        let mut all = [
+            reds(&data.train),
+            reds(&data.validation.unwrap()),
+            reds(&data.test),
+        ]
+        .concat();
+        all.sort_unstable();
+        all
+    };
+    // The labels, too, are names of files.
+    let labelled = String::from_iter((0..10).map(|number| format!("{},{number}\n", number / 5)));
+    assert_eq!(
+        all(load(&album, &labelled).warns(&[])),
+        Vec::from_iter(0..10)
+    );
+    album.write("test.csv", &labelled);
+    assert_eq!(
+        all(album.load_as(album.photos("test.csv")).warns(&[])),
+        Vec::from_iter(100..110)
+    );
+    let text = rows("N,L,S").replace("valid", "train");
+    assert_eq!(reds(&load(&album, text).warns(&[]).test), [104, 109]);
+
+    assert_refused(
+        load(&album, rows("N,N,L")).data,
+        "columns 1 and 2 could each name the photos",
+    );
+    assert_eq!(
+        all(load(&album, format!(",id,kind\n{}", rows("N,N,L"))).warns(&[])),
+        Vec::from_iter(0..10)
+    );
+    album.add("train_masks/3.png", 200);
+    assert_refused(
+        load(&album, &labelled).data,
+        "line 4 names \"3\", which could be",
+    );
+}
+
+#[test]
+fn the_columns_that_were_taken_are_told_and_can_be_chosen() {
+    let album = album();
+    (0..10).for_each(|number| album.add(&format!("small/{number}.png"), 50 + number));
+    let text = format!(
+        "path,Thumb,label,by,Stage\n{}",
+        rows("P,small/N.png,L,me L,S")
+    );
+    album.write("list.csv", text);
+    let with = |roles: [&str; 3]| {
+        let [file, label, split] = roles.map(|role| (!role.is_empty()).then(|| role.to_owned()));
+        album.load_as(
+            album
+                .photos("list.csv")
+                .file_column(file)
+                .label_column(label)
+                .split_column(split),
+        )
+    };
+    let note = with([""; 3]).note;
+    let want =
+        r#"files from "path", labels from "label", splits from "Stage"; not used: "Thumb", "by""#;
+    assert!(note.ends_with(want), "{note}");
+    for roles in [["thumb", "by", "stage"], ["2", "4", "5"]] {
+        let data = with(roles).warns(&[]);
+        assert_eq!(data.test.class_names(), ["me caf\u{e9}", "me dog"]);
+        assert_eq!(reds(&data.test), [54, 59]);
+    }
+    assert!(with(["", "", "none"]).note.contains("no column of splits"));
+    for (roles, want) in [
+        (["by", "", ""], "file-column is \"by\""),
+        (
+            ["", "kind", ""],
+            "label-column is \"kind\", but the columns",
+        ),
+        (["", "1", ""], "label-column is \"1\""),
+        (["", "", "by"], "has the split \"me dog\""),
+    ] {
+        assert_refused(with(roles).data, want);
+    }
+}
+
+#[test]
+fn names_that_differ_only_in_their_spaces_are_one_class() {
+    let text = rows("P,big L").replacen("big dog", "big\u{a0}dog", 2);
+    let data = load(&album(), text).warns(&[]);
+    assert_eq!(data.train.class_names(), ["big caf\u{e9}", "big dog"]);
 }
