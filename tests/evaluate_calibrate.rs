@@ -104,6 +104,10 @@ fn no_optimum_is_an_error_but_a_failed_fold_only_a_warning() {
     sandbox.write("right.csv", &right);
     let refused = sandbox.run("calibrate --probabilities right.csv --out t.json");
     refused.fails(1, &["right.csv", "no finite optimum"]);
+    let excused =
+        sandbox.run("calibrate --probabilities right.csv --out t.json --if-possible --json");
+    says(&excused.stderr, &["warning: cannot calibrate right.csv"]);
+    assert_eq!(excused.succeeds().stdout, "null\n");
     assert!(!sandbox.path("t.json").exists());
 
     // The fold that holds the only mistake leaves none to fit on.
@@ -142,6 +146,16 @@ fn a_calibrator_that_does_not_suit_is_refused() {
     };
     apply("v.json", "wide.csv").fails(1, &["v.json", "2 classes", "3"]);
     apply("v.json", "swapped.csv").fails(1, &["v.json", "same order"]);
+    sandbox.write("others.csv", "car,bus\n1,2\n");
+    apply("v.json", "others.csv").fails(1, &["v.json", "\"car\"", "\"cat\""]);
+    sandbox.write("one-other.csv", "cat,fox\n1,2\n");
+    apply("v.json", "one-other.csv").fails(1, &["\"fox\"", "\"dog\""]);
+    let sets = "conformal --logits bold.csv --new others.csv --out sets.csv";
+    sandbox.run(sets).fails(1, &["others.csv", "\"car\""]);
+    for header in ["Cat,Dog", "logit_cat,logit_dog", "logit_0,logit_1"] {
+        sandbox.write("same.csv", format!("{header}\n1,2\n"));
+        apply("v.json", "same.csv").succeeds();
+    }
     apply("bold.csv", "wide.csv").fails(1, &["bold.csv", "not a valid calibrator"]);
     apply("binary.json", "wide.csv").fails(1, &["binary.json", "not UTF-8"]);
 }

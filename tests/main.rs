@@ -8,6 +8,7 @@ mod evaluate;
 mod evaluate_calibrate;
 mod evaluate_compare;
 mod evaluate_runs;
+mod evaluate_saving;
 mod export;
 mod hub;
 mod interruptions;

@@ -1,6 +1,6 @@
 //! The flags and exit codes that all commands share.
 
-use crate::support::Sandbox;
+use crate::support::{Outcome, Sandbox};
 
 #[test]
 fn wrong_usage_exits_with_2() {
@@ -10,4 +10,25 @@ fn wrong_usage_exits_with_2() {
         .run("data list --threads 0")
         .fails(2, &["--threads"]);
     sandbox.run("data list --device tpu").fails(2, &["cuda:N"]);
+}
+
+#[test]
+fn control_and_direction_characters_are_spelt_out_on_stderr() {
+    let sandbox = Sandbox::new();
+    for character in ['\u{202e}', '\u{2067}', '\u{1b}', '\u{9b}', '\r', '\n'] {
+        let (name, spelt) = (
+            format!("a{character}z"),
+            format!("a{}z", character.escape_default()),
+        );
+        for (command, code) in [
+            ("evaluate --logits", 1),
+            ("evaluate x --bins", 2),
+            ("calibrate x --method", 2),
+            ("", 2),
+        ] {
+            let outcome = Outcome::from(sandbox.command(command).arg(&name).output().unwrap());
+            outcome.fails(code, &[&spelt]);
+            assert!(!outcome.stderr.contains(&name), "{outcome:?}");
+        }
+    }
 }

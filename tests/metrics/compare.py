@@ -1,8 +1,16 @@
 """Compares each metric and calibrator with the Python libraries that have it.
 
 Runs on two simulated models, and on any pairs of logits and labels (.npy) that are
-given. Exits with 1 if a figure differs by more than its tolerance. docs/metrics.md
-explains each conversion that is made here, and each tolerance that is not rounding.
+given. Exits with 1 if a figure differs by more than its tolerance: 1e-9, or 1e-5 where
+the peer works in f32 or ranks near-ties. docs/metrics.md lists the conventions that
+differ. These are converted, or allowed for:
+
+- relplot's reflection loses half of what lies on its last grid point, so it is compared
+  to 1e-3, and only where under 1% of the confidences exceed 0.999.
+- TorchUncertainty's AURC takes trapezoids from coverage 1 / N and rescales. It
+  interpolates the plain conformal quantile, so it is given the level of our rank.
+- Vector and matrix scaling are compared with almost no penalty.
+- Isotonic and histogram rows hold 1e-6 of the uniform distribution.
 """
 
 import argparse

@@ -1,7 +1,6 @@
 //! Where the workspace is, and file access whose errors name the file.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -24,11 +23,7 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder)?;
         }
-        let aside = path.with_added_extension("partial");
-        let mut file = fs::File::create(&aside)?;
-        file.write_all(content.as_ref())?;
-        file.sync_all()?;
-        fs::rename(aside, path)
+        vwci_files::save_bytes(path, &content)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use candle_core::Device;
+use serde::Serialize;
 use vwci_kernels::{DeviceChoice, Precision, device};
+use vwci_report::Render;
 
 use crate::output;
 
@@ -72,6 +74,24 @@ impl Global {
             DeviceChoice::Auto => Ok(()),
             _ => self.devices().map(drop),
         }
+    }
+
+    /// Prints a result with its warnings, even if something could not be `saved`, which is then the error.
+    pub fn finish(
+        &self,
+        result: &(impl Serialize + Render),
+        context: &vwci_eval::Context,
+        saved: impl IntoIterator<Item = Result<()>>,
+    ) -> Result<()> {
+        output::warn_all(&context.warnings);
+        let printed = match self.json {
+            true => output::json(result),
+            false => output::text(result.to_text()),
+        };
+        let mut errors = Vec::from_iter(saved.into_iter().chain([printed]).filter_map(Result::err));
+        let last = errors.pop();
+        errors.iter().for_each(|error| _ = output::fail(error));
+        last.map_or(Ok(()), Err)
     }
 
     fn refusal(&self) -> String {

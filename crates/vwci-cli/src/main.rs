@@ -11,7 +11,7 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::global::Global;
@@ -37,8 +37,12 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
-    match global.apply().and_then(|()| command.run(&global)) {
+    let parsed = Cli::command().try_get_matches();
+    let parsed = parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let (Cli { command, global }, matches) =
+        parsed.unwrap_or_else(|error| output::exit_with(error));
+    let own = matches.subcommand().map_or(&matches, |(_, own)| own);
+    match global.apply().and_then(|()| command.run(own, &global)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => output::fail(&error),
     }

@@ -7,7 +7,10 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use clap::error::ContextValue;
 use serde::Serialize;
+use vwci_report::printable;
+use vwci_train::RunsError;
 
 /// Prints a result. A reader that has gone away, as in `vwci … | head`, is not a failure.
 pub fn text(result: impl Display) -> Result<()> {
@@ -59,15 +62,20 @@ pub fn json(result: &impl Serialize) -> Result<()> {
     text(serde_json::to_string(result)?)
 }
 
-/// Prints one line of progress.
+/// Prints one line of progress, escaped so that a name can't break the line or drive the terminal.
 pub fn status(line: impl Display) {
     // Losing a progress line is no reason to stop the work.
-    let _ = writeln!(io::stderr(), "{}", one_line(&line.to_string()));
+    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
 /// Prints a warning.
 pub fn warn(warning: impl Display) {
     status(format_args!("warning: {warning}"));
+}
+
+/// Prints each warning.
+pub fn warn_all(warnings: impl IntoIterator<Item = impl Display>) {
+    warnings.into_iter().for_each(warn);
 }
 
 /// An error in how the command was called, which exits with 2.
@@ -85,20 +93,27 @@ pub fn fail(error: &anyhow::Error) -> ExitCode {
         }
     }
     status(line);
-    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    let is_usage = matches!(
+        error.downcast_ref(),
+        Some(RunsError::Repeated(_) | RunsError::Covariances { .. })
+    );
+    ExitCode::from(1 + u8::from(is_usage || error.is::<Usage>()))
 }
 
-/// Escapes control characters, so that a file name cannot break the line or drive the terminal.
-pub fn one_line(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
+/// Prints the help, or a usage error with the user's own words escaped, and exits.
+pub fn exit_with(mut error: clap::Error) -> ! {
+    if !error.use_stderr() || error.context().next().is_none() {
+        error.exit();
+    }
+    // This keeps a line break in an argument apart from the message's own.
+    let context = Vec::from_iter(error.context().map(|(kind, value)| (kind, value.clone())));
+    for (kind, value) in context {
+        if let ContextValue::String(text) = value {
+            error.insert(kind, ContextValue::String(printable(&text).into()));
         }
     }
-    line
+    error.render().to_string().lines().for_each(status);
+    std::process::exit(error.exit_code())
 }
 
 #[derive(Debug)]

@@ -31,7 +31,7 @@ impl Meter {
         let style = ProgressStyle::with_template("{prefix} [{bar:24}] {percent}% {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar())
             .progress_chars("=> ");
-        let label = output::one_line(label);
+        let label = vwci_report::printable(label).into_owned();
         let bar = ProgressBar::new(total)
             .with_style(style)
             .with_prefix(label.clone());

@@ -130,13 +130,18 @@ pub enum Error {
     ConformalVersion { found: u64, supported: u64 },
     /// The classes are in another order than when the calibrator was fitted.
     #[error(
-        "class {name:?} has index {found} here, but had index {expected} when the calibrator was fitted; put the columns in the same order"
+        "class {name:?} has index {found} here, but had index {expected} in the rows that were fitted or measured; put the columns in the same order"
     )]
     ClassOrder {
         name: String,
         expected: usize,
         found: usize,
     },
+    /// The classes are not those that were expected.
+    #[error(
+        "there is a class {found:?} where {expected:?} was expected; give the same model's scores, under the same class names"
+    )]
+    OtherClass { found: String, expected: String },
     /// A name is not one of those on offer.
     #[error("there is no {what} called {found:?}; choose from {choices}")]
     UnknownName {

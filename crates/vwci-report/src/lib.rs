@@ -18,22 +18,23 @@
 //! # Ok::<(), vwci_metrics::Error>(())
 //! ```
 //!
+//! [`Render`] and [`RenderPage`] show the results of `vwci-eval` as the `vwci` command does.
 //! Nothing here touches a file, and every name is escaped for the place where it is shown.
 
-mod model;
 pub mod number;
 mod page;
 pub mod plot;
 mod report;
+mod results;
 mod summary;
 mod table;
 mod text;
-mod verdict;
 
-pub use model::{ClassFigures, Model, affordable_resamples};
 pub use page::Page;
 pub use plot::Plot;
 pub use report::Report;
+pub use results::{Render, RenderPage};
 pub use summary::{change, conventions, summary_table};
 pub use table::Table;
 pub use text::{printable, wrap};
+pub use vwci_eval::{ClassFigures, Diagnosis as Model, affordable_resamples};

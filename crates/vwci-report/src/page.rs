@@ -2,27 +2,9 @@
 
 use crate::plot::{KINDS, Kind};
 use crate::text::escape;
-use crate::{Model, Plot, Report, Table, conventions, summary_table};
+use crate::{Model, Plot, Table};
 
 const STYLE: &str = include_str!("page.css");
-
-pub(crate) fn render(report: &Report, models: &[Model]) -> String {
-    let mut body = String::from_iter(report.notes.iter().map(|text| note(text)));
-    body += &verdicts(report, models);
-    body += &summary_table(models.iter().map(|model| (model.name(), model.summary()))).to_html();
-    body += &note(&conventions(report.bins).replace('\n', " "));
-    body += &plots(models);
-    for (heading, table) in &report.tables {
-        body += &format!("<h2>{}</h2>\n{}", escape(heading), table.to_html());
-    }
-    let layout = match models.len() {
-        1 => "single",
-        2 => "pair",
-        4 => "four",
-        _ => "several",
-    };
-    frame(&report.title, layout, &body)
-}
 
 /// A page of your own headings, text, tables and plots, in the order in which they are added.
 ///
@@ -76,7 +58,7 @@ impl Page {
     }
 }
 
-fn frame(title: &str, layout: &str, body: &str) -> String {
+pub(crate) fn frame(title: &str, layout: &str, body: &str) -> String {
     let title = escape(title);
     format!(
         r#"<!DOCTYPE html>
@@ -101,27 +83,12 @@ fn frame(title: &str, layout: &str, body: &str) -> String {
     )
 }
 
-fn note(text: &str) -> String {
+pub(crate) fn note(text: &str) -> String {
     format!("<p class=\"note\">{}</p>\n", escape(text))
 }
 
-fn verdicts(report: &Report, models: &[Model]) -> String {
-    let mut lines = String::new();
-    for model in models {
-        let name = match models {
-            [_] => String::new(),
-            _ => format!("<b>{}.</b> ", escape(model.name())),
-        };
-        lines += &format!("<p>{name}{}</p>\n", escape(&model.verdict()));
-    }
-    for finding in &report.findings {
-        lines += &format!("<p>{}</p>\n", escape(finding));
-    }
-    format!("<div class=\"verdict\">\n{lines}</div>\n")
-}
-
 /// One model's plots share a grid; several models get a section for each kind of plot.
-fn plots(models: &[Model]) -> String {
+pub(crate) fn plots(models: &[Model]) -> String {
     let mut html = String::new();
     if models.len() == 1 {
         html += "<div class=\"plots\">\n";

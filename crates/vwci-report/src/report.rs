@@ -2,7 +2,9 @@
 
 use vwci_metrics::{DEFAULT_BINS, Predictions, Result};
 
-use crate::{Model, Plot, Table, page, plot};
+use crate::page::{frame, note, plots};
+use crate::text::escape;
+use crate::{Model, Plot, Table, conventions, plot, summary_table};
 
 /// Beyond this many diagrams in a row, their text is too small to read on a page.
 const MOST_COLUMNS: usize = 4;
@@ -11,11 +13,11 @@ const MOST_COLUMNS: usize = 4;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Report {
-    pub(crate) title: String,
-    pub(crate) notes: Vec<String>,
-    pub(crate) findings: Vec<String>,
-    pub(crate) tables: Vec<(String, Table)>,
-    pub(crate) bins: usize,
+    title: String,
+    notes: Vec<String>,
+    findings: Vec<String>,
+    tables: Vec<(String, Table)>,
+    bins: usize,
     models: Vec<(String, Predictions)>,
 }
 
@@ -64,7 +66,7 @@ impl Report {
 
     /// One HTML page with no script and nothing to fetch.
     pub fn to_html(&self) -> Result<String> {
-        Ok(page::render(self, &self.measure()?))
+        Ok(render(self, &self.measure()?))
     }
 
     /// Every model's reliability diagram in one picture, up to four to a row.
@@ -100,4 +102,37 @@ fn side_by_side(plots: Vec<Plot>) -> Plot {
     let rows = plots.len().div_ceil(MOST_COLUMNS).max(1);
     let columns = plots.len().div_ceil(rows);
     Plot::grid(plots, columns)
+}
+
+fn render(report: &Report, models: &[Model]) -> String {
+    let mut body = String::from_iter(report.notes.iter().map(|text| note(text)));
+    body += &verdicts(report, models);
+    body += &summary_table(models.iter().map(|model| (model.name(), model.summary()))).to_html();
+    body += &note(&conventions(report.bins).replace('\n', " "));
+    body += &plots(models);
+    for (heading, table) in &report.tables {
+        body += &format!("<h2>{}</h2>\n{}", escape(heading), table.to_html());
+    }
+    let layout = match models.len() {
+        1 => "single",
+        2 => "pair",
+        4 => "four",
+        _ => "several",
+    };
+    frame(&report.title, layout, &body)
+}
+
+fn verdicts(report: &Report, models: &[Model]) -> String {
+    let mut lines = String::new();
+    for model in models {
+        let name = match models {
+            [_] => String::new(),
+            _ => format!("<b>{}.</b> ", escape(model.name())),
+        };
+        lines += &format!("<p>{name}{}</p>\n", escape(&model.verdict()));
+    }
+    for finding in &report.findings {
+        lines += &format!("<p>{}</p>\n", escape(finding));
+    }
+    format!("<div class=\"verdict\">\n{lines}</div>\n")
 }

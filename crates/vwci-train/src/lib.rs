@@ -40,7 +40,10 @@ pub mod sweep;
 pub mod trainer;
 
 pub use candle_core::Device;
-pub use classifier::{Classifier, MonteCarlo, Prediction, Rows, Unfamiliar, ensemble_predictions};
+pub use classifier::{
+    Classifier, Moments, MonteCarlo, NetworkRequest, Prediction, PredictionLayout, PredictionRow,
+    Rows, Runs, RunsError, Sampling, Unfamiliar, ensemble_predictions,
+};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use folder::preprocessing::Preprocessing;

@@ -4,10 +4,8 @@ use std::array;
 
 use vwci_metrics::MeanSd;
 
+pub use super::record::Figures;
 use super::record::Record;
-
-/// Accuracy in percent, ECE, MCE, NLL and Brier score. `None` is infinite or unavailable.
-pub type Figures = [Option<f64>; 5];
 
 /// The figures' names, for people.
 pub const HEADINGS: [&str; 5] = ["Accuracy %", "ECE", "MCE", "NLL", "Brier"];

@@ -1,13 +1,13 @@
 //! From a finished run's folder to its record.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
+use vwci_eval::{CalibrationResult, Evaluation};
 
-use super::record::{FORMAT_VERSION, Measured, Record, Scaled};
+use super::record::{FORMAT_VERSION, Measured, Record, Sampled, Scaled};
 use super::run::{FittedOn, Run, Source};
 use crate::vwci::Vwci;
 use crate::{files, process};
@@ -42,11 +42,12 @@ pub fn record(vwci: &Vwci, run: &Run, folders: &[PathBuf], machine: &str) -> Res
         }
         command
     };
+    let measure = process::json::<Evaluation>;
     let mut record = Record {
         version: FORMAT_VERSION,
         recipe: run.recipe.clone(),
         machine: machine.to_owned(),
-        test: process::json(&mut evaluate(false))?,
+        test: Measured::from(&measure(&mut evaluate(false))?),
         ..Record::default()
     };
     for folder in folders {
@@ -58,20 +59,30 @@ pub fn record(vwci: &Vwci, run: &Run, folders: &[PathBuf], machine: &str) -> Res
     }
     let measures = &run.measures;
     if measures.variance {
-        record.sampled = Some(process::json(
-            evaluate(false).arg(format!("--passes={SAMPLED_PASSES}")),
-        )?);
-    }
-    if let Some(rows) = measures.temperature
-        && let Some(Fit { temperature, after }) =
-            fit(command("calibrate"), rows, &calibrator, &run.name)?
-    {
-        let test = process::json(&mut evaluate(true))?;
-        record.scaled = Some(Scaled {
-            temperature,
-            fitted: after,
-            test,
+        let found = measure(evaluate(false).arg(format!("--passes={SAMPLED_PASSES}")))?;
+        record.sampled = Some(Sampled {
+            mean: Measured::from(&found),
+            monte_carlo: found.network.monte_carlo.context("no passes")?.into(),
         });
+    }
+    if let Some(rows) = measures.temperature {
+        let mut calibrate = command("calibrate");
+        calibrate.args((rows == FittedOn::Training).then_some("--on-training-rows"));
+        // That no temperature is best is a finding, and not a fault.
+        match process::json(calibrate.args(["--if-possible", "--out"]).arg(&calibrator))? {
+            Some(CalibrationResult {
+                temperature: Some(temperature),
+                after,
+                ..
+            }) => {
+                record.scaled = Some(Scaled {
+                    temperature,
+                    fitted: after.as_ref().map(Measured::from),
+                    test: Measured::from(&measure(&mut evaluate(true))?),
+                });
+            }
+            _ => eprintln!("warning: {}: no temperature can be fitted", run.name),
+        }
     }
     if let Some(unfamiliar) = &measures.strange {
         let mut command =
@@ -84,28 +95,9 @@ pub fn record(vwci: &Vwci, run: &Run, folders: &[PathBuf], machine: &str) -> Res
                 .iter()
                 .map(|images| format!("--unfamiliar={images}")),
         );
-        record.strange = Some(process::json(&mut command)?);
+        record.strange = Some(measure(&mut command)?.network.into());
     }
     Ok(record)
-}
-
-#[derive(Deserialize)]
-struct Fit {
-    temperature: f64,
-    after: Option<Measured>,
-}
-
-/// `None` if no temperature is best, which is a finding and not a fault.
-fn fit(mut calibrate: Command, rows: FittedOn, out: &Path, name: &str) -> Result<Option<Fit>> {
-    calibrate.args((rows == FittedOn::Training).then_some("--on-training-rows"));
-    match process::json(calibrate.arg("--out").arg(out)) {
-        Ok(fit) => Ok(Some(fit)),
-        Err(error) if error.to_string().starts_with("cannot calibrate") => {
-            eprintln!("warning: {name}: {error}");
-            Ok(None)
-        }
-        Err(error) => Err(error),
-    }
 }
 
 /// The time that training took, and the last epoch's mean α.

@@ -1,10 +1,13 @@
-//! A finished run's figures, as they are stored. Names follow the JSON of `vwci evaluate`.
+//! A finished run's figures, as they are stored: the part of `vwci-eval`'s results that the studies use.
 
 use serde::{Deserialize, Serialize};
-
-use super::figures::Figures;
+use vwci_eval::{Evaluation, MonteCarloFigures, NetworkFigures};
+use vwci_metrics::Summary;
 
 pub const FORMAT_VERSION: u64 = 1;
+
+/// Accuracy in percent, ECE, MCE, NLL and Brier score. `None` is infinite or unavailable.
+pub type Figures = [Option<f64>; 5];
 
 /// One file in a folder of results.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -58,6 +61,28 @@ impl Measured {
     }
 }
 
+impl From<&Summary> for Measured {
+    fn from(summary: &Summary) -> Self {
+        Self {
+            rows: summary.rows,
+            accuracy: summary.accuracy,
+            mean_confidence: summary.mean_confidence,
+            ece: summary.ece,
+            mce: summary.mce,
+            nll: summary.nll,
+            brier: summary.brier,
+            aurc: None,
+        }
+    }
+}
+
+impl From<&Evaluation> for Measured {
+    fn from(evaluation: &Evaluation) -> Self {
+        let (aurc, basic) = (evaluation.metrics.aurc, Self::from(&evaluation.summary));
+        Self { aurc, ..basic }
+    }
+}
+
 /// Monte Carlo inference on the test rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sampled {
@@ -74,6 +99,26 @@ pub struct Passes {
     pub mean_mutual_information: f64,
     pub mean_total_variance: f64,
     pub by_variance: Vec<Group>,
+}
+
+impl From<MonteCarloFigures> for Passes {
+    fn from(found: MonteCarloFigures) -> Self {
+        let groups = found.by_variance.iter().map(|group| Group {
+            rows: group.rows,
+            alpha: group.alpha,
+            coverage: group.coverage,
+            accuracy: group.accuracy,
+            confidence: group.confidence,
+        });
+        Self {
+            passes: found.passes,
+            mean_alpha: found.mean_alpha,
+            mean_entropy: found.mean_entropy,
+            mean_mutual_information: found.mean_mutual_information,
+            mean_total_variance: found.mean_total_variance,
+            by_variance: groups.collect(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -99,8 +144,40 @@ pub struct Scaled {
 pub struct Strange {
     pub corruptions: Vec<Damaged>,
     pub fgsm: Vec<Damaged>,
-    pub unfamiliar: Vec<Spotted>,
+    pub unfamiliar: Vec<UnfamiliarSet>,
     pub inference_seconds: f64,
+}
+
+impl From<NetworkFigures> for Strange {
+    fn from(found: NetworkFigures) -> Self {
+        let damaged = |corruption, strength, summary: Summary| Damaged {
+            corruption,
+            strength,
+            accuracy: summary.accuracy,
+            ece: summary.ece,
+            nll: summary.nll,
+        };
+        let detection = |found: vwci_eval::Detection| Detection {
+            score: found.score,
+            auroc: found.figures.auroc,
+        };
+        let (corrupted, attacked) = (found.corruptions.into_iter(), found.fgsm.into_iter());
+        let unfamiliar = found.unfamiliar.into_iter().map(|set| UnfamiliarSet {
+            images: set.images,
+            mean_confidence: set.mean_confidence,
+            ood: set.ood.into_iter().map(detection).collect(),
+        });
+        Self {
+            corruptions: corrupted
+                .map(|set| damaged(set.corruption, set.strength, set.summary))
+                .collect(),
+            fgsm: attacked
+                .map(|set| damaged(String::new(), set.levels.into(), set.summary))
+                .collect(),
+            unfamiliar: unfamiliar.collect(),
+            inference_seconds: found.inference_seconds.unwrap_or_default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,13 +192,13 @@ pub struct Damaged {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Spotted {
+pub struct UnfamiliarSet {
     pub images: String,
     pub mean_confidence: f64,
     pub ood: Vec<Detection>,
 }
 
-impl Spotted {
+impl UnfamiliarSet {
     /// By the top probability, which every method has.
     pub fn auroc(&self) -> Option<f64> {
         let by_confidence = self

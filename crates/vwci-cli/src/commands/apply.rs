@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
+use vwci_eval::Fitted;
+use vwci_eval::files::PredictionFile;
+use vwci_eval::number::counted;
 use vwci_metrics::ScoreKind;
-use vwci_report::number::counted;
 use vwci_report::printable;
 
 use crate::global::Global;
-use crate::input::{self, SavedCalibrator};
-use crate::output;
-use crate::save::{self, ProbabilityFile};
+use crate::input::Reading;
+use crate::{output, save};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,36 +35,35 @@ pub struct Args {
     #[arg(long, value_name = "F", group = "scores")]
     probabilities: Option<String>,
     /// Where to save the calibrated probabilities, as .npy or .csv
-    #[arg(long, value_name = "FILE", value_parser = ProbabilityFile::parse)]
-    out: ProbabilityFile,
+    #[arg(long, value_name = "FILE", value_parser = save::probabilities_path)]
+    out: PathBuf,
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    let (kind, file) = match args.logits {
-        Some(file) => (ScoreKind::Logits, file),
-        None => (
+    let file = match args.logits {
+        Some(file) => PredictionFile::new(ScoreKind::Logits, file),
+        None => PredictionFile::new(
             ScoreKind::Probabilities,
             args.probabilities.unwrap_or_default(),
         ),
     };
-    save::check_outputs(
-        &[Some(args.out.path())],
-        &[input::file_of(&file), args.calibrator.clone()],
-    )?;
-    let calibrator = SavedCalibrator::read(&args.calibrator)?;
-    let mut scores = input::read_unlabelled(kind, &file)?;
-    let identifiers = std::mem::take(&mut scores.identifiers);
-    let calibrated = calibrator.apply(&input::without_labels(kind, scores)?)?;
-    args.out.write(&calibrated, &identifiers)?;
+    let inputs = [file.paths(), vec![args.calibrator.clone()]].concat();
+    save::check_outputs(&[Some(&args.out)], &inputs)?;
+    let calibrator = Fitted::read_calibrator(&args.calibrator)?;
+    let input = Reading::default().unlabelled(&file)?;
+    let calibrated = calibrator.apply(&input.predictions)?;
+    save::probabilities(&args.out, &calibrated, &input.identifiers)?;
 
-    let (rows, classes) = (calibrated.rows(), calibrated.classes());
+    let (rows, classes, out) = (
+        calibrated.rows(),
+        calibrated.classes(),
+        args.out.to_string_lossy(),
+    );
     if global.json {
-        return output::json(
-            &json!({"rows": rows, "classes": classes, "out": args.out.path().to_string_lossy()}),
-        );
+        return output::json(&json!({"rows": rows, "classes": classes, "out": out}));
     }
+    let (rows, calibrator) = (counted(rows, "row"), calibrator.describe());
     output::text(printable(&format!(
-        "Calibrated {} of {classes} classes with {calibrator}.",
-        counted(rows, "row")
+        "Calibrated {rows} of {classes} classes with {calibrator}."
     )))
 }

@@ -159,7 +159,7 @@ fn describe(gpus: &Result<&[Gpu], String>, checks: &Checks) -> String {
         Ok([]) => text += "\nNo GPU: NVIDIA's driver finds none",
         Ok(gpus) => {
             for gpu in *gpus {
-                let (name, (major, minor)) = (output::one_line(&gpu.name), gpu.capability);
+                let (name, (major, minor)) = (vwci_report::printable(&gpu.name), gpu.capability);
                 text += &format!(
                     "\ncuda:{}: {name}, {:.0} GB, compute capability {major}.{minor}",
                     gpu.ordinal,

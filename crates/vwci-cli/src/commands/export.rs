@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
+use vwci_eval::describe_calibrator;
 use vwci_report::{printable, wrap};
 use vwci_train::Device;
 
 use crate::global::Global;
-use crate::input::{Model, describe_calibrator};
+use crate::input::Model;
 use crate::{output, save};
 
 const EXAMPLES: &str = "\
@@ -59,6 +60,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
          `probabilities` of {} classes, with {}.{folded}",
         printable(&args.onnx.to_string_lossy()),
         classifier.class_names().len(),
-        calibrator.map_or("no calibrator".into(), |used| describe_calibrator(&used)),
+        calibrator.map_or("no calibrator".into(), |used| describe_calibrator(
+            used.method(),
+            used.temperature()
+        )),
     )))
 }

@@ -16,7 +16,7 @@ mod sweep;
 mod train;
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{ArgMatches, Subcommand};
 
 use crate::global::Global;
 
@@ -53,7 +53,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, global: &Global) -> Result<()> {
+    pub fn run(self, matches: &ArgMatches, global: &Global) -> Result<()> {
         // A sweep may be submitted from a machine without the GPUs that it runs on.
         if !matches!(self, Self::Sweep(_)) {
             global.check_device()?;
@@ -67,7 +67,7 @@ impl Command {
             Self::Calibrate(args) => calibrate::run(args, global),
             Self::Apply(args) => apply::run(args, global),
             Self::Conformal(args) => conformal::run(args, global),
-            Self::Compare(args) => compare::run(args, global),
+            Self::Compare(args) => compare::run(args, matches, global),
             Self::Export(args) => export::run(args, global),
             Self::Bench(args) => bench::run(*args, global),
             Self::Data(args) => data::run(args, global),

@@ -12,7 +12,7 @@ use vwci_report::{Table, conventions};
 use vwci_train::sweep::{Estimate, Results, Slurm, State, Sweep, SweepEvent};
 
 use crate::global::Global;
-use crate::save::{self, spreadsheet_text};
+use crate::save;
 use crate::{output, signals};
 
 const EXAMPLES: &str = "\
@@ -243,7 +243,7 @@ fn save_tables(mut results: Results, folder: &Path) -> Result<()> {
             .chain(&mut run.error)
     });
     for text in texts.chain(results.summary.iter_mut().map(|group| &mut group.label)) {
-        *text = spreadsheet_text(text).into_owned();
+        *text = vwci_files::spreadsheet_text(text).into_owned();
     }
     save(&folder.join("runs.csv"), &results.runs)?;
     save(&folder.join("summary.csv"), &results.summary)

@@ -12,7 +12,7 @@ use vwci_train::{Error, Event, Metrics, Recipe, RunFolder, Settings, Training};
 use crate::global::Global;
 use crate::progress::TrainingProgress;
 use crate::recipe_flags::{self, RecipeFlags};
-use crate::{input, output, save, signals};
+use crate::{output, save, signals};
 
 /// No merely overconfident network has this many times the NLL of guessing.
 const DIVERGED_NLL_RATIO: f64 = 10.0;
@@ -138,7 +138,7 @@ fn warn_if_untrained(name: &str, run: &RunFolder) {
         output::warn(format_args!(
             "{name}: NLL is far above that of guessing ({guessing:.2}), so training diverged; try a lower lr"
         ));
-    } else if input::is_at_chance(test, classes) {
+    } else if vwci_eval::is_at_chance(test, classes) {
         output::warn(format_args!(
             "{name}: accuracy is about chance, so its ECE says nothing; try more epochs or a lower lr"
         ));

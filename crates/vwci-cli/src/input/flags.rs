@@ -1,8 +1,7 @@
 //! Settings that the measuring commands share, checked before any file is read.
 
 use clap::builder::RangedU64ValueParser;
-use vwci_metrics::{DEFAULT_BINS, MAX_BINS, Resampling};
-use vwci_report::affordable_resamples;
+use vwci_metrics::{DEFAULT_BINS, MAX_BINS};
 
 /// A parser of whole numbers from `least` to `most`.
 pub fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
@@ -34,19 +33,14 @@ pub fn inner_share(text: &str) -> Result<f64, &'static str> {
     valid.ok_or("expected a share above 0 and below 1, such as 0.9 or 90%")
 }
 
-/// A share as the user would write it: `95%`, `99.9%`.
-pub fn spell_share(share: f64) -> String {
-    format!("{}%", (share * 1e10).round() / 1e8)
-}
-
 #[derive(clap::Args)]
 pub struct Measuring {
     /// Equal-width bins for ECE, MCE and the plots
     #[arg(long, value_name = "N", default_value_t = DEFAULT_BINS, value_parser = between(1, MAX_BINS))]
-    pub bins: usize,
+    bins: usize,
     /// Seeds the resamples, the folds of cross-validation, and any masks or noise
     #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    seed: u64,
 }
 
 #[derive(clap::Args)]
@@ -56,19 +50,21 @@ pub struct Bootstrap {
     resamples: Option<usize>,
     /// The confidence level of the bootstrap intervals
     #[arg(long, value_name = "SHARE", default_value = "0.95", value_parser = inner_share)]
-    pub level: f64,
+    level: f64,
+}
+
+impl Measuring {
+    pub fn get(&self) -> vwci_eval::Measuring {
+        let mut measuring = vwci_eval::Measuring::default();
+        (measuring.bins, measuring.seed) = (self.bins, self.seed);
+        measuring
+    }
 }
 
 impl Bootstrap {
-    pub fn resamples(&self, rows: usize) -> usize {
-        self.resamples.unwrap_or(affordable_resamples(rows))
-    }
-
-    pub fn resampling(&self, measuring: &Measuring, rows: usize) -> Resampling {
-        Resampling::new()
-            .resamples(self.resamples(rows))
-            .level(self.level)
-            .bins(measuring.bins)
-            .seed(measuring.seed)
+    pub fn get(&self) -> vwci_eval::Bootstrap {
+        let mut bootstrap = vwci_eval::Bootstrap::default();
+        (bootstrap.resamples, bootstrap.level) = (self.resamples, self.level);
+        bootstrap
     }
 }

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use vwci_eval::{Averaging, Fitted};
 use vwci_metrics::Calibrator;
-use vwci_train::{Classifier, Device};
+use vwci_train::{Classifier, Device, Runs};
 
 use super::flags::positive;
-use super::source::{Source, check_distinct, open_folder};
-use super::{Averaging, SavedCalibrator};
+use super::source::Source;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Model {
@@ -29,41 +30,38 @@ pub struct Model {
 impl Model {
     /// The files that no output may replace.
     pub fn files(&self) -> Vec<PathBuf> {
-        let mut files = Source::Runs(self.folders().cloned().collect()).files(None);
+        let mut files = Source::Runs(self.folders()).files();
         files.extend(self.calibrator.clone());
         files
     }
 
-    /// What its predictions are the mean of.
-    pub fn averaging(&self) -> Averaging {
-        Averaging {
-            runs: self.folders().count(),
-            passes: None,
-        }
+    /// Warns if `fitted` is for another kind of mean than this model's.
+    pub fn warn_if_unlike<T>(&self, fitted: &Fitted<T>) {
+        let (runs, passes) = (self.folders().len(), None);
+        output::warn_all(fitted.warning(Some(Averaging { runs, passes })));
     }
 
-    fn folders(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.run].into_iter().chain(&self.others)
+    fn folders(&self) -> Vec<PathBuf> {
+        [&self.run]
+            .into_iter()
+            .chain(&self.others)
+            .cloned()
+            .collect()
     }
 
     /// The classifier, and the calibrator in it.
     pub fn open(&self, device: &Device) -> Result<(Classifier, Option<Calibrator>)> {
-        check_distinct(self.folders())?;
-        let runs = self.folders().map(|folder| open_folder(folder));
-        let classifier = Classifier::ensemble(&runs.collect::<Result<Vec<_>>>()?, device)?;
-        let (calibrator, name) = match (&self.calibrator, self.temperature) {
-            (Some(path), _) => (
-                SavedCalibrator::read(path)?.calibrator,
-                path.display().to_string(),
-            ),
-            (_, Some(given)) => (Calibrator::from_temperature(given)?, "--temperature".into()),
+        let classifier = Runs::open(&self.folders())?
+            .device(device.clone())
+            .classifier()?;
+        let fitted = match (&self.calibrator, self.temperature) {
+            (Some(path), _) => Fitted::read_calibrator(path)?,
+            (_, Some(given)) => Fitted::new(Calibrator::from_temperature(given)?, None),
             _ => return Ok((classifier, None)),
         };
-        let classifier = classifier.with_calibrator(calibrator.clone());
-        let classifier = classifier.with_context(|| format!("cannot apply {name}"))?;
-        if let Some(path) = &self.calibrator {
-            self.averaging().warn_if_unlike(path);
-        }
-        Ok((classifier, Some(calibrator)))
+        let classifier = classifier.with_calibrator(fitted.value.clone());
+        let classifier = classifier.with_context(|| format!("cannot apply {}", fitted.name()))?;
+        self.warn_if_unlike(&fitted);
+        Ok((classifier, Some(fitted.value)))
     }
 }

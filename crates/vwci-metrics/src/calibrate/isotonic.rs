@@ -2,7 +2,7 @@
 //! linear between the fitted probabilities and flat beyond them.
 //!
 //! Negative rows with no positive row between them always get one value, so they are counted as a
-//! block and never stored or sorted. Memory is then rows + classes, not rows × classes.
+//! block, and only a few are held at a time. Memory is then rows + classes, not rows × classes.
 
 use serde::{Deserialize, Serialize};
 
@@ -43,9 +43,8 @@ pub(super) fn fit(held_out: &Predictions) -> Curves<Knots> {
     let Ok(table) = held_out.table("") else {
         let right = outcomes.iter().filter(|outcome| outcome.is_correct());
         let mut blocks = Blocks::around(right.map(|outcome| outcome.confidence).collect());
-        outcomes
-            .iter()
-            .for_each(|outcome| blocks.add(outcome.confidence, outcome.is_correct()));
+        let wrong = outcomes.iter().filter(|outcome| !outcome.is_correct());
+        wrong.for_each(|outcome| blocks.add_negative(outcome.confidence));
         return Curves::TopLabel(blocks.pool());
     };
     let mut probabilities = vec![0.0; table.classes];
@@ -58,10 +57,17 @@ pub(super) fn fit(held_out: &Predictions) -> Curves<Knots> {
     for (row, outcome) in outcomes.iter().enumerate() {
         table.probabilities(row, &mut probabilities);
         for (class, blocks) in classes.iter_mut().enumerate() {
-            blocks.add(probabilities[class], class == outcome.label());
+            if class != outcome.label() {
+                blocks.add_negative(probabilities[class]);
+            }
         }
     }
     Curves::PerClass(classes.into_iter().map(Blocks::pool).collect())
+}
+
+/// Probabilities order as their bits do, once −0 has lost its sign.
+fn order(probability: &f64) -> u64 {
+    probability.abs().to_bits()
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +86,16 @@ impl Block {
         positives: 0,
     };
 
+    fn at(probability: f64, rows: u64, positives: u64) -> Self {
+        let (lowest, highest) = (probability, probability);
+        Self {
+            lowest,
+            highest,
+            rows,
+            positives,
+        }
+    }
+
     fn absorb(&mut self, other: Self) {
         self.lowest = self.lowest.min(other.lowest);
         self.highest = self.highest.max(other.highest);
@@ -92,37 +108,78 @@ impl Block {
     }
 }
 
-/// Block 2i + 1 holds the rows at `positives[i]`, and block 2i those in the gap below it.
+/// One class's rows: the positives in order, and the negatives counted in the gaps between them.
 struct Blocks {
     positives: Vec<f64>,
-    blocks: Vec<Block>,
+    /// Gap i holds the negatives below `positives[i]` and at or above the one before.
+    gaps: Vec<Gap>,
+    /// Negatives are sorted in batches and merged, since a search for each would miss the cache.
+    waiting: Vec<f64>,
+}
+
+#[derive(Clone, Copy)]
+struct Gap {
+    /// The negatives that equal the positive below.
+    tied: u64,
+    above: Block,
 }
 
 impl Blocks {
     fn around(mut positives: Vec<f64>) -> Self {
-        positives.sort_unstable_by(f64::total_cmp);
-        positives.dedup();
+        positives.sort_unstable_by_key(order);
+        let (tied, above) = (0, Block::EMPTY);
         Self {
-            blocks: vec![Block::EMPTY; 2 * positives.len() + 1],
+            gaps: vec![Gap { tied, above }; positives.len() + 1],
+            waiting: Vec::new(),
             positives,
         }
     }
 
-    fn add(&mut self, probability: f64, positive: bool) {
-        let below = self.positives.partition_point(|&other| other < probability);
-        let index = 2 * below + usize::from(self.positives.get(below) == Some(&probability));
-        self.blocks[index].absorb(Block {
-            lowest: probability,
-            highest: probability,
-            rows: 1,
-            positives: positive.into(),
-        });
+    fn add_negative(&mut self, probability: f64) {
+        // With many classes, most negatives lie below every positive.
+        if self
+            .positives
+            .first()
+            .is_none_or(|&first| probability < first)
+        {
+            return self.gaps[0].above.absorb(Block::at(probability, 1, 0));
+        }
+        self.waiting.push(probability);
+        if self.waiting.len() >= 4 * self.positives.len() {
+            self.merge();
+        }
+    }
+
+    fn merge(&mut self) {
+        self.waiting.sort_unstable_by_key(order);
+        let mut gap = 1;
+        for probability in self.waiting.drain(..) {
+            while self
+                .positives
+                .get(gap)
+                .is_some_and(|&next| next <= probability)
+            {
+                gap += 1;
+            }
+            match probability == self.positives[gap - 1] {
+                true => self.gaps[gap].tied += 1,
+                false => self.gaps[gap].above.absorb(Block::at(probability, 1, 0)),
+            }
+        }
     }
 
     /// Pools adjacent violators.
-    fn pool(self) -> Knots {
+    fn pool(mut self) -> Knots {
+        self.merge();
+        let mut seen = 0;
+        let rest = self.positives.chunk_by(|a, b| a == b).flat_map(|equal| {
+            seen += equal.len();
+            let (gap, count) = (self.gaps[seen], equal.len() as u64);
+            [Block::at(equal[0], count + gap.tied, count), gap.above]
+        });
+        let blocks = [self.gaps[0].above].into_iter().chain(rest);
         let mut pooled: Vec<Block> = Vec::new();
-        for mut block in self.blocks.into_iter().filter(|block| block.rows > 0) {
+        for mut block in blocks.filter(|block| block.rows > 0) {
             while let Some(last) = pooled.pop_if(|last| last.frequency() >= block.frequency()) {
                 block.absorb(last);
             }

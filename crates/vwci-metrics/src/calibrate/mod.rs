@@ -10,7 +10,6 @@ mod method;
 mod plan;
 mod temperature;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -21,7 +20,7 @@ pub use plan::{Calibration, CalibrationPlan, Candidate};
 
 use crate::error::check_lengths;
 use crate::predictions::{RowSource, Table};
-use crate::{Error, Predictions, Result, ScoreKind, Scores};
+use crate::{Predictions, Result, ScoreKind, Scores};
 use affine::Affine;
 use curve::Curves;
 
@@ -192,24 +191,13 @@ impl Calibrator {
                 (predictions.classes(), "in the predictions"),
             )?;
         }
-        // Names may differ, as column headers do, but a shared name must mean the same column.
-        let (Some(fitted), Some(given)) = (&self.class_names, predictions.class_names()) else {
-            return Ok(());
-        };
-        let places: HashMap<&String, usize> = fitted.iter().zip(0..).collect();
-        for (found, name) in given.iter().enumerate() {
-            if let Some(&expected) = places.get(name)
-                && fitted[found] != *name
-                && self.method() != Method::Temperature
-            {
-                return Err(Error::ClassOrder {
-                    name: name.clone(),
-                    expected,
-                    found,
-                });
+        match &self.class_names {
+            // A temperature treats all classes alike.
+            Some(names) if self.method() != Method::Temperature => {
+                predictions.check_class_names(names)
             }
+            _ => Ok(()),
         }
-        Ok(())
     }
 }
 

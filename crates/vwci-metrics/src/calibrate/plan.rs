@@ -1,5 +1,7 @@
 //! Fitting a calibrator, and finding out by cross-validation what it is worth.
 
+use std::collections::BTreeMap;
+
 use super::affine::{Affine, Shape};
 use super::{Calibrator, Map, Method, apply_by_row, histogram, isotonic, temperature};
 use crate::bins::check_bins;
@@ -9,6 +11,8 @@ use crate::{DEFAULT_BINS, Error, Predictions, Result, Summary};
 
 /// `Auto` tries matrix scaling only with this many rows for each of its weights.
 const ROWS_PER_MATRIX_WEIGHT: usize = 10;
+/// Bounds the histograms of all folds, which are held at once, to 512 MiB.
+const MAX_FOLD_CELLS: usize = 1 << 25;
 
 /// A method with its settings.
 ///
@@ -117,10 +121,21 @@ impl CalibrationPlan {
             Method::Auto => self.with_method(self.fit(held_out)?.method()),
             _ => *self,
         };
-        let mut order = held_out.rows_for_folds(self.seed)?;
-        order.sort_by_key(|&row| held_out.outcomes()[row].label);
+        if plan.method == Method::Histogram && held_out.has_all_scores() {
+            let cells = folds
+                .saturating_mul(held_out.classes())
+                .saturating_mul(self.bins);
+            let expected = format_args!("at most {MAX_FOLD_CELLS}; use fewer folds or bins");
+            let what = "folds × classes × bins";
+            check_setting(cells <= MAX_FOLD_CELLS, what, cells as f64, expected)?;
+        }
+        let labels = Vec::from_iter(held_out.outcomes().iter().map(|row| row.label));
+        let mut by_label = BTreeMap::<u32, Vec<usize>>::new();
+        for row in held_out.rows_for_folds(self.seed)? {
+            by_label.entry(labels[row]).or_default().push(row);
+        }
         let mut fold_of_row = vec![0; rows];
-        for (place, row) in order.into_iter().enumerate() {
+        for (place, row) in by_label.into_values().flatten().enumerate() {
             fold_of_row[row] = (place % folds) as u8;
         }
         let fit_without = |fold: usize| {

@@ -60,15 +60,20 @@ impl FromStr for ConformalMethod {
 }
 
 /// The score up to which a class belongs in the set.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ConformalThreshold {
     /// The number of held-out rows.
     pub rows: usize,
     /// The place of `value` among their scores, from 1.
     pub rank: usize,
-    /// The threshold; infinite if [`Self::is_trivial`].
+    /// The threshold; infinite if [`Self::is_trivial`], which JSON writes as `null`.
+    #[serde(deserialize_with = "infinite_if_null")]
     pub value: f64,
+}
+
+fn infinite_if_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(value)?.unwrap_or(f64::INFINITY))
 }
 
 impl ConformalThreshold {
@@ -184,11 +189,18 @@ impl ConformalPlan {
     /// Fits on each half of the rows and measures the sets of the other half.
     pub fn cross_validate(&self, held_out: &Predictions) -> Result<ConformalSummary> {
         let order = held_out.rows_for_folds(self.seed)?;
-        let (first, second) = order.split_at(order.len() / 2);
+        let mut is_first = vec![false; order.len()];
+        order[..order.len() / 2]
+            .iter()
+            .for_each(|&row| is_first[row] = true);
+        // Each half keeps the rows' own order, in which their scores lie in memory.
+        let half =
+            |wanted| held_out.select((0..order.len()).filter(|&row| is_first[row] == wanted));
+        let (first, second) = (&half(true)?, &half(false)?);
         let (mut sets, mut trivial) = (Vec::new(), false);
         for (fitted, measured) in [(first, second), (second, first)] {
-            let conformal = self.fit(&held_out.select(fitted.iter().copied())?)?;
-            sets.extend(conformal.sizes_and_hits(&held_out.select(measured.iter().copied())?)?);
+            let conformal = self.fit(fitted)?;
+            sets.extend(conformal.sizes_and_hits(measured)?);
             trivial |= conformal.threshold.is_trivial();
         }
         Ok(ConformalSummary::new(&sets, trivial))
@@ -320,9 +332,13 @@ impl Conformal {
         scores: impl Into<Scores>,
         classes: usize,
     ) -> Result<Vec<Vec<usize>>> {
-        let rows = Predictions::unlabelled(kind, scores.into(), classes)?;
-        self.check_classes(&rows)?;
-        self.plan.map_rows(&rows, |scores, probabilities, _| {
+        self.sets_of(&Predictions::unlabelled(kind, scores.into(), classes)?)
+    }
+
+    /// [`Self::sets`] for predictions. Their labels play no part.
+    pub fn sets_of(&self, rows: &Predictions) -> Result<Vec<Vec<usize>>> {
+        self.check_classes(rows)?;
+        self.plan.map_rows(rows, |scores, probabilities, _| {
             ranked(probabilities)
                 .into_iter()
                 .filter(self.membership(scores, probabilities))

@@ -5,6 +5,7 @@ mod outcome;
 mod source;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -98,6 +99,50 @@ impl Predictions {
         match self.class_names().and_then(|names| names.get(class)) {
             Some(name) => Cow::Borrowed(name),
             None => Cow::Owned(class.to_string()),
+        }
+    }
+
+    /// Refuses classes that are not the `expected` ones in their order. Headings vary, so a name may
+    /// differ in letter case or by a prefix or suffix, and numbered columns stand for any class.
+    pub fn check_class_names(&self, expected: &[String]) -> Result<()> {
+        let given = self.class_names().unwrap_or_default();
+        let places: HashMap<&String, usize> = expected.iter().zip(0..).collect();
+        let differing = || {
+            (given.iter().zip(expected).enumerate()).filter(|(_, (ours, theirs))| ours != theirs)
+        };
+        if let Some((found, name, &expected)) =
+            differing().find_map(|(at, (name, _))| Some((at, name, places.get(name)?)))
+        {
+            let name = name.clone();
+            return Err(Error::ClassOrder {
+                name,
+                expected,
+                found,
+            });
+        }
+        let is_numbered = |names: &[String]| {
+            let number = |name: &String| {
+                name.trim_matches(|c: char| !c.is_ascii_digit())
+                    .parse()
+                    .ok()
+            };
+            [0usize, 1].iter().any(|&first| {
+                names
+                    .iter()
+                    .zip(first..)
+                    .all(|(name, place)| number(name) == Some(place))
+            })
+        };
+        let is_other = |ours: &str, theirs: &str| {
+            let (ours, theirs) = (ours.to_lowercase(), theirs.to_lowercase());
+            !ours.contains(&theirs) && !theirs.contains(&ours)
+        };
+        match differing().find(|(_, (ours, theirs))| is_other(ours, theirs)) {
+            Some((_, (found, wanted))) if !is_numbered(given) && !is_numbered(expected) => {
+                let (found, expected) = (found.clone(), wanted.clone());
+                Err(Error::OtherClass { found, expected })
+            }
+            _ => Ok(()),
         }
     }
 
@@ -205,9 +250,14 @@ impl Predictions {
 
     /// The indices of the rows, in an order that depends on their contents alone.
     pub(crate) fn sorted_rows(&self) -> Vec<usize> {
-        let mut order: Vec<usize> = (0..self.rows()).collect();
-        order.sort_unstable_by_key(|&row| self.outcomes[row].sort_key());
-        order
+        // Looking up every key would miss the cache, so only rows of equal confidence are looked up.
+        let keys = self.outcomes.iter().map(|row| row.confidence.to_bits());
+        let mut order = Vec::from_iter(keys.zip(0..self.rows()));
+        order.sort_unstable_by_key(|&(confidence, _)| confidence);
+        for tied in order.chunk_by_mut(|a, b| a.0 == b.0) {
+            tied.sort_by_cached_key(|&(_, row)| self.outcomes[row].sort_key());
+        }
+        order.into_iter().map(|(_, row)| row).collect()
     }
 
     /// The indices of the rows, in a random order that depends on their contents and `seed` alone.

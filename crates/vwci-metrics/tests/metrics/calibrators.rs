@@ -294,3 +294,14 @@ fn settings_and_names_are_checked() {
         &["\"platt\"", "temperature, vector"],
     );
 }
+
+#[test]
+fn histogram_folds_that_would_fill_the_memory_are_left_out() {
+    let logits = Vec::from_iter((0..4000).map(|place| f64::from(place % 7)));
+    let held_out = Predictions::from_logits(logits, 40, &[0; 100]).unwrap();
+    let plan = CalibrationPlan::new(Method::Histogram)
+        .bins(10_000)
+        .folds(100);
+    let refusal = plan.run(&held_out).unwrap().after.unwrap_err().to_string();
+    assert!(refusal.contains("use fewer folds or bins"), "{refusal}");
+}

@@ -122,9 +122,25 @@ proptest! {
             1 => prop::sample::select(vec![f64::NEG_INFINITY, f64::MIN, f64::MAX, -3e38, 1e-300, -0.0, 750.0]),
         ]),
     ) {
-        let Ok(held_out) = try_predictions(&rows) else { return Ok(()) };
+        // Only a row with no finite logit may be refused.
+        let (usable, ruled_out): (Rows, Rows) =
+            rows.iter().cloned().partition(|(logits, _)| logits.iter().any(|logit| logit.is_finite()));
+        prop_assert_eq!(try_predictions(&rows).is_ok(), ruled_out.is_empty());
+        prop_assume!(usable.len() >= 2);
+        let held_out = predictions(&usable);
+        // Such a logit may stall a search for the optimum.
+        let is_huge = usable.iter().flat_map(|row| &row.0).any(|logit| (1e38..=f64::MAX).contains(&logit.abs()));
+        let is_excused = |error: String| {
+            error.contains("no finite optimum") || is_huge && error.contains("did not converge")
+        };
         for &method in Method::all() {
-            let Ok(calibration) = CalibrationPlan::new(method).run(&held_out) else { continue };
+            // Counting always works, so the curves and `auto` must give figures.
+            let is_scaling = matches!(method, Method::Temperature | Method::Vector | Method::Matrix);
+            let calibration = match CalibrationPlan::new(method).run(&held_out) {
+                Err(error) if is_scaling && is_excused(error.to_string()) => continue,
+                fitted => fitted?,
+            };
+            prop_assert!(is_scaling || calibration.after.is_ok(), "{:?}", calibration.after);
             prop_assert_eq!(&Calibrator::from_json(&calibration.calibrator.to_json())?, &calibration.calibrator);
             for summary in [Ok(calibration.before), calibration.after].into_iter().flatten() {
                 prop_assert!((0.0..=1.0).contains(&summary.ece) && summary.nll.unwrap() >= 0.0);

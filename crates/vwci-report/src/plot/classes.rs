@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, TICK, legend};
 use super::canvas::{BLUE, Canvas, Font, GRID, INK, MUTED, ORANGE, Pen};
-use super::{BELOW_TITLE, Plot};
+use super::panel::{BELOW_TITLE, Plot};
 use crate::Model;
 use crate::number::{compact, counted, percent};
 use crate::text::{drawn_width, shorten};

@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, legend, percent_tick, round_scale};
 use super::canvas::{BLUE, Canvas, INK, ORANGE, Pen};
-use super::{BELOW_TITLE, Plot};
+use super::panel::{BELOW_TITLE, Plot};
 use crate::Model;
 use crate::number::{count, percent};
 
@@ -24,7 +24,7 @@ pub(super) fn on_one_scale(models: &[Model]) -> Vec<Plot> {
 }
 
 fn tallest_bar(model: &Model) -> f64 {
-    let fullest = model.reliability.bins().iter().map(|bin| bin.rows).max();
+    let fullest = model.reliability().bins().iter().map(|bin| bin.rows).max();
     fullest.unwrap_or(0) as f64 / model.summary().rows as f64
 }
 
@@ -37,7 +37,7 @@ fn histogram_up_to(model: &Model, tallest: f64) -> Plot {
     axes.y_label(&mut canvas, "Share of rows");
 
     let height = |rows: usize| axes.y(rows as f64 / summary.rows as f64);
-    for bin in model.reliability.bins().iter().filter(|bin| bin.rows > 0) {
+    for bin in model.reliability().bins().iter().filter(|bin| bin.rows > 0) {
         let (left, right) = axes.bar(bin.lower, bin.upper);
         let wrong = bin.rows - bin.correct;
         let tip = format!("{} right, {} wrong", count(bin.correct), count(wrong));

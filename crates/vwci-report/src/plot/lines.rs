@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, LABEL, LEFT, LEGEND_ROW, SPINE, TICK, legend};
 use super::canvas::{Canvas, GRID, Pen, SERIES};
-use super::{BELOW_TITLE, Plot};
+use super::panel::{BELOW_TITLE, Plot};
 use crate::text::shorten;
 
 /// A line plot. Points that are not finite are left out.

@@ -4,7 +4,7 @@ use vwci_metrics::Bin;
 
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, legend, whisker};
 use super::canvas::{BLUE, Canvas, Font, GREY, INK, MUTED, NAVY, ORANGE, Pen};
-use super::{BELOW_TITLE, Plot};
+use super::panel::{BELOW_TITLE, Plot};
 use crate::Model;
 use crate::number::{compact, counted, decimal, percent};
 
@@ -22,7 +22,7 @@ const MOST_LABELLED_BINS: usize = 20;
 pub fn reliability_diagram(model: &Model) -> Plot {
     let mut canvas = Canvas::default();
     let axes = Axes::new(BELOW_TITLE + 20.0, BOTTOM - 58.0, 1.0);
-    let bins = model.reliability.bins();
+    let bins = model.reliability().bins();
 
     let summary = model.summary();
     let mut figures = format!(

@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, LEFT, LEGEND_ROW, legend, percent_tick, round_scale};
 use super::canvas::{Canvas, Pen};
-use super::{BELOW_TITLE, Plot};
+use super::panel::{BELOW_TITLE, Plot};
 use crate::Model;
 use crate::number::decimal;
 use crate::text::shorten;
@@ -10,7 +10,7 @@ use crate::text::shorten;
 /// The models' curves on one pair of axes, with the area under each.
 pub fn risk_coverage(models: &[Model]) -> Plot {
     let mut canvas = Canvas::default();
-    let points = models.iter().flat_map(|model| &model.risk_curve);
+    let points = models.iter().flat_map(|model| model.risk_curve());
     let (step, ceiling) = round_scale(points.map(|point| point.risk).fold(0.0, f64::max));
     let axes = Axes::new(BELOW_TITLE + 6.0, BOTTOM, ceiling);
     axes.y_grid(&mut canvas, step, percent_tick);
@@ -21,7 +21,7 @@ pub fn risk_coverage(models: &[Model]) -> Plot {
         format!(
             "{} · AURC {}",
             shorten(model.name(), 30.0),
-            decimal(model.aurc)
+            decimal(model.aurc())
         )
     };
     let labels: Vec<String> = models.iter().map(label).collect();
@@ -30,11 +30,11 @@ pub fn risk_coverage(models: &[Model]) -> Plot {
         let pen = Pen::of_series(index);
         // Rows that tie for the top confidence share one risk, back to a coverage of 0.
         let start = model
-            .risk_curve
+            .risk_curve()
             .first()
             .map(|point| axes.at(0.0, point.risk));
         let rest = model
-            .risk_curve
+            .risk_curve()
             .iter()
             .map(|point| axes.at(point.coverage, point.risk));
         let line: Vec<_> = start.into_iter().chain(rest).collect();

@@ -40,8 +40,8 @@ pub struct Classifier {
     pub(super) calibrator: Calibrator,
     pub(super) framing: Framing,
     pub(super) class_names: Arc<[String]>,
-    conformal: Option<Conformal>,
-    sampler: Option<Sampler>,
+    pub(super) conformal: Option<Conformal>,
+    pub(super) sampler: Option<Sampler>,
 }
 
 impl Classifier {

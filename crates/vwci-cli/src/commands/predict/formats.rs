@@ -7,8 +7,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
 use vwci_report::{Table, printable};
-
-use super::row::{Layout, Row};
+use vwci_train::{PredictionLayout, PredictionRow};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -45,7 +44,7 @@ enum Sink<'a> {
 impl<'a> Writer<'a> {
     pub fn new(
         format: Format,
-        layout: &Layout<'_>,
+        layout: &PredictionLayout<'_>,
         out: &'a mut dyn Write,
         on_terminal: bool,
     ) -> Result<Self> {
@@ -72,7 +71,7 @@ impl<'a> Writer<'a> {
         self.on_terminal && !matches!(self.sink, Sink::Table(..))
     }
 
-    pub fn push(&mut self, row: &Row<'_>) -> Result<()> {
+    pub fn push(&mut self, row: &PredictionRow<'_>) -> Result<()> {
         match &mut self.sink {
             Sink::Table(_, table) => _ = table.row(row.cells()),
             Sink::Delimited(table) if self.on_terminal => {

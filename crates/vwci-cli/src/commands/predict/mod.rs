@@ -1,21 +1,20 @@
 //! `vwci predict`: the classes of new images.
 
 mod formats;
-mod row;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
+use vwci_eval::Fitted;
 use vwci_report::number::{count, counted};
-use vwci_train::{Classifier, Error};
+use vwci_train::{Classifier, Error, PredictionLayout, Runs};
 
 use self::formats::{Format, Unreadable, Writer};
-use self::row::Layout;
 use crate::global::Global;
+use crate::input::Model;
 use crate::input::flags::{between, share};
-use crate::input::{self, Model};
 use crate::progress::Meter;
 use crate::{output, save};
 
@@ -67,10 +66,7 @@ struct Tally {
 }
 
 pub fn run(mut args: Args, global: &Global) -> Result<()> {
-    (args.model.others, args.images) = args
-        .images
-        .into_iter()
-        .partition(|path| input::is_run(path));
+    (args.model.others, args.images) = args.images.into_iter().partition(|path| Runs::is_run(path));
     let format = args.format(global)?;
     let classifier = args.classifier(global)?;
     let files = args.image_files()?;
@@ -84,13 +80,7 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
         inputs.extend(args.conformal.iter().chain(&files).cloned());
         save::check_outputs(&[Some(out)], &inputs)?;
     }
-    let layout = Layout {
-        class_names: classifier.class_names(),
-        top: args.top_k.min(classifier.class_names().len()),
-        abstain_below: args.abstain_below,
-        has_sets: args.conformal.is_some(),
-        has_passes: args.passes.is_some(),
-    };
+    let layout = PredictionLayout::new(&classifier, args.top_k, args.abstain_below);
 
     let mut tally = Tally::default();
     let on_terminal = args.out.is_none() && io::stdout().is_terminal();
@@ -154,9 +144,16 @@ impl Args {
     fn classifier(&self, global: &Global) -> Result<Classifier> {
         let (mut classifier, _) = self.model.open(&global.device()?)?;
         if let Some(path) = &self.conformal {
-            let with_sets = classifier.with_conformal(input::read_conformal(path)?);
+            let conformal = Fitted::read_conformal(path)?;
+            if conformal.value.threshold().is_trivial() {
+                output::warn(format_args!(
+                    "{} was fitted on too few rows for its coverage, so every set holds all classes",
+                    path.display()
+                ));
+            }
+            let with_sets = classifier.with_conformal(conformal.value.clone());
             classifier = with_sets.with_context(|| format!("cannot apply {}", path.display()))?;
-            self.model.averaging().warn_if_unlike(path);
+            self.model.warn_if_unlike(&conformal);
         }
         Ok(match self.passes {
             Some(passes) => classifier.with_passes(passes, self.seed)?,
@@ -190,7 +187,7 @@ impl Tally {
         &mut self,
         classifier: &Classifier,
         files: &[PathBuf],
-        layout: &Layout<'_>,
+        layout: &PredictionLayout<'_>,
         mut writer: Writer<'_>,
     ) -> Result<()> {
         let mut meter = Meter::new("predicting", 0, files.len() as u64);

@@ -1,25 +1,26 @@
 //! One image's line in the results.
 
 use serde::Serialize;
-use vwci_report::number::{decimal, percent};
-use vwci_train::Prediction;
+use vwci_eval::number::{decimal, percent};
+use vwci_files::spreadsheet_text;
 
-use crate::save::spreadsheet_text;
+use super::prediction::Prediction;
+use super::single::Classifier;
 
-/// What every row holds.
-pub struct Layout<'a> {
-    pub class_names: &'a [String],
-    /// How many of the likeliest classes.
-    pub top: usize,
-    pub abstain_below: Option<f64>,
-    pub has_sets: bool,
-    pub has_passes: bool,
+/// What every row of a classifier's results holds.
+pub struct PredictionLayout<'a> {
+    class_names: &'a [String],
+    top: usize,
+    abstain_below: Option<f64>,
+    has_sets: bool,
+    has_passes: bool,
 }
 
+/// One image's result. It serialises to an element of `predictions` in the JSON of `vwci predict`.
 #[derive(Serialize)]
-pub struct Row<'a> {
+pub struct PredictionRow<'a> {
     file: &'a str,
-    /// Absent after abstaining.
+    /// The likeliest class; absent after abstaining.
     pub class: Option<&'a str>,
     confidence: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,15 +44,27 @@ struct Candidate<'a> {
     probability: f64,
 }
 
-impl<'a> Layout<'a> {
-    pub fn row(&self, file: &'a str, prediction: &Prediction) -> Row<'a> {
+impl<'a> PredictionLayout<'a> {
+    /// Rows that list the `top` likeliest classes, and name none where the confidence is below a limit.
+    pub fn new(classifier: &'a Classifier, top: usize, abstain_below: Option<f64>) -> Self {
+        Self {
+            class_names: &classifier.class_names,
+            top: top.min(classifier.class_names.len()),
+            abstain_below,
+            has_sets: classifier.conformal.is_some(),
+            has_passes: classifier.sampler.is_some(),
+        }
+    }
+
+    /// The row of one of that classifier's predictions.
+    pub fn row(&self, file: &'a str, prediction: &Prediction) -> PredictionRow<'a> {
         let name = |class: usize| self.class_names[class].as_str();
         let (class, confidence) = (prediction.class(), prediction.confidence());
         let candidate = |class| Candidate {
             class: name(class),
             probability: prediction.probabilities()[class],
         };
-        Row {
+        PredictionRow {
             file,
             class: (confidence >= self.abstain_below.unwrap_or(0.0)).then(|| name(class)),
             confidence,
@@ -69,7 +82,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// The header of [`Row::fields`].
+    /// The header of [`PredictionRow::fields`].
     pub fn field_names(&self) -> Vec<String> {
         let mut names = vec!["file", "class", "confidence"];
         if self.has_sets {
@@ -83,7 +96,7 @@ impl<'a> Layout<'a> {
         names.chain((1..=self.top).flat_map(ranked)).collect()
     }
 
-    /// The header of [`Row::cells`].
+    /// The header of [`PredictionRow::cells`].
     pub fn headings(&self) -> Vec<&'static str> {
         let mut headings = vec!["File", "Class", "Confidence"];
         if self.has_passes {
@@ -95,7 +108,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-impl Row<'_> {
+impl PredictionRow<'_> {
     /// For a spreadsheet or a program: names as text, and numbers in full.
     pub fn fields(&self) -> Vec<String> {
         let text = |name| spreadsheet_text(name).into_owned();

@@ -1,4 +1,4 @@
-//! What tables and plots show of one model, measured once.
+//! What plots show of one model, and the verdict on it.
 
 use std::collections::BTreeMap;
 
@@ -6,29 +6,29 @@ use vwci_metrics::{
     PerfectCalibration, Predictions, Reliability, Resampling, Result, RiskPoint, Summary,
 };
 
+use crate::number::{counted, decimal, percent};
+use crate::options::affordable_resamples;
+
 const WORST_CLASSES: usize = 10;
 /// Steps of coverage on a drawn curve: about one for each pixel.
 const CURVE_STEPS: f64 = 250.0;
-
-/// 1,000 resamples, or as few as 100 where there are so many rows that they would be slow.
-pub fn affordable_resamples(rows: usize) -> usize {
-    (100_000_000 / rows.max(1)).clamp(100, 1000)
-}
+/// An ECE that chance reaches more often than this is not called miscalibration.
+const SIGNIFICANCE: f64 = 0.05;
 
 /// A named model's figures. It keeps none of the scores.
 #[derive(Clone, Debug)]
-pub struct Model {
+pub struct Diagnosis {
     name: String,
     summary: Summary,
-    pub(crate) reliability: Reliability,
-    pub(crate) risk_curve: Vec<RiskPoint>,
-    pub(crate) aurc: f64,
+    reliability: Reliability,
+    risk_curve: Vec<RiskPoint>,
+    aurc: f64,
     perfect_calibration: PerfectCalibration,
     worst_classes: Vec<ClassFigures>,
 }
 
 /// The rows for which one class was predicted.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct ClassFigures {
     /// The class's name, or its index as text.
@@ -63,7 +63,7 @@ impl ClassFigures {
     }
 }
 
-impl Model {
+impl Diagnosis {
     /// Measures predictions with `bins` bins of equal width.
     pub fn new(name: impl Into<String>, predictions: &Predictions, bins: usize) -> Result<Self> {
         let risk = predictions.risk_coverage();
@@ -101,6 +101,86 @@ impl Model {
     pub fn worst_classes(&self) -> &[ClassFigures] {
         &self.worst_classes
     }
+
+    /// The bins of its reliability diagram.
+    pub fn reliability(&self) -> &Reliability {
+        &self.reliability
+    }
+
+    /// Up to 250 points of its risk–coverage curve.
+    pub fn risk_curve(&self) -> &[RiskPoint] {
+        &self.risk_curve
+    }
+
+    /// The area under that curve.
+    pub fn aurc(&self) -> f64 {
+        self.aurc
+    }
+
+    /// Whether the ECE is more than a perfectly calibrated model would show on this many rows.
+    pub fn is_miscalibrated(&self) -> bool {
+        self.perfect_calibration().p_value <= SIGNIFICANCE
+    }
+
+    /// Whether the confidences can be believed and, if not, which way they err.
+    pub fn verdict(&self) -> String {
+        let (summary, perfect) = (self.summary(), self.perfect_calibration());
+        let ece = decimal(summary.ece);
+        let rows = counted(summary.rows, "row");
+        if !self.is_miscalibrated() {
+            return format!(
+                "No miscalibration stands out from the noise of {rows}: ECE is {ece}, and a perfectly \
+                 calibrated model would show up to {}.",
+                decimal(perfect.upper_ece),
+            );
+        }
+        let excess = summary.overconfidence();
+        let points = 100.0 * excess.abs();
+        let places = if points < 0.1 { 2 } else { 1 };
+        // Gaps of both signs cancel in the mean, which then says little about the ECE.
+        let fault = if excess.abs() < summary.ece / 2.0 {
+            "Overconfident in some bins and underconfident in others".to_owned()
+        } else if excess > 0.0 {
+            format!("Overconfident by {points:.places$} points")
+        } else {
+            format!("Underconfident by {points:.places$} points")
+        };
+        format!(
+            "{fault}: {} sure on average, and {} right. ECE is {ece}, where a perfectly calibrated \
+             model would show about {} on {rows}.",
+            percent(summary.mean_confidence),
+            percent(summary.accuracy),
+            decimal(perfect.mean_ece),
+        )
+    }
+}
+
+/// Whether there are enough rows to say that a model does no better than guessing.
+pub fn is_at_chance(summary: &Summary, classes: usize) -> bool {
+    summary.rows >= 100 && summary.accuracy < 1.1 / classes as f64 + 0.01
+}
+
+/// Warnings of figures that more often come from a faulty file than from a faulty model.
+pub(crate) fn symptoms(name: &str, summary: &Summary, classes: usize) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if is_at_chance(summary, classes) {
+        let advice = match summary.overconfidence() > 0.25 {
+            true => "check that the labels are in the order of these rows and classes",
+            false => "a low ECE then says nothing for the model",
+        };
+        let accuracy = percent(summary.accuracy);
+        warnings.push(format!(
+            "{name}: an accuracy of {accuracy} is about chance or less; {advice}"
+        ));
+    }
+    if summary.zero_probability_rows > 0 {
+        warnings.push(format!(
+            "{name}: NLL is infinite, since the true class has a probability of 0 in {}; \
+             if rounding did that, save logits instead",
+            counted(summary.zero_probability_rows, "row"),
+        ));
+    }
+    warnings
 }
 
 /// The last point in each step of coverage, so that a plot's size does not grow with the rows.

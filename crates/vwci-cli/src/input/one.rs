@@ -1,0 +1,88 @@
+//! The flags that give one model's predictions.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use vwci_eval::Input;
+use vwci_eval::files::PredictionFile;
+use vwci_metrics::ScoreKind;
+use vwci_train::{Rows, Runs, Sampling};
+
+use super::source::{Reading, Source, noted, on_device, open};
+use crate::global::Global;
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("predictions").required(true))]
+pub struct One {
+    /// A run folder, or several as an ensemble
+    #[arg(value_name = "RUN", group = "predictions", conflicts_with_all = ["labels", "ignore_label"])]
+    runs: Vec<PathBuf>,
+    /// Rows x classes logits. F is .npy, FILE.npz:KEY, FILE.safetensors:KEY, CSV, TSV or Parquet
+    #[arg(long, value_name = "F", group = "predictions")]
+    logits: Option<String>,
+    /// Rows x classes probabilities, or one column of the positive class's
+    #[arg(long, value_name = "F", group = "predictions")]
+    probabilities: Option<String>,
+    /// A table of true_label, pred_label and confidence
+    #[arg(long, value_name = "F", group = "predictions")]
+    confidences: Option<String>,
+    /// The true labels [default: those in the file of scores]
+    #[arg(long, value_name = "F", conflicts_with = "confidences")]
+    labels: Option<String>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+impl One {
+    pub fn source(&self) -> Source {
+        let mut file = match (&self.logits, &self.probabilities, &self.confidences) {
+            (Some(file), ..) => PredictionFile::new(ScoreKind::Logits, file),
+            (_, Some(file), _) => PredictionFile::new(ScoreKind::Probabilities, file),
+            (.., Some(file)) => PredictionFile::new(None, file),
+            _ => return Source::Runs(self.runs.clone()),
+        };
+        file.labels = self.labels.clone();
+        Source::File(file)
+    }
+
+    /// A file of further scores, which are of the same kind as these.
+    pub fn more(&self, file: &str) -> PredictionFile {
+        match self.source() {
+            Source::Runs(_) => PredictionFile::new(ScoreKind::Logits, file),
+            Source::File(own) => PredictionFile::new(own.kind, file),
+        }
+    }
+
+    /// The runs, if these are runs. `flag` is one that needs their networks, and so refuses a file.
+    pub fn runs(&self, flag: Option<&str>, global: &Global) -> Result<Option<Runs>> {
+        let runs = (!self.runs.is_empty())
+            .then(|| open(&self.runs))
+            .transpose()?;
+        match (
+            runs.map(|runs| runs.data_dir(global.data_dir.clone())),
+            flag,
+        ) {
+            (runs, None) => Ok(runs),
+            (Some(runs), Some(_)) => on_device(runs, global).map(Some),
+            (None, Some(flag)) => Err(output::usage(format_args!(
+                "{flag} needs a run folder, not a file of predictions"
+            ))),
+        }
+    }
+
+    /// The rows to fit on and, for runs, their test rows.
+    pub fn held_out(
+        &self,
+        rows: Rows,
+        sampling: Sampling,
+        global: &Global,
+    ) -> Result<(Input, Option<Input>)> {
+        let flag = (rows == Rows::Train).then_some("--on-training-rows");
+        let Some(runs) = self.runs(flag.or(sampling.passes.map(|_| "--passes")), global)? else {
+            return Ok((self.source().read(&self.reading)?, None));
+        };
+        let [held_out, test] = runs.held_out(rows, sampling)?;
+        Ok((noted(held_out), Some(test)))
+    }
+}

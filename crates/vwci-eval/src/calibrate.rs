@@ -1,0 +1,150 @@
+//! How are the confidences repaired, and how much does that help?
+
+use serde::{Deserialize, Serialize};
+use vwci_metrics::{CalibrationPlan, Calibrator, Candidate, Method, Predictions, Summary};
+
+use crate::error::{Error, Result};
+use crate::fitted::Fitted;
+use crate::input::{Context, Input};
+use crate::options::Measuring;
+
+/// Fits a calibrator, and cross-validates its effect.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CalibrateRequest {
+    /// By default a temperature, or [`Method::Auto`] where only the top label is known.
+    pub method: Option<Method>,
+    /// Folds of cross-validation; 5 by default.
+    pub folds: Option<usize>,
+    /// How firmly vector and matrix scaling are held near temperature scaling; 1 by default.
+    pub penalty: Option<f64>,
+    /// The bins and the seed.
+    #[serde(flatten)]
+    pub measuring: Measuring,
+}
+
+/// The effect of a calibrator: the JSON of `vwci calibrate`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CalibrationResult {
+    /// The method that was fitted.
+    pub method: Method,
+    /// The temperature, if that is the method.
+    pub temperature: Option<f64>,
+    /// The number of rows that it was fitted on.
+    pub rows: usize,
+    /// The folds behind `after`.
+    pub folds: usize,
+    /// The bins behind the figures.
+    #[serde(default)]
+    pub bins: usize,
+    /// The figures of those rows; absent when `after` is.
+    pub before: Option<Summary>,
+    /// Their cross-validated figures, unless a fold could not be fitted.
+    pub after: Option<Summary>,
+    /// The effect on the test rows, if there were any.
+    pub test: Option<BeforeAndAfter>,
+    /// Every method that was tried: several for [`Method::Auto`], and otherwise one.
+    pub candidates: Vec<MethodTried>,
+    /// Where the caller saved the calibrator.
+    pub out: Option<String>,
+    /// What is not in the JSON.
+    #[serde(skip)]
+    pub context: Context,
+    #[serde(skip)]
+    plan: Option<CalibrationPlan>,
+}
+
+/// The figures of the same rows without a calibrator and with it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BeforeAndAfter {
+    /// Without it.
+    pub before: Summary,
+    /// With it.
+    pub after: Summary,
+}
+
+/// How one method did in cross-validation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MethodTried {
+    /// The method.
+    pub method: Method,
+    /// Its NLL or, where only the top label is known, the NLL of being right or wrong.
+    pub loss: Option<f64>,
+    /// Its figures.
+    pub after: Option<Summary>,
+    /// Why it has none.
+    pub error: Option<String>,
+}
+
+impl CalibrateRequest {
+    /// Fits on `held_out`, which the model must not have been trained on, and measures any `test` rows.
+    pub fn run(
+        &self,
+        held_out: &Input,
+        test: Option<&Input>,
+    ) -> Result<(Fitted<Calibrator>, CalibrationResult)> {
+        let (rows, bins) = (&held_out.predictions, self.measuring.bins);
+        let usual = match rows.has_all_scores() {
+            true => Method::Temperature,
+            false => Method::Auto,
+        };
+        let input = held_out.source.clone();
+        let fit = self.plan(self.method.unwrap_or(usual)).run(rows);
+        let fit = fit.map_err(|cause| Error::Calibrate { input, cause })?;
+        let mut context = Context::of(held_out);
+        context.plot("Before", rows);
+        context.warnings.extend(fit.after.as_ref().err().map(|error| {
+            format!("the before-and-after figures are left out for the rows that it was fitted on: {error}")
+        }));
+        let effect = |test: &Input| -> Result<_> {
+            let before = test.predictions.summary(bins)?;
+            let after = fit.calibrator.apply(&test.predictions)?.summary(bins)?;
+            Ok(BeforeAndAfter { before, after })
+        };
+        let tried = |candidate: Candidate| MethodTried {
+            method: candidate.method,
+            loss: Some(candidate.loss),
+            error: candidate.summary.as_ref().err().map(ToString::to_string),
+            after: candidate.summary.ok(),
+        };
+        let result = CalibrationResult {
+            method: fit.calibrator.method(),
+            temperature: fit.calibrator.temperature(),
+            rows: rows.rows(),
+            folds: fit.folds,
+            bins,
+            test: test.map(effect).transpose()?,
+            plan: fit
+                .after
+                .is_ok()
+                .then(|| self.plan(fit.calibrator.method())),
+            before: fit.after.is_ok().then_some(fit.before),
+            after: fit.after.ok(),
+            candidates: fit.candidates.into_iter().map(tried).collect(),
+            out: None,
+            context,
+        };
+        Ok((Fitted::new(fit.calibrator, held_out.averaging), result))
+    }
+
+    fn plan(&self, method: Method) -> CalibrationPlan {
+        let Measuring { bins, seed } = self.measuring;
+        let plan = CalibrationPlan::new(method).bins(bins).seed(seed);
+        let plan = self.folds.map_or(plan, |folds| plan.folds(folds));
+        self.penalty.map_or(plan, |penalty| plan.penalty(penalty))
+    }
+}
+
+impl CalibrationResult {
+    /// The predictions behind `after`. They are fitted again, since only plots need them.
+    pub fn cross_validated(&self) -> vwci_metrics::Result<Option<Predictions>> {
+        let held_out = self.plan.zip(self.context.plotted.first());
+        held_out
+            .map(|(plan, (_, rows))| plan.cross_validate(rows))
+            .transpose()
+    }
+}

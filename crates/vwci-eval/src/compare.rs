@@ -1,0 +1,90 @@
+//! Is one model really better than another?
+
+use serde::{Deserialize, Serialize};
+use vwci_metrics::{Intervals, Summary};
+
+use crate::diagnosis::symptoms;
+use crate::error::Result;
+use crate::input::{Context, Input};
+use crate::options::{Bootstrap, Measuring};
+
+/// Compares each model with the first by a paired bootstrap.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CompareRequest {
+    /// The bins and the seed.
+    #[serde(flatten)]
+    pub measuring: Measuring,
+    /// The resamples and the level.
+    #[serde(flatten)]
+    pub bootstrap: Bootstrap,
+}
+
+/// Models side by side: the JSON of `vwci compare`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The models, in the order given.
+    pub models: Vec<Compared>,
+    /// The resamples behind each interval.
+    pub resamples: usize,
+    /// What is not in the JSON.
+    #[serde(skip)]
+    pub context: Context,
+}
+
+/// One model of a [`Comparison`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Compared {
+    /// Its name.
+    pub name: String,
+    /// Its basic figures.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Its figures minus the first model's; absent unless the two share their rows.
+    pub difference: Option<Intervals>,
+}
+
+impl CompareRequest {
+    /// Compares one or more models.
+    pub fn run(&self, inputs: &[Input]) -> Result<Comparison> {
+        let first = inputs.first().ok_or(vwci_metrics::Error::NoRows)?;
+        let (resampling, resamples) = self
+            .bootstrap
+            .plan(self.measuring, first.predictions.rows());
+        let (mut models, mut context) = (Vec::new(), Context::default());
+        for input in inputs {
+            let (name, rows) = (input.name.clone(), &input.predictions);
+            let summary = rows.summary(self.measuring.bins)?;
+            context.notes.push(input.description.clone());
+            context
+                .warnings
+                .extend(symptoms(&name, &summary, rows.classes()));
+            context.plot(&name, rows);
+            let difference =
+                (!models.is_empty()).then(|| resampling.compare(rows, &first.predictions));
+            if let Some(Err(error)) = &difference {
+                let cause = match rows.class_names().zip(first.predictions.class_names()) {
+                    Some((own, first)) if own != first => {
+                        ", and their classes differ in name or order"
+                    }
+                    _ => "",
+                };
+                let warning = format!("{name} is not paired with {}: {error}{cause}", first.name);
+                context.warnings.push(warning);
+            }
+            let difference = difference.and_then(Result::ok);
+            models.push(Compared {
+                name,
+                summary,
+                difference,
+            });
+        }
+        Ok(Comparison {
+            models,
+            resamples,
+            context,
+        })
+    }
+}

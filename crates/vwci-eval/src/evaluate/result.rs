@@ -1,0 +1,95 @@
+//! The result of an evaluation. Field names are JSON keys.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use vwci_metrics::{Bin, BrierDecomposition, Intervals, PerfectCalibration, RiskPoint, Summary};
+
+use super::metrics::Metrics;
+use super::network::NetworkFigures;
+use super::ood::Detection;
+use crate::diagnosis::ClassFigures;
+use crate::input::Context;
+
+/// Every figure of one model, after any calibrator: the JSON of `vwci evaluate`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The basic figures.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The number of classes.
+    pub classes: usize,
+    /// The rows left out for having the ignored label.
+    pub ignored_rows: usize,
+    /// Mean confidence − accuracy.
+    pub overconfidence: f64,
+    /// The further metrics.
+    #[serde(flatten)]
+    pub metrics: Metrics,
+    /// The parts of the Brier score.
+    pub brier_decomposition: Option<BrierDecomposition>,
+    /// The ECE that noise alone would give.
+    pub perfect_calibration: PerfectCalibration,
+    /// Whether the ECE stands out from that noise.
+    pub miscalibrated: bool,
+    /// The same in a sentence or two.
+    pub verdict: String,
+    /// Bootstrap intervals of the basic figures.
+    pub intervals: Option<Bootstrapped>,
+    /// What a temperature would do for a miscalibrated model.
+    pub temperature_scaling: Option<TemperatureTrial>,
+    /// The basic figures before the calibrator, if there was one.
+    pub uncalibrated: Option<Summary>,
+    /// Top-k accuracy for each k that was asked for.
+    pub top_k_accuracy: BTreeMap<usize, f64>,
+    /// The ECE of class 1's probability.
+    pub positive_class_ece: Option<f64>,
+    /// The threshold for the error rate that was asked for.
+    pub selective: Option<Selective>,
+    /// How well each score finds the out-of-distribution rows.
+    pub ood: Option<Vec<Detection>>,
+    /// The figures that take a network.
+    #[serde(flatten)]
+    pub network: NetworkFigures,
+    /// Up to ten predicted classes, worst calibrated first.
+    pub worst_classes: Vec<ClassFigures>,
+    /// The bins of the reliability diagram.
+    pub reliability: Vec<Bin>,
+    /// What is not in the JSON.
+    #[serde(skip)]
+    pub context: Context,
+}
+
+/// Bootstrap intervals.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bootstrapped {
+    /// The number of resamples.
+    pub resamples: usize,
+    /// The intervals.
+    #[serde(flatten)]
+    pub figures: Intervals,
+}
+
+/// The effect of temperature scaling.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TemperatureTrial {
+    /// The temperature fitted on all the rows.
+    pub temperature: f64,
+    /// The folds behind `after`.
+    pub folds: usize,
+    /// The cross-validated figures.
+    pub after: Summary,
+}
+
+/// Answering only above a confidence threshold.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Selective {
+    /// The error rate that was asked for.
+    pub max_error: f64,
+    /// The threshold that answers the most rows; absent when none is strict enough.
+    pub best: Option<RiskPoint>,
+}

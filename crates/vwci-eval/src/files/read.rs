@@ -1,0 +1,81 @@
+//! From a file of predictions to an [`Input`].
+
+use std::path::{Path, PathBuf};
+
+use vwci_metrics::read::Reader;
+use vwci_metrics::{Predictions, ScoreKind};
+
+use crate::error::Result;
+use crate::input::Input;
+
+/// A file of one model's predictions. Each file is given as `PATH` or `PATH:KEY`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PredictionFile {
+    /// What its scores are, or `None` for a table of `true_label`, `pred_label` and `confidence`.
+    pub kind: Option<ScoreKind>,
+    /// The file.
+    pub file: String,
+    /// The file of labels, if they are not beside the scores.
+    pub labels: Option<String>,
+}
+
+impl PredictionFile {
+    /// A file that holds its own labels, or needs none.
+    pub fn new(kind: impl Into<Option<ScoreKind>>, file: impl Into<String>) -> Self {
+        let (kind, file, labels) = (kind.into(), file.into(), None);
+        Self { kind, file, labels }
+    }
+
+    /// The files behind it, without their keys.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let path = |given: &String| {
+            let prefixes = given.rmatch_indices(':').map(|(at, _)| &given[..at]);
+            let mut candidates = [given.as_str()].into_iter().chain(prefixes);
+            candidates
+                .find(|path| Path::new(path).is_file())
+                .unwrap_or(given)
+                .into()
+        };
+        [&self.file]
+            .into_iter()
+            .chain(&self.labels)
+            .map(path)
+            .collect()
+    }
+
+    /// Reads the scores and their labels.
+    pub fn read(&self, reader: &Reader) -> Result<Input> {
+        let loaded = match self.kind {
+            Some(kind) => {
+                reader.predictions(kind, &self.file, self.labels.as_deref().map(Path::new))?
+            }
+            None => reader.confidences(&self.file)?,
+        };
+        let mut input = Input::new(&self.file, loaded.value);
+        input.notes = loaded.notes;
+        Ok(input)
+    }
+
+    /// Reads the scores alone. The labels of the input are placeholders, so measure nothing on it.
+    pub fn read_unlabelled(&self, reader: &Reader) -> Result<Input> {
+        let what = "reading further scores";
+        let kind = self
+            .kind
+            .ok_or(vwci_metrics::Error::NeedsAllScores { what })?;
+        let loaded = reader.scores(kind, &self.file)?;
+        let rows = loaded.value;
+        let labels = vec![0u8; rows.scores.len() / rows.classes];
+        let builder = Predictions::builder().class_names(rows.class_names);
+        let mut input = Input::new(
+            &self.file,
+            builder.scores(kind, rows.scores, rows.classes, &labels)?,
+        );
+        let identifiers = rows.identifiers.into_iter();
+        input.identifiers = identifiers
+            .map(|column| (column.name, column.cells))
+            .collect();
+        input.notes = loaded.notes;
+        Ok(input)
+    }
+}

@@ -1,0 +1,139 @@
+//! Predictions with where they came from.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use vwci_metrics::{Predictions, ScoreKind};
+
+use crate::error::{Error, Result};
+use crate::number::counted;
+
+/// One model's predictions, with what results and messages need to say about them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Input {
+    /// The scores and labels.
+    pub predictions: Predictions,
+    /// Where they came from, as the user gave it.
+    pub source: String,
+    /// What tables and plots call the model; by default the last part of `source`.
+    pub name: String,
+    /// One line that says how many rows of what these are.
+    pub description: String,
+    /// The choices made in reading them, a line each.
+    pub notes: Vec<String>,
+    /// Columns that name the rows, which a saved table begins with.
+    pub identifiers: Vec<Column>,
+    /// What they are the mean of, if they came from runs.
+    pub averaging: Option<Averaging>,
+}
+
+/// A heading, and a cell for each row.
+pub type Column = (String, Vec<String>);
+
+impl Input {
+    /// Predictions from `source`, which is a path or any other name.
+    pub fn new(source: impl Into<String>, predictions: Predictions) -> Self {
+        let scores = match predictions.score_kind() {
+            Some(ScoreKind::Logits) => "logits",
+            Some(_) => "probabilities",
+            None => "top-label confidences",
+        };
+        Self::described(source, predictions, "row", scores)
+    }
+
+    /// The same with other words for a row and for the scores, such as "test row".
+    pub fn described(
+        source: impl Into<String>,
+        predictions: Predictions,
+        row: &str,
+        scores: &str,
+    ) -> Self {
+        let source = source.into();
+        let ignored = match predictions.ignored_rows() {
+            0 => String::new(),
+            rows => format!(
+                ", after leaving out {} with the ignored label",
+                counted(rows, "row")
+            ),
+        };
+        let (rows, classes) = (counted(predictions.rows(), row), predictions.classes());
+        let last = Path::new(&source).file_name();
+        Self {
+            name: last.map_or(source.clone(), |last| last.to_string_lossy().into()),
+            description: format!("{source}: {rows} of {scores}, {classes} classes{ignored}."),
+            source,
+            predictions,
+            notes: Vec::new(),
+            identifiers: Vec::new(),
+            averaging: None,
+        }
+    }
+
+    /// Refuses scores that can't be from the model behind `known`.
+    pub(crate) fn check_same_model(&self, known: &Predictions) -> Result<()> {
+        let (source, found, expected) = (&self.source, self.predictions.classes(), known.classes());
+        if found != expected {
+            return Err(Error::Unsuited(format!(
+                "{source} has {found} classes, but the input has {expected}; give the same model's scores"
+            )));
+        }
+        let names = known.class_names().unwrap_or_default();
+        (self.predictions.check_class_names(names)).map_err(Error::step(source))
+    }
+}
+
+/// How many runs and passes were averaged. A mean is less confident than one pass of one run, so a
+/// calibrator that suits the one harms the other.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Averaging {
+    /// The number of runs.
+    pub runs: usize,
+    /// The passes with the masks on, or `None` for one plain pass.
+    pub passes: Option<usize>,
+}
+
+impl fmt::Display for Averaging {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let runs = counted(self.runs, "run");
+        match self.passes {
+            Some(passes) => write!(formatter, "the mean of {passes} passes of {runs}"),
+            None => write!(formatter, "one plain pass of {runs}"),
+        }
+    }
+}
+
+/// What a result knows beyond its JSON. It is empty in a result that was deserialised.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Context {
+    /// What the model is called.
+    pub name: String,
+    /// What was measured, a line each.
+    pub notes: Vec<String>,
+    /// What the user should be told besides the figures.
+    pub warnings: Vec<String>,
+    /// The named predictions that a page plots. They share their scores with the inputs.
+    pub plotted: Vec<(String, Predictions)>,
+}
+
+impl Context {
+    pub(crate) fn of(input: &Input) -> Self {
+        Self {
+            name: input.name.clone(),
+            notes: vec![input.description.clone()],
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn plot(&mut self, name: &str, predictions: &Predictions) {
+        self.plotted.push((name.into(), predictions.clone()));
+    }
+
+    /// A figure that nobody asked for by name is not worth losing the others over.
+    pub(crate) fn optional<T>(&mut self, what: &str, figure: vwci_metrics::Result<T>) -> Option<T> {
+        let warn = |error| self.warnings.push(format!("{what} is left out: {error}"));
+        figure.map_err(warn).ok()
+    }
+}

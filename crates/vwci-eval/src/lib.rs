@@ -1,0 +1,53 @@
+//! The questions that people ask of a classifier's predictions.
+//!
+//! Each question is a request with a `run` method. Its result serialises to the JSON that the `vwci`
+//! command of the same name prints, and `vwci-report` shows it as text or as a page.
+//!
+//! ```
+//! use vwci_eval::{CalibrateRequest, EvaluateRequest, Input};
+//! use vwci_metrics::Predictions;
+//!
+//! // 90% sure, and right three times in four.
+//! let labels = [0, 0, 0, 1].repeat(50);
+//! let rows = Predictions::from_probabilities([0.9, 0.1].repeat(200), 2, &labels)?;
+//! let input = Input::new("my model", rows);
+//!
+//! let mut request = EvaluateRequest::default();
+//! assert!(request.run(&input)?.miscalibrated);
+//!
+//! let (calibrator, _) = CalibrateRequest::default().run(&input, None)?;
+//! request.calibrator = Some(calibrator);
+//! assert!(request.run(&input)?.summary.ece < 1e-9);
+//! # Ok::<(), vwci_eval::Error>(())
+//! ```
+//!
+//! Requests and results may gain fields, so start from `default()` and assign those that you need.
+
+mod calibrate;
+mod compare;
+mod conformal;
+mod diagnosis;
+mod error;
+mod evaluate;
+#[cfg(feature = "files")]
+pub mod files;
+mod fitted;
+mod input;
+pub mod number;
+mod options;
+
+pub use calibrate::{BeforeAndAfter, CalibrateRequest, CalibrationResult, MethodTried};
+pub use compare::{CompareRequest, Compared, Comparison};
+pub use conformal::{ConformalRequest, ConformalResult};
+pub use diagnosis::{ClassFigures, Diagnosis, is_at_chance};
+pub use error::{Error, Result};
+pub use evaluate::EvaluateRequest;
+pub use evaluate::metrics::Metrics;
+pub use evaluate::network::{
+    Attacked, Corrupted, MonteCarloFigures, NetworkFigures, UnfamiliarSet, VarianceGroup,
+};
+pub use evaluate::ood::Detection;
+pub use evaluate::result::{Bootstrapped, Evaluation, Selective, TemperatureTrial};
+pub use fitted::{Fitted, describe_calibrator};
+pub use input::{Averaging, Column, Context, Input};
+pub use options::{Bootstrap, Measuring, affordable_resamples};

@@ -1,0 +1,33 @@
+//! How conformal sets did, in a table and a sentence.
+
+use vwci_eval::ConformalResult;
+use vwci_eval::number::{count, percent, spell_share};
+
+use super::render::{Render, notes, paragraphs};
+use crate::table::Table;
+use crate::text::wrap;
+
+impl Render for ConformalResult {
+    fn to_text(&self) -> String {
+        let mut table = Table::new(["Method", "Rows", "Wanted", "Coverage", "Mean size"]);
+        table.row([
+            self.method.to_string(),
+            count(self.rows),
+            spell_share(self.wanted_coverage),
+            percent(self.coverage),
+            format!("{:.2}", self.mean_size),
+        ]);
+        let how = match self.cross_validated {
+            true => "on each half of the rows, with a threshold from the other half",
+            false => "on the test rows",
+        };
+        let mut reading = format!(
+            "Coverage and size were measured {how}. The promise holds on average over rows like these, \
+             not for each row or class."
+        );
+        if !self.allow_empty && self.coverage > self.wanted_coverage + 0.01 {
+            reading += " Every set keeps its top label, which can raise the coverage; --allow-empty turns that off.";
+        }
+        paragraphs([notes(&self.context), table.to_string(), wrap(&reading)])
+    }
+}

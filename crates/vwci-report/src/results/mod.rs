@@ -1,0 +1,10 @@
+//! The results of `vwci-eval` as text and as a page.
+
+mod calibration;
+mod comparison;
+mod conformal;
+mod evaluation;
+mod network;
+mod render;
+
+pub use render::{Render, RenderPage};

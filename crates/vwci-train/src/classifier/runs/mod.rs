@@ -1,0 +1,11 @@
+//! Finished runs as inputs to the questions of `vwci-eval`, and the figures that take their networks.
+
+mod error;
+mod evaluate;
+mod moments;
+mod open;
+
+pub use error::RunsError;
+pub use evaluate::NetworkRequest;
+pub use moments::Moments;
+pub use open::{Runs, Sampling};
