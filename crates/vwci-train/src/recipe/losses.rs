@@ -55,19 +55,17 @@ impl Loss {
         self
     }
 
-    /// Every loss, each followed by its presets.
+    /// Every loss, and then every preset.
     pub fn all() -> impl Iterator<Item = Self> {
-        LOSSES.iter().flat_map(|&loss| {
-            let presets = PRESETS
-                .iter()
-                .filter(move |preset| preset.loss == loss.name);
-            std::iter::once(loss).chain(presets.map(move |preset| Self {
+        let presets = PRESETS.iter().filter_map(|preset| {
+            Some(Self {
                 name: preset.name,
                 takes: preset.takes,
                 preset: Some(preset.defaults),
-                ..loss
-            }))
-        })
+                ..*LOSSES.iter().find(|loss| loss.name == preset.loss)?
+            })
+        });
+        LOSSES.iter().copied().chain(presets)
     }
 
     pub fn named(name: &str) -> Option<Self> {

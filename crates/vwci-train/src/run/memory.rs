@@ -9,8 +9,9 @@ use crate::{Error, Recipe, Result};
 
 const FLOAT: f64 = size_of::<f32>() as f64;
 
-/// A trained weight has a gradient and a velocity, and a checkpoint copies it and its velocity twice.
-const COPIES_OF_WEIGHTS: usize = 7;
+/// A trained weight has a gradient and a velocity. A checkpoint copies it three times and its velocity
+/// twice, and prediction packs it for Winograd's method, which comes to about three more.
+const COPIES_OF_WEIGHTS: usize = 11;
 
 /// A suggested batch leaves the rest of the memory to the system and to errors of the estimate.
 const SUGGESTED_SHARE: f64 = 0.7;
@@ -158,9 +159,9 @@ mod tests {
     #[test]
     fn an_average_takes_three_more_copies_of_the_weights() -> Result<()> {
         for (text, copies) in [
-            ("", 7.0),
-            ("average = 0.5", 10.0),
-            ("drop-connect = 0.1", 17.0),
+            ("", 11.0),
+            ("average = 0.5", 14.0),
+            ("drop-connect = 0.1", 21.0),
         ] {
             let recipe = Recipe::from_toml(text)?;
             let spec = recipe.spec(10, 3)?;
