@@ -4,7 +4,7 @@
 //! The order is that of `run.toml`.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
@@ -80,6 +80,12 @@ settings! {
     image_size: usize = Data.step().range(1..=1024).default(32).described("32; pretrained: 128, or 224 on a GPU");
     /// Go on without the photos that can't be read.
     skip_unreadable: bool = Data.default(false).when(Recipe::has_photos).inherited(WithSame("data"));
+    /// The heading or number of a photo table's column of files.
+    file_column: String = Data.value_name("COLUMN").when(Recipe::has_photo_table).inherited(WithSame("data"));
+    /// A photo table's column of classes.
+    label_column: String = Data.value_name("COLUMN").when(Recipe::has_photo_table).inherited(WithSame("data"));
+    /// A photo table's column that says train, val or test; `none` ignores it.
+    split_column: String = Data.value_name("COLUMN").when(Recipe::has_photo_table).inherited(WithSame("data"));
 
     /// The network.
     model: String = Network.step().choices(Architecture::all()).parsed_by(spelt_as::<Architecture>).default("vgg16");
@@ -212,6 +218,10 @@ impl Recipe {
 
     fn has_photos(&self) -> bool {
         parse_source(&self.data()).is_ok_and(|source| source.is_photos())
+    }
+
+    fn has_photo_table(&self) -> bool {
+        self.has_photos() && !Path::new(&self.data()).is_dir()
     }
 
     pub(super) fn falls_in_steps(&self) -> bool {

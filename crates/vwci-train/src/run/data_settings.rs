@@ -34,7 +34,10 @@ impl DataSettings {
                 let photos = Photos::new(path, image_size)
                     .crop_fraction(crop_fraction)
                     .val_fraction(recipe.val_fraction)
-                    .skip_unreadable(recipe.skip_unreadable());
+                    .skip_unreadable(recipe.skip_unreadable())
+                    .file_column(recipe.file_column.clone())
+                    .label_column(recipe.label_column.clone())
+                    .split_column(recipe.split_column.clone());
                 (
                     Kind::Photos {
                         photos,
