@@ -42,7 +42,10 @@ fn main() -> ExitCode {
     let (Cli { command, global }, matches) =
         parsed.unwrap_or_else(|error| output::exit_with(error));
     let own = matches.subcommand().map_or(&matches, |(_, own)| own);
-    match global.apply().and_then(|()| command.run(own, &global)) {
+    match global
+        .apply()
+        .and_then(|()| command.run(Cli::command(), own, &global))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => output::fail(&error),
     }

@@ -35,6 +35,7 @@ mod fitted;
 mod input;
 pub mod number;
 mod options;
+pub mod sweep;
 
 pub use calibrate::{BeforeAndAfter, CalibrateRequest, CalibrationResult, MethodTried};
 pub use compare::{CompareRequest, Compared, Comparison};

@@ -182,3 +182,21 @@ fn the_page_is_self_contained_and_stays_small() {
     );
     assert!(!html.contains("src=") && !html.contains("url("));
 }
+
+/// `cargo-semver-checks` can't follow a re-export from another crate, so this holds those names.
+#[test]
+fn what_moved_to_vwci_eval_is_still_here() {
+    use vwci_report::number::{UNAVAILABLE, count, counted, decimal, percent, significant};
+
+    let rows = Predictions::from_probabilities([0.9, 0.1].repeat(4), 2, &[0, 0, 0, 1]).unwrap();
+    let model = vwci_report::Model::new("m", &rows, 15).unwrap();
+    let class: &vwci_report::ClassFigures = &model.worst_classes()[0];
+    let spelt = [
+        counted(class.rows, "row"),
+        percent(class.accuracy),
+        significant(class.confidence),
+    ];
+    assert_eq!(spelt, ["4 rows", "75.00%", "0.900"]);
+    assert_eq!(count(vwci_report::affordable_resamples(4)), "1,000");
+    assert_eq!(decimal(None), UNAVAILABLE);
+}

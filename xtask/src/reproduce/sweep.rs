@@ -9,8 +9,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
 use toml::Table;
+use vwci_eval::sweep::{Results, State};
 
 use super::ledger::Ledger;
 use super::measure;
@@ -225,22 +225,14 @@ impl<'a> Trainer<'a> {
     }
 
     fn finished(&self, grid: &Path) -> Result<Folders> {
-        #[derive(Deserialize)]
-        struct Entry {
-            label: String,
-            state: String,
-            run: PathBuf,
-        }
-        #[derive(Deserialize)]
-        struct Status {
-            runs: Vec<Entry>,
-        }
-        let status: Status = process::json(self.sweep(&self.local, grid).arg("--status"))?;
+        let status: Results = process::json(self.sweep(&self.local, grid).arg("--status"))?;
         let finished = status
             .runs
             .into_iter()
-            .filter(|entry| entry.state == "finished");
-        Ok(finished.map(|entry| (entry.label, entry.run)).collect())
+            .filter(|entry| entry.state == State::Finished);
+        Ok(finished
+            .map(|entry| (entry.label, entry.run.into()))
+            .collect())
     }
 
     fn write_grid(&self, runs: &[&Run], folders: &Folders) -> Result<PathBuf> {

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use clap_complete::Shell;
 use serde_json::json;
 use vwci_train::Recipe;
 
 use crate::global::Global;
-use crate::{Cli, output};
+use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,10 +27,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(Args { shell }: Args, global: &Global) -> Result<()> {
+pub fn run(Args { shell }: Args, cli: Command, global: &Global) -> Result<()> {
     // Straight to stdout, a closed pipe would be a panic.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut with_choices(), "vwci", &mut script);
+    clap_complete::generate(shell, &mut with_choices(cli), "vwci", &mut script);
     let script = String::from_utf8(script)?;
     if global.json {
         return output::json(&json!({"shell": shell.to_string(), "script": script}));
@@ -38,7 +38,7 @@ pub fn run(Args { shell }: Args, global: &Global) -> Result<()> {
     output::text(script)
 }
 
-fn with_choices() -> Command {
+fn with_choices(cli: Command) -> Command {
     // The libraries parse these values, so clap knows none of them.
     let offer =
         |arg: Arg, words: Vec<&'static str>| arg.value_parser(PossibleValuesParser::new(words));
@@ -53,8 +53,7 @@ fn with_choices() -> Command {
             }
         })
     };
-    Cli::command()
-        .mut_subcommand("train", of_recipes)
+    cli.mut_subcommand("train", of_recipes)
         .mut_subcommand("bench", of_recipes)
         .mut_subcommand("calibrate", |command| {
             command.mut_arg("method", |arg| offer(arg, CALIBRATORS.split(' ').collect()))
@@ -63,11 +62,13 @@ fn with_choices() -> Command {
 
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
     use super::*;
 
     #[test]
     fn the_values_offered_are_those_in_the_help() {
-        let cli = with_choices();
+        let cli = with_choices(crate::Cli::command());
         let flags = ["model", "loss", "alpha", "depth-draws"].map(|id| ("train", id));
         for (command, id) in flags.into_iter().chain([("calibrate", "method")]) {
             let mut args = cli.find_subcommand(command).unwrap().get_arguments();

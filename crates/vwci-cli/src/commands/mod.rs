@@ -53,7 +53,8 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, matches: &ArgMatches, global: &Global) -> Result<()> {
+    /// `cli` is the whole command line's declaration, and `matches` what it found for this command.
+    pub fn run(self, cli: clap::Command, matches: &ArgMatches, global: &Global) -> Result<()> {
         // A sweep may be submitted from a machine without the GPUs that it runs on.
         if !matches!(self, Self::Sweep(_)) {
             global.check_device()?;
@@ -71,7 +72,7 @@ impl Command {
             Self::Export(args) => export::run(args, global),
             Self::Bench(args) => bench::run(*args, global),
             Self::Data(args) => data::run(args, global),
-            Self::Completions(args) => completions::run(args, global),
+            Self::Completions(args) => completions::run(args, cli, global),
             Self::Doctor(args) => doctor::run(args, global),
         }
     }

@@ -6,9 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use indicatif::HumanDuration;
 use serde::Serialize;
-use vwci_metrics::{DEFAULT_BINS, MeanSd};
 use vwci_report::number::{UNAVAILABLE, counted, decimal, percent};
-use vwci_report::{Table, conventions};
+use vwci_report::{Render, Table};
 use vwci_train::sweep::{Estimate, Results, Slurm, State, Sweep, SweepEvent};
 
 use crate::global::Global;
@@ -105,7 +104,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let saved = (!args.status).then(|| save_tables(results.clone(), &args.out));
     match global.json {
         true => output::json(&results)?,
-        false => output::text(table(&results))?,
+        false => output::text(results.to_text())?,
     }
     saved.transpose()?;
     if results.job.is_some() {
@@ -202,30 +201,6 @@ fn show(event: SweepEvent<'_>, unfinished: usize) {
         SweepEvent::Retrying(error) => return output::warn(format_args!("{error}; trying again")),
         _ => return,
     });
-}
-
-fn table(results: &Results) -> String {
-    let mut table = Table::new([
-        "Settings", "Seeds", "Accuracy", "ECE", "MCE", "NLL", "Brier",
-    ]);
-    let cell = |mean: Option<f64>, sd, spell: fn(f64) -> String| {
-        mean.map_or(UNAVAILABLE.to_owned(), |mean| {
-            MeanSd { mean, sd }.spell(spell)
-        })
-    };
-    for group in &results.summary {
-        table.row([
-            group.label.clone(),
-            format!("{}/{}", group.finished, group.planned),
-            cell(group.accuracy, group.accuracy_sd, percent),
-            cell(group.ece, group.ece_sd, decimal),
-            cell(group.mce, group.mce_sd, decimal),
-            cell(group.nll, group.nll_sd, decimal),
-            cell(group.brier, group.brier_sd, decimal),
-        ]);
-    }
-    let conventions = conventions(DEFAULT_BINS);
-    format!("{table}\n\nMean ± sd over seeds, on the test rows.\n{conventions}")
 }
 
 fn save_tables(mut results: Results, folder: &Path) -> Result<()> {

@@ -6,5 +6,6 @@ mod conformal;
 mod evaluation;
 mod network;
 mod render;
+mod sweep;
 
 pub use render::{Render, RenderPage};

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use vwci_eval::sweep::{Results, RunResult, State};
+
 use super::grid::{self, Run};
-use super::results::{Results, RunResult, State};
 use crate::folder::write_atomically;
 use crate::{Error, Recipe, Result, RunFolder};
 

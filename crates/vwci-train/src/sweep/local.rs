@@ -6,9 +6,10 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
+use vwci_eval::sweep::{RunResult, State};
+
 use super::folder::{Sweep, SweepEvent};
 use super::grid::Run;
-use super::results::{RunResult, State};
 use crate::folder::lock::Lock;
 use crate::{Error, Result};
 

@@ -19,11 +19,10 @@ mod estimate;
 mod folder;
 mod grid;
 mod local;
-mod results;
 mod slurm;
 
 pub use estimate::{Estimate, RunEstimate};
 pub use folder::{Sweep, SweepEvent};
 pub use grid::Run;
-pub use results::{GroupResult, Results, RunResult, State};
 pub use slurm::Slurm;
+pub use vwci_eval::sweep::{GroupResult, Results, RunResult, State};
