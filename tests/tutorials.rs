@@ -49,7 +49,7 @@ fn the_pages_show_code_that_is_tested() {
         assert!(!line.starts_with("candle") || workspace.contains(line));
     }
 
-    let doc_test = include_str!("../crates/vwci-train/src/classifier/mod.rs");
+    let doc_test = include_str!("../crates/vwci-train/src/classifier/single.rs");
     let page = include_str!("../docs/predicting.md");
     for line in blocks(page, "rust")[0].lines() {
         assert!(doc_test.contains(line), "not in the doc test: {line}");
