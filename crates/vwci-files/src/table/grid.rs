@@ -109,14 +109,8 @@ impl Table {
         }
     }
 
-    pub(super) fn from_array(
-        Array {
-            rows,
-            width,
-            values,
-        }: Array,
-        origin: Origin,
-    ) -> Result<Self> {
+    pub(super) fn from_array(array: Array, origin: Origin) -> Result<Self> {
+        let (rows, width, values) = (array.rows, array.width, array.values);
         check_width(&origin, width as u64)?;
         let mut table = Self::new(origin, vec![String::new(); width], Floats::F64(Vec::new()));
         (table.is_array, table.is_integers) = (true, matches!(values, Values::Integers(_)));
@@ -202,8 +196,9 @@ impl Table {
             for place in 0..self.columns.len() {
                 let (value, column) = (self.number(row, place), &mut self.columns[place]);
                 column.numbers += usize::from(!value.is_nan());
-                column.has_fractions =
-                    column.has_fractions || (!value.is_nan() && value.fract() != 0.0);
+                // A hexadecimal name such as `12e4567` reads as infinity.
+                let counts = value.is_finite() || (value.is_infinite() && column.words == 0);
+                column.has_fractions = column.has_fractions || (counts && value.fract() != 0.0);
             }
         }
         Ok(self)
@@ -249,12 +244,12 @@ impl Table {
 
     fn stored(&self, at: usize) -> f64 {
         match &self.numbers {
-            Floats::F32(values) => values[at].into(),
-            Floats::F64(values) => values[at],
+            Floats::F32(values) => values.get(at).map_or(f64::NAN, |&value| value.into()),
+            Floats::F64(values) => values.get(at).copied().unwrap_or(f64::NAN),
         }
     }
 
-    /// The cell's number, or NaN.
+    /// The cell's number, or NaN if it has none or the numbers were taken away.
     pub fn number(&self, row: usize, place: usize) -> f64 {
         self.stored(row * self.columns.len() + place)
     }
@@ -277,7 +272,8 @@ impl Table {
 
     /// Whether any column has a heading.
     pub fn has_header(&self) -> bool {
-        self.columns.iter().any(|column| !column.name.is_empty())
+        let is_named = |c: &Column| !(c.name.is_empty() || c.is_spread && c.name.starts_with('['));
+        self.columns.iter().any(is_named)
     }
 
     /// The places of the columns that pass `test`. Blank ones without a heading never do.

@@ -29,12 +29,10 @@ impl<'a> Layout<'a> {
     pub fn find(sample: &'a [Record], hints: &Hints) -> Self {
         let mut layout = Self::of_rows(sample);
         let records = Vec::from_iter(sample.iter().filter(|record| !layout.is_comment(record)));
-        let is_known = |row: &Record| {
-            row.fields()
-                .any(|field| is_word(field) && (hints.is_heading)(field))
-        };
+        let is_heading = |field: &str| is_word(field) && (hints.is_heading)(field);
+        let is_known = |row: &Record| row.fields().any(is_heading);
         let above = (records.iter())
-            .take_while(|record| layout.is_above_data(record, is_known))
+            .take_while(|record| layout.is_above_data(record, is_heading))
             .count();
         let mut header = layout.choose_header(&records[..above], is_known);
         if header.is_none() && layout.starts_with_numbered_header(&records[above..]) {
@@ -112,19 +110,17 @@ impl<'a> Layout<'a> {
         self.rows.iter().any(|row| is_fraction(row.field(place)))
     }
 
-    fn is_above_data(&self, record: &Record, is_known: impl Fn(&Record) -> bool) -> bool {
+    fn is_above_data(&self, record: &Record, is_known: impl Fn(&str) -> bool) -> bool {
         let fractions = record.fields().filter(|field| is_fraction(field)).count();
         let is_title = record.filled_width() < self.filled_width.min(3) && is_word(record.field(0));
         let has_misplaced_word = match record.width() == self.is_numeric.len() {
             true => self.numeric_fields(record).any(is_word),
             false => record.fields().any(is_word),
         };
-        // A cell may be `target` too, so a known name counts only if the later rows don't use it.
-        let has_heading = is_known(record)
-            && !self
-                .rows
-                .iter()
-                .any(|row| row.line != record.line && is_known(row));
+        // A cell may be `target` too, so a known name counts only if its column has no others.
+        let is_alone =
+            |at| (self.rows.iter()).all(|row| row.line == record.line || !is_known(row.field(at)));
+        let has_heading = (0..record.width()).any(|at| is_known(record.field(at)) && is_alone(at));
         let is_above_index = record.field(0).is_empty()
             && self.is_numeric.first() == Some(&true)
             && !self.has_fractions(0);

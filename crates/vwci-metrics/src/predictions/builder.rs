@@ -70,7 +70,17 @@ impl PredictionsBuilder {
         classes: usize,
         labels: &[L],
     ) -> Result<Predictions> {
-        let scores = scores.into();
+        self.shared_scores(kind, Arc::new(scores.into()), classes, labels)
+    }
+
+    /// [`Self::scores`] for a caller that wants the scores back.
+    pub(crate) fn shared_scores<L: Copy + TryInto<i64>>(
+        self,
+        kind: ScoreKind,
+        scores: Arc<Scores>,
+        classes: usize,
+        labels: &[L],
+    ) -> Result<Predictions> {
         let rows = count_rows(scores.len(), classes)?;
         check_lengths((rows, "rows of scores"), (labels.len(), "labels"))?;
         let mut outcomes = Vec::with_capacity(rows);
@@ -83,7 +93,7 @@ impl PredictionsBuilder {
         }
         self.check_some_left(rows, outcomes.len())?;
         let mut table = Table {
-            source: Arc::new(scores),
+            source: scores,
             kind,
             classes,
         };

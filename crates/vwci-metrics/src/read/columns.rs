@@ -1,196 +1,125 @@
-//! Which columns of a table are scores, which holds the labels, and which are neither.
+//! Finding a table's columns by a key, and telling those that hold neither scores nor labels.
 //!
-//! A name alone never decides: a column with fractions is not labels or an index, even if the
-//! class that it scores is called `y` or `index`.
+//! A name alone never decides: a column with fractions is no index, even if the class that it
+//! scores is called `index`.
 
-use super::labels::Labels;
-use super::table::{Column, Table};
-use super::{Result, words};
-use crate::ScoreKind;
+use std::collections::HashSet;
 
-/// With fewer rows, a column of scores may be whole numbers by chance.
-const ROWS_FOR_A_PATTERN: usize = 8;
+use vwci_files::table::{Column, Table};
+use vwci_files::{Error, Result, listed, quoted};
 
-/// What is known about the labels when the scores are chosen.
-#[derive(Clone, Copy)]
-pub(super) enum Known<'a> {
-    Nothing,
-    Column(usize),
-    Labels(&'a Labels),
+use super::names::{self, is_one_of};
+
+/// With fewer rows, almost any pattern may be chance.
+pub(super) const ROWS_FOR_A_PATTERN: usize = 8;
+
+pub(super) fn titles(table: &Table, places: &[usize]) -> String {
+    listed(places.iter().map(|&place| table.columns[place].title()))
 }
 
-/// The one column that `names` lists, if there is one.
-pub(super) fn named(table: &Table, names: &str, fractions: bool) -> Result<Option<usize>> {
-    match table.find(|column| {
-        (fractions || !column.has_fractions) && words::is_one_of(&column.name, names)
-    })[..]
-    {
-        [] => Ok(None),
-        [column] => Ok(Some(column)),
-        ref several => Err(table.origin.error(format!(
-            "the columns {} could each be the one meant; choose with FILE:COLUMN",
-            table.titles(several)
-        ))),
-    }
+pub(super) fn all_titles(table: &Table) -> String {
+    titles(table, &table.find(|_| true))
 }
 
-/// The labels' column in a table that also holds the scores.
-pub(super) fn label_among_scores(
-    table: &Table,
-    key: Option<&str>,
-    notes: &mut Vec<String>,
-) -> Result<usize> {
-    let origin = &table.origin;
-    if let Some(key) = key {
-        return match table.select(key)?[..] {
-            [column] => Ok(column),
-            ref several => Err(origin.error(format!(
-                "the labels must be one column, not {}",
-                table.titles(several)
-            ))),
-        };
-    }
-    if let Some(column) = named(table, words::LABELS, false)? {
-        return Ok(column);
-    }
-    // A label column with one bad cell: reading it will name that cell.
-    if let [column] =
-        table.find(|column| words::is_one_of(&column.name, "label labels truelabel ytrue"))[..]
-    {
-        return Ok(column);
-    }
-    let has_scores = table.columns.iter().any(|column| column.has_fractions);
-    let candidates = table.find(|column| {
-        let is_described =
-            is_bookkeeping(table, column) || words::split_score_name(&column.name).is_some();
-        !column.has_fractions && !is_described && (has_scores || column.is_text())
-    });
-    match candidates[..] {
-        [column] if !table.has_header || table.columns[column].is_text() || is_discrete(table, column) => {
-            notes.push(origin.note(format!("took column {} as the labels", table.columns[column].title())));
-            Ok(column)
-        }
-        _ => Err(origin.error(format!(
-            "found no column of labels among {}; call it \"label\", or give the labels as FILE or FILE:COLUMN",
-            table.titles(&table.find(|_| true))
-        ))),
+/// Where a role was found: its columns, or the first and last of many.
+pub(super) fn role(table: &Table, places: &[usize]) -> String {
+    let title = |place: &usize| table.columns[*place].title();
+    match (places, places.len()) {
+        (_, count) if table.is_array && count == table.columns.len() => "in the array".to_owned(),
+        ([only], _) => format!("in column {}", title(only)),
+        ([a, .., z], count @ 5..) => format!("in {count} columns, {} to {}", title(a), title(z)),
+        _ => format!("in columns {}", titles(table, places)),
     }
 }
 
-/// The labels' columns in a table of their own: one, or several for one-hot labels.
-pub(super) fn labels_alone(table: &Table, key: Option<&str>) -> Result<Vec<usize>> {
-    if let Some(key) = key {
-        return table.select(key);
-    }
-    let all = table.find(|_| true);
-    let data = table.find(|column| all.len() == 1 || !is_bookkeeping(table, column));
-    let is_one_hot = |row| {
-        data.iter()
-            .map(|&column| table.number(row, column).abs())
-            .sum::<f64>()
-            == 1.0
+/// Says that a cell is not what was `expected`.
+pub(super) fn bad_cell(table: &Table, row: usize, place: usize, expected: &str) -> Error {
+    let found = match &*table.text(row, place) {
+        "" => "is empty or NaN".to_owned(),
+        text => format!("holds {}", quoted(text)),
     };
-    if data.len() == 1 || (0..table.rows).all(is_one_hot) {
-        return Ok(data);
-    }
-    if let Some(column) = named(table, words::LABELS, false)? {
-        return Ok(vec![column]);
-    }
-    // One-hot labels with a bad row: reading them will name that row.
-    if (0..table.rows).filter(|&row| is_one_hot(row)).count() * 2 >= table.rows && !data.is_empty()
-    {
-        return Ok(data);
-    }
-    Err(table.origin.error(format!(
-        "the columns {} aren't one-hot labels, and none is called \"label\"; choose one with FILE:COLUMN",
-        table.titles(&all)
-    )))
+    let title = table.columns[place].title();
+    (table.origin).error_in_row(row, format!("column {title} {found}; expected {expected}"))
 }
 
-/// The scores' columns, in the order of the classes.
-pub(super) fn scores(
-    table: &Table,
-    key: Option<&str>,
-    kind: ScoreKind,
-    labels: Known,
-    notes: &mut Vec<String>,
-) -> Result<Vec<usize>> {
-    let is_labels =
-        |column: &Column| matches!(labels, Known::Column(place) if place == column.place);
-    if let Some(key) = key {
-        let mut chosen = table.select(key)?;
-        chosen.retain(|&column| !is_labels(&table.columns[column]));
-        return if chosen.is_empty() {
-            Err(table
-                .origin
-                .error("one column can't be both scores and labels"))
-        } else {
-            Ok(chosen)
-        };
-    }
-    let is_named_labels =
-        |column: &Column| !column.has_fractions && words::is_one_of(&column.name, words::LABELS);
-    let mut chosen = table.find(|column| {
-        !(is_labels(column)
-            || is_named_labels(column)
-            || is_bookkeeping(table, column)
-            || column.is_text())
-    });
-    keep_prefixed(table, kind, &mut chosen);
-    drop_derived(table, &mut chosen)?;
-    drop_whole_numbers(table, kind, labels, &mut chosen)?;
-    if kind == ScoreKind::Logits {
-        refuse_stray_name(table, &chosen)?;
-    }
-    if chosen.is_empty() {
-        let example = table
-            .columns
-            .iter()
-            .find_map(|column| Some((column, column.texts.first()?.0)));
-        return Err(match example {
-            Some((column, row)) => table.origin.error_in_row(
-                row,
-                format!(
-                    "no column holds scores: {}",
-                    column.complain(row, "a number")
-                ),
+/// The columns that a key names: `label`, `cat,dog`, `logit_*`, or `2,3` where there is no header.
+pub(super) fn select(table: &Table, key: &str) -> Result<Vec<usize>> {
+    let mut chosen = matching(table, key);
+    let is_list = chosen.is_empty();
+    for part in key.split(',').map(str::trim).filter(|_| is_list) {
+        let found = matching(table, part);
+        let problem = match found.iter().find(|place| chosen.contains(place)) {
+            Some(&again) => format!("column {} is asked for twice", titles(table, &[again])),
+            None if found.is_empty() => format!(
+                "there is no column {}; the columns are {}",
+                quoted(part),
+                all_titles(table)
             ),
-            None => table.origin.error(format!(
-                "none of the columns {} holds scores",
-                table.titles(&table.find(|_| true))
-            )),
-        });
-    }
-    let left_out = table.find(|column| {
-        !(chosen.binary_search(&column.place).is_ok()
-            || is_labels(column)
-            || is_named_labels(column)
-            || is_index(table, column))
-    });
-    if !left_out.is_empty() {
-        notes.push(table.origin.note(format!(
-            "left out of the scores: column {}",
-            table.titles(&left_out)
-        )));
+            None => {
+                chosen.extend(found);
+                continue;
+            }
+        };
+        return Err(table.origin.error(problem));
     }
     Ok(chosen)
+}
+
+fn matching(table: &Table, pattern: &str) -> Vec<usize> {
+    let exact = table.find(|column| column.name == pattern || column.title() == pattern);
+    let pattern = names::fold(pattern);
+    let fits = |column: &Column| match (names::fold(&column.name), pattern.split_once('*')) {
+        (name, Some((start, end))) => name
+            .strip_prefix(start)
+            .is_some_and(|rest| rest.ends_with(end)),
+        (name, None) => {
+            name == pattern || (column.is_spread && name.starts_with(&format!("{pattern}[")))
+        }
+    };
+    if exact.is_empty() {
+        table.find(fits)
+    } else {
+        exact
+    }
+}
+
+/// The one column that a key names, or else the one that passes `test`, if there is one.
+pub(super) fn single(
+    table: &Table,
+    key: Option<&str>,
+    test: impl Fn(&Column) -> bool,
+) -> Result<Option<usize>> {
+    match key.map_or_else(|| Ok(table.find(test)), |key| select(table, key))?[..] {
+        [] => Ok(None),
+        [place] => Ok(Some(place)),
+        ref several => Err(table.origin.error(format!(
+            "the columns {} could each be the one meant; choose with FILE:COLUMN",
+            titles(table, several)
+        ))),
+    }
+}
+
+/// Whether the column has no fractions, and one of these names.
+pub(super) fn is_called(column: &Column, names: &str) -> bool {
+    !column.has_fractions && is_one_of(&column.name, names)
 }
 
 /// The row names that pandas and R write.
 pub(super) fn is_index(table: &Table, column: &Column) -> bool {
     let name = &column.name;
-    let unnamed_first = table.has_header && column.place == 0 && name.is_empty();
+    let unnamed_first = column.place == 0 && name.is_empty() && table.has_header();
     unnamed_first || name.starts_with("Unnamed: ") || name.starts_with("__index_level_")
 }
 
 pub(super) fn is_bookkeeping(table: &Table, column: &Column) -> bool {
-    let name = &column.name;
-    let has_telling_name = words::is_one_of(name, words::BOOKKEEPING)
-        || words::is_one_of(name, words::PREDICTED)
-        || (name.to_lowercase().ends_with("_id")
-            && !words::is_one_of(name, "labelid classid targetid"));
+    let is_telling = |name| {
+        name == "#"
+            || names::is_identifier(name)
+            || is_one_of(name, names::BOOKKEEPING)
+            || is_one_of(name, names::PREDICTED)
+    };
     is_index(table, column)
-        || (!column.has_fractions && (has_telling_name || counts_rows(table, column)))
+        || (!column.has_fractions && (is_telling(&*column.name) || counts_rows(table, column)))
 }
 
 /// Whether the first column runs 0, 1, 2, … or 1, 2, 3, … for too long to be anything else.
@@ -198,104 +127,18 @@ fn counts_rows(table: &Table, column: &Column) -> bool {
     let first = table.number(0, 0);
     let has_fractions = || table.columns.iter().any(|column| column.has_fractions);
     // Labels may count 0, 1, 2 too, but never past the number of columns.
-    let long_enough = || {
-        table.rows > table.columns.len().clamp(3, 100)
-            && (table.rows >= ROWS_FOR_A_PATTERN || has_fractions())
-    };
-    column.place == 0
-        && table.columns.len() > 1
-        && long_enough()
-        && (first == 0.0 || first == 1.0)
+    (column.place == 0 && table.columns.len() > 1 && (first == 0.0 || first == 1.0))
+        && table.rows > table.columns.len().clamp(3, 100)
+        && (table.rows >= ROWS_FOR_A_PATTERN || has_fractions())
         && (0..table.rows).all(|row| table.number(row, 0) == first + row as f64)
 }
 
-fn varies(table: &Table, column: usize) -> bool {
-    (1..table.rows).any(|row| table.number(row, column) != table.number(0, column))
+pub(super) fn varies(table: &Table, place: usize) -> bool {
+    (1..table.rows).any(|row| table.text(row, place) != table.text(0, place))
 }
 
-/// Whether a column of whole numbers is too long and varied to be scores that are whole by chance.
-fn is_discrete(table: &Table, column: usize) -> bool {
-    table.rows >= ROWS_FOR_A_PATTERN && varies(table, column)
-}
-
-/// Where columns are called `logit_0`, `logit_1`, … or `prob_cat`, `prob_dog`, …, keeps only those.
-fn keep_prefixed(table: &Table, kind: ScoreKind, chosen: &mut Vec<usize>) {
-    let prefix = |&column: &usize| {
-        words::split_score_name(&table.columns[column].name).map(|(prefix, _)| prefix)
-    };
-    let mut prefixes: Vec<String> = chosen.iter().filter_map(prefix).collect();
-    prefixes.sort();
-    let fits = |prefix: &String| prefix.starts_with("logit") == (kind == ScoreKind::Logits);
-    let families = prefixes
-        .chunk_by(|a, b| a == b)
-        .filter(|family| family.len() > 1);
-    if let Some(family) = families.max_by_key(|family| (fits(&family[0]), family.len())) {
-        chosen.retain(|column| prefix(column).as_ref() == Some(&family[0]));
-    }
-}
-
-/// Drops `confidence`, `entropy` and their like from beside a full row of scores.
-fn drop_derived(table: &Table, chosen: &mut Vec<usize>) -> Result<()> {
-    let is = |column: usize, names| words::is_one_of(&table.columns[column].name, names);
-    let has_predicted = (0..table.columns.len()).any(|column| is(column, words::PREDICTED));
-    if matches!(chosen[..], [column] if is(column, words::CONFIDENCES) && has_predicted) {
-        return Err(table.origin.error(
-            "this table holds only the predicted class's confidence; give it as confidences",
-        ));
-    }
-    let is_score =
-        |column: &usize| !is(*column, words::CONFIDENCES) && !is(*column, words::DERIVED);
-    if chosen.iter().copied().filter(is_score).count() > 1 {
-        chosen.retain(is_score);
-    }
-    Ok(())
-}
-
-/// Where most classes are numbered, a column such as `loss` may be one more class or none. As a
-/// logit it would change every figure without failing any check.
-fn refuse_stray_name(table: &Table, chosen: &[usize]) -> Result<()> {
-    let is_numbered = |column: &usize| words::number(&table.columns[*column].name).is_some();
-    let (numbered, named): (Vec<usize>, Vec<usize>) = chosen.iter().copied().partition(is_numbered);
-    if named.is_empty() || named.len() >= numbered.len() {
-        return Ok(());
-    }
-    Err(table.origin.error(format!(
-        "column {} stands among numbered classes, so it may not be a logit; remove it, or list the logits as FILE:COLUMN,COLUMN,… (* matches any text)",
-        table.titles(&named)
-    )))
-}
-
-/// Among fractions, a column of whole numbers is a copy of the labels, or else is suspect: as a
-/// logit, it would change every figure without failing any check.
-fn drop_whole_numbers(
-    table: &Table,
-    kind: ScoreKind,
-    labels: Known,
-    chosen: &mut Vec<usize>,
-) -> Result<()> {
-    let is_whole =
-        |column: usize| !table.columns[column].has_fractions && table.columns[column].numbers > 0;
-    if chosen.iter().all(|&column| is_whole(column)) {
-        return Ok(());
-    }
-    let is_unexplained = |column: usize| {
-        is_whole(column) && words::split_score_name(&table.columns[column].name).is_none()
-    };
-    if let Known::Labels(labels) = labels {
-        let repeats_labels =
-            |column| labels.are((0..table.rows).map(|row| table.number(row, column)));
-        chosen.retain(|&column| {
-            !(is_unexplained(column)
-                && table.rows > 2
-                && varies(table, column)
-                && repeats_labels(column))
-        });
-    }
-    match chosen.iter().find(|&&column| is_unexplained(column) && is_discrete(table, column)) {
-        Some(&column) if kind == ScoreKind::Logits => Err(table.origin.error(format!(
-            "column {} holds only whole numbers, so it may not be a logit; remove it, or list the logits as FILE:COLUMN,COLUMN,… (* matches any text)",
-            table.columns[column].title()
-        ))),
-        _ => Ok(()),
-    }
+/// Whether no two rows have the same cell.
+pub(super) fn is_unique(table: &Table, place: usize) -> bool {
+    let mut seen = HashSet::new();
+    (0..table.rows).all(|row| seen.insert(table.text(row, place)))
 }

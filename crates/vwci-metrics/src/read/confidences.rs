@@ -1,177 +1,191 @@
 //! Tables of the true label, the predicted label and the confidence in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 
-use super::error::{listed, quoted};
-use super::formats::{self, Content};
-use super::labels::{Labels, Spelling};
+use vwci_files::table::{Table, is_missing, normalise, number};
+use vwci_files::{Result, listed, quoted};
+
+use super::columns::{self, ROWS_FOR_A_PATTERN, single};
+use super::loaded::{Loaded, Remarks};
 use super::location::Location;
-use super::table::Table;
-use super::{Result, columns, words};
-use crate::Predictions;
 
-pub(super) fn read(
-    at: &Location,
-    ignored: Option<i64>,
-    notes: &mut Vec<String>,
-) -> Result<Predictions> {
-    let (table, key) = match formats::open(at, words::CONFIDENCES, notes)? {
-        Content::Table(table) => (table, at.key()),
-        Content::Array(array) => (Table::from_array(array)?, None),
-    };
-    let origin = &table.origin;
-    let [truth, predicted, confidence] = choose_columns(&table, key)?;
-    let spelling = |column| Labels::from_column(&table, column).map(|labels| labels.spelling);
-    let ([labels, predicted], names) = match (spelling(truth)?, spelling(predicted)?) {
-        (Spelling::Numbers(labels), Spelling::Numbers(predicted)) => ([labels, predicted], None),
-        (labels, guesses) => {
-            let (indices, names) = number_classes(
-                &table,
-                [truth, predicted],
-                [labels, guesses].map(into_names),
-                ignored,
-            )?;
-            (indices, Some(names))
-        }
-    };
-    let confidences: Vec<f64> = (0..table.rows)
-        .map(|row| table.number(row, confidence))
-        .collect();
-    let builder = Predictions::builder()
-        .ignore_label(ignored)
-        .class_names(names);
-    builder
-        .confidences(&confidences, &predicted, &labels)
-        .map_err(|cause| match cause {
-            crate::Error::BadProbability { row, value } if value.is_nan() => {
-                origin.error_in_row(row, table.columns[confidence].complain(row, "a number"))
+use super::labels::{IGNORED, Labels};
+use super::names::{self, is_one_of};
+use super::settings::Reader;
+use super::{doubt, error, identifiers};
+use crate::{Error, Predictions};
+
+impl Reader {
+    /// Reads a table of `true_label`, `pred_label` and `confidence`.
+    pub fn confidences(&self, file: impl AsRef<Path>) -> error::Result<Loaded<Predictions>> {
+        let (at, mut remarks) = (Location::parse(file.as_ref(), None)?, Remarks::default());
+        let table = self.open(&at, names::CONFIDENCES, Some("*"))?;
+        remarks.notes.clone_from(&table.notes);
+        let places = choose(&table, at.key.as_deref().filter(|_| !table.is_array), self)?;
+        let ([label, predicted, share], mut rows) = (places, Vec::from_iter(0..table.rows));
+        let shares = Vec::from_iter(rows.iter().map(|&row| table.number(row, share)));
+        let truth = Labels::read(&table, &[label], &rows, self.ignore_label)?;
+        // An ignored row's prediction may be anything, so it is read from a row that is kept.
+        let kept = truth.codes.iter().position(Option::is_some).unwrap_or(0);
+        (rows.iter_mut()).for_each(|row| *row = truth.codes[*row].map_or(kept, |_| *row));
+        let guesses = Labels::read(&table, &[predicted], &rows, None)?;
+        let (classes, names) = number_classes(&table, places, [&truth, &guesses], &mut remarks)?;
+
+        let id = identifiers::named(&table, self.id_column.as_deref(), false)?;
+        identifiers::collect(&table, id, &mut places.into(), Some(&truth), &mut remarks);
+        let how = if names.is_some() { "name" } else { "number" };
+        let [a, b, c] = places.map(|place| columns::role(&table, &[place]));
+        let roles = format!("confidences {c}; predicted labels {b}; labels {a}, matched by {how}");
+        remarks.roles.push(roles);
+
+        let (labels, guesses) = (truth.indices(&classes[0]), guesses.indices(&classes[1]));
+        let builder = Predictions::builder().ignore_label(IGNORED);
+        let built = (builder.class_names(names)).confidences(&shares, &guesses, &labels);
+        let value = built.map_err(|cause| match cause {
+            Error::BadProbability { row, value } if value.is_nan() => {
+                columns::bad_cell(&table, row, share, "a number").into()
             }
-            _ => origin.invalid(cause),
-        })
-}
-
-fn choose_columns(table: &Table, key: Option<&str>) -> Result<[usize; 3]> {
-    let chosen = match key {
-        Some(key) => table.select(key)?,
-        None if table.has_header => {
-            let roles = [
-                [words::LABELS, "true"],
-                [words::PREDICTED, "guess"],
-                [words::CONFIDENCES, "probability prob proba score"],
-            ];
-            let mut found = Vec::new();
-            for [usual, fallback] in roles {
-                found.extend(match columns::named(table, usual, true)? {
-                    None => columns::named(table, fallback, true)?,
-                    usual => usual,
-                });
-            }
-            found
-        }
-        None => match table.find(|_| true) {
-            all if all.len() == 3 => all,
-            _ => table.find(|column| !columns::is_bookkeeping(table, column)),
-        },
-    };
-    chosen.try_into().map_err(|_| {
-        table.origin.error(format!(
-            "expected the columns true_label, pred_label and confidence, but found {}; rename them, or list them in that order as FILE:A,B,C",
-            table.titles(&table.find(|_| true))
-        ))
-    })
-}
-
-fn into_names(spelling: Spelling) -> Vec<String> {
-    match spelling {
-        Spelling::Names(names) => names.iter().map(|name| words::normalise(name)).collect(),
-        Spelling::Numbers(numbers) | Spelling::OneHot(numbers, _) => {
-            numbers.iter().map(i64::to_string).collect()
-        }
+            _ => error::invalid(&table.origin, cause),
+        })?;
+        doubt::perfection(&value, &table.origin, false, &mut remarks);
+        doubt::pairing(&value, &table.origin, &mut remarks);
+        remarks.finish(value, &table.origin, self.insists)
     }
 }
 
-/// Numbers the names in alphabetical order. With no header to check a name against, a slip would
-/// become a class of its own, so the likely slips are refused.
+/// The columns of the true label, the predicted label and the confidence. `key` lists all three,
+/// and the `reader` may name any.
+fn choose(table: &Table, key: Option<&str>, reader: &Reader) -> Result<[usize; 3]> {
+    let flags = [
+        &reader.label_column,
+        &reader.predicted_column,
+        &reader.score_columns,
+    ];
+    let flags = flags.map(Option::as_deref);
+    let roles = [
+        [names::LABELS, "true"],
+        [names::PREDICTED, "guess"],
+        [
+            names::CONFIDENCES,
+            "probability prob proba score predictionscore",
+        ],
+    ];
+    let mut chosen = Vec::new();
+    if let Some(key) = key {
+        chosen = columns::select(table, key)?;
+    } else if table.has_header() || flags.iter().any(Option::is_some) {
+        for ([usual, fallback], flag) in roles.into_iter().zip(flags) {
+            chosen.extend(
+                match single(table, flag, |column| is_one_of(&column.name, usual))? {
+                    None => single(table, None, |column| is_one_of(&column.name, fallback))?,
+                    found => found,
+                },
+            );
+        }
+    } else {
+        chosen = table
+            .find(|column| table.columns.len() == 3 || !columns::is_bookkeeping(table, column));
+    }
+    chosen.try_into().map_err(|_| table.origin.error(format!(
+        "expected the columns true_label, pred_label and confidence, but found {}; rename them, or list them in that order as FILE:A,B,C",
+        columns::all_titles(table)
+    )))
+}
+
+/// The class of each distinct true and predicted label, and the classes' names.
+type Numbering = ([Vec<i64>; 2], Option<Vec<String>>);
+
+/// Numbers names in alphabetical order. With no header to check a name against, a slip would become
+/// a class of its own, so the likely slips are refused.
 fn number_classes(
     table: &Table,
-    places: [usize; 2],
-    cells: [Vec<String>; 2],
-    ignored: Option<i64>,
-) -> Result<([Vec<i64>; 2], Vec<String>)> {
-    let ignored = ignored.map(|label| (label.to_string(), label));
-    let is_kept = |row: &usize| {
-        ignored
-            .as_ref()
-            .is_none_or(|(text, _)| *text != cells[0][*row])
-    };
-    let seen = cells.each_ref().map(|names| {
-        (0..table.rows)
-            .filter(is_kept)
-            .map(|row| names[row].as_str())
-            .collect::<BTreeSet<_>>()
-    });
+    places: [usize; 3],
+    labels: [&Labels; 2],
+    remarks: &mut Remarks,
+) -> Result<Numbering> {
+    if let [Some(truth), Some(predicted)] = labels.map(Labels::numbers) {
+        return Ok(([truth, predicted], None));
+    }
+    let [truth, mut predicted] =
+        labels.map(|all| Vec::from_iter(all.distinct.iter().map(|name| normalise(name))));
+    let [ours, theirs] =
+        [&truth, &predicted].map(|all| Vec::from_iter(all.iter().map(String::as_str)));
+    let find = names::finder(&ours);
+    if theirs.iter().all(|name| find(name).is_none()) {
+        let [these, those] =
+            [&ours, &theirs].map(|all| listed(all.iter().map(|name| quoted(name))));
+        match names::match_all(&theirs, &ours) {
+            Some((found, _)) => predicted = found.into_iter().map(|at| truth[at].clone()).collect(),
+            None if table.rows < ROWS_FOR_A_PATTERN && theirs.len() < 2 => {}
+            None => remarks.doubts.push(table.origin.note(format!(
+                "none of the predicted labels, {those}, is among the true ones, {these}; spell the classes alike in both columns"
+            ))),
+        }
+    }
+    let seen =
+        [&truth, &predicted].map(|all| HashSet::<&str>::from_iter(all.iter().map(String::as_str)));
     let is_shared = |name: &str| seen.iter().all(|names| names.contains(name));
-    let has_numbers = places.iter().any(|&place| !table.columns[place].is_text());
-    for (place, names) in places.into_iter().zip(&cells) {
-        let is_slip = |name: &str| {
-            (has_numbers && words::whole_number(name).is_none())
-                || (words::is_missing(name) && !is_shared(name))
+    let has_indices = places[..2]
+        .iter()
+        .any(|&at| !table.columns[at].is_text() && !table.columns[at].has_fractions)
+        && !truth.iter().any(|name| {
+            name.eq_ignore_ascii_case("true") || (is_shared(name) && number(name).is_none())
+        });
+    for (side, all) in [&truth, &predicted].into_iter().enumerate() {
+        let is_slip = |name: &String| {
+            !is_shared(name) && (is_missing(name) || (has_indices && number(name).is_none()))
         };
-        if let Some(row) = (0..table.rows)
-            .filter(is_kept)
-            .find(|&row| is_slip(&names[row]))
-        {
-            let expected = if has_numbers {
+        if let Some(code) = all.iter().position(is_slip) {
+            let row = labels[side]
+                .codes
+                .iter()
+                .position(|&found| found == Some(code as u32));
+            let expected = if has_indices {
                 "a class number, like the other labels"
             } else {
                 "a class name"
             };
-            return Err(table
-                .origin
-                .error_in_row(row, table.columns[place].complain(row, expected)));
+            return Err(columns::bad_cell(
+                table,
+                row.unwrap_or(0),
+                places[side],
+                expected,
+            ));
         }
     }
 
     let mut alike: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for name in seen[0].union(&seen[1]) {
-        alike.entry(words::fold(name)).or_default().push(name);
+    for name in truth.iter().chain(
+        predicted
+            .iter()
+            .filter(|name| !seen[0].contains(name.as_str())),
+    ) {
+        alike.entry(names::loosely(name)).or_default().push(name);
     }
-    let (mut names, mut indices) = (Vec::new(), BTreeMap::new());
-    for spellings in alike.values() {
+    let (mut names, mut indices) = (Vec::new(), HashMap::new());
+    for spellings in alike.values_mut() {
+        spellings.sort_unstable();
+        spellings.dedup();
         let are_distinct = spellings.iter().all(|name| is_shared(name));
-        let one_in_each_column = seen.iter().all(|names| {
+        let has_several = |names: &HashSet<&str>| {
             spellings
                 .iter()
                 .filter(|name| names.contains(*name))
                 .count()
-                <= 1
-        });
-        if !are_distinct && !one_in_each_column {
+                > 1
+        };
+        if !are_distinct && seen.iter().any(has_several) {
             let spellings = listed(spellings.iter().map(|name| quoted(name)));
             return Err(table.origin.error(format!("the labels {spellings} may be one class or several; spell them alike, or use class numbers")));
         }
         for (place, &name) in spellings.iter().enumerate() {
-            if place == 0 || are_distinct {
-                names.push(name.to_owned());
-            }
+            names.extend((place == 0 || are_distinct).then(|| name.to_owned()));
             indices.insert(name, names.len() as i64 - 1);
         }
     }
-    let ignored_label = ignored.as_ref().map(|&(_, label)| label);
-    if let Some(label) = ignored_label.filter(|label| (0..names.len() as i64).contains(label)) {
-        return Err(table.origin.error(format!("label {label} can't be ignored where the labels are names; give those rows the label -100")));
-    }
-    let index = |name: &String| {
-        indices
-            .get(name.as_str())
-            .copied()
-            .or(ignored_label)
-            .unwrap_or_default()
-    };
     Ok((
-        cells
-            .each_ref()
-            .map(|names| names.iter().map(index).collect()),
-        names,
+        [&truth, &predicted].map(|all| all.iter().map(|name| indices[name.as_str()]).collect()),
+        Some(names),
     ))
 }

@@ -219,8 +219,8 @@ fn scores_and_labels_must_fit_each_other() {
     );
     check(
         "|u1",
-        "(2, 3)",
-        &[1, 0, 0, 0, 1, 1],
+        "(4, 3)",
+        &[1, 0, 0, 0, 1, 1, 1, 0, 0, 1, 0, 0],
         "row index 1: labels with 3 columns must be one-hot",
     );
     check("|S1", "(4,)", b"abbc", "no header of class names");

@@ -1,7 +1,11 @@
 //! Tests of the file readers. `fixtures/read/make.py` makes the saved files.
 
 mod arrays;
+mod doubts;
 mod fuzz;
+mod kinds;
+mod property;
+mod sample;
 mod tables;
 mod text;
 

@@ -46,7 +46,7 @@ fn labels_find_their_classes() {
     );
     assert_refused(
         table("a,b,label\n0.5,0.5,1\n0.5,0.5,0.5"),
-        "line 3: the label is 0.5",
+        "line 3: the label 0.5 matches no single class",
     );
     assert_refused(
         table("a,b,label\n0.5,0.5,1\n0.5,0.5,x"),
@@ -94,10 +94,13 @@ fn other_columns_are_left_out_with_a_note() {
         ),
     ] {
         let text = format!("label,{header}\nb,0.25,0.75,{first}\na,0.875,0.125,{second}\n");
-        let notes = assert_reads(table(&text), &TWO, &[1, 0], &text).notes;
+        let loaded = assert_reads(table(&text), &TWO, &[1, 0], &text);
+        let last = header.rsplit(',').next().unwrap();
+        let is_identifier = loaded
+            .reading
+            .contains(&format!("identifier in column \"{last}\""));
         assert!(
-            notes[0].contains("left out") && notes[0].contains(header.rsplit(',').next().unwrap()),
-            "{notes:?}"
+            is_identifier || loaded.notes[0].contains("left out") && loaded.notes[0].contains(last)
         );
     }
     assert_refused(table("a,b\n0.25,0.75\n"), "found no column of labels");
@@ -296,7 +299,7 @@ fn confidence_tables_are_read_by_name_or_by_place() {
 }
 
 #[test]
-fn identifiers_must_be_in_the_same_order() {
+fn identifiers_pair_the_rows_in_any_order() {
     for (name, first, second) in [
         ("id", "7", "9"),
         ("Image_ID", "x7", "x9"),
@@ -311,10 +314,8 @@ fn identifiers_must_be_in_the_same_order() {
             &[1, 0],
             name,
         );
-        assert_refused(
-            pair(Probabilities, &scores, &labels(second, first)),
-            "put both files in the same order",
-        );
+        let swapped = pair(Probabilities, &scores, &labels(second, first));
+        assert_reads(swapped, &TWO, &[0, 1], name);
     }
 }
 

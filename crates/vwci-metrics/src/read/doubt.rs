@@ -1,0 +1,262 @@
+//! Signs that valid predictions were misread. They come from the values, whatever the file's format.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use vwci_files::table::{Column, Table, number};
+use vwci_files::{Origin, listed, quoted};
+
+use super::columns::{ROWS_FOR_A_PATTERN, varies};
+use super::loaded::Remarks;
+use super::names::split_score_name;
+use super::scores::LIST_THEM;
+use crate::{Predictions, ScoreKind};
+
+/// The log of the odds against a better pairing being luck, after allowing for how many were tried.
+const EVIDENCE: f64 = 5.0;
+
+/// Rows of label and predicted class.
+type Pairs = [(usize, usize)];
+
+/// The accuracy, and what it would be if the same labels and predictions were independent.
+fn accuracy_and_chance(pairs: &Pairs) -> (f64, f64) {
+    let (mut counts, rows) = (BTreeMap::<usize, [f64; 2]>::new(), pairs.len() as f64);
+    for &(label, predicted) in pairs {
+        counts.entry(label).or_default()[0] += 1.0 / rows;
+        counts.entry(predicted).or_default()[1] += 1.0 / rows;
+    }
+    let right = pairs.iter().filter(|pair| pair.0 == pair.1).count();
+    (
+        right as f64 / rows,
+        counts.values().map(|[a, b]| a * b).sum(),
+    )
+}
+
+/// Gives each predicted class the label that it most often has, and no label to two of them.
+fn best_pairing(pairs: &Pairs) -> BTreeMap<usize, usize> {
+    let mut counts = HashMap::<(usize, usize), i64>::new();
+    pairs
+        .iter()
+        .for_each(|&pair| *counts.entry(pair).or_default() += 1);
+    let mut cells = Vec::from_iter(counts);
+    cells.sort_unstable_by_key(|&((label, predicted), count)| {
+        (-count, label != predicted, label, predicted)
+    });
+    let (mut pairing, mut taken) = (BTreeMap::new(), HashSet::new());
+    for ((label, predicted), _) in cells {
+        if !pairing.contains_key(&predicted) && taken.insert(label) {
+            pairing.insert(predicted, label);
+        }
+    }
+    pairing
+}
+
+/// Doubts an accuracy near chance where shifted rows, shifted labels or another pairing of columns
+/// and classes does far better. If the accuracy is well above chance, that is only a warning.
+pub(super) fn pairing(predictions: &Predictions, origin: &Origin, remarks: &mut Remarks) {
+    let pairs = Vec::from_iter(
+        predictions
+            .outcomes()
+            .iter()
+            .map(|row| (row.label(), row.predicted())),
+    );
+    let ((accuracy, chance), rows) = (accuracy_and_chance(&pairs), pairs.len() as f64);
+    let mut found: Option<(f64, f64, String)> = None;
+    let mut try_other = |other: Vec<(usize, usize)>, log_choices: f64, how: String| {
+        let (better, luck) = accuracy_and_chance(&other);
+        let term = |p: f64, q: f64| if p > 0.0 { p * (p / q).ln() } else { 0.0 };
+        // Chernoff's bound on the chance of so many right rows.
+        let evidence = rows * (term(better, luck) + term(1.0 - better, 1.0 - luck));
+        let to_beat = found.as_ref().map_or(accuracy + 0.1, |found| found.0);
+        if better > to_beat.max(luck) && evidence > EVIDENCE + log_choices {
+            found = Some((better, better - accuracy, how));
+        }
+    };
+    // Nothing can be far better than an accuracy this high.
+    if accuracy > 0.9 || pairs.len() < ROWS_FOR_A_PATTERN {
+        return;
+    }
+    for (shift, name) in [(1, "next"), (-1, "previous")] {
+        let moved = |at: usize, count: usize| (at + count).wrapping_add_signed(shift) % count;
+        let rows = (0..pairs.len()).map(|row| (pairs[moved(row, pairs.len())].0, pairs[row].1));
+        try_other(
+            rows.collect(),
+            2.0,
+            format!("each row took the label of the {name} row"),
+        );
+        let labels = pairs
+            .iter()
+            .map(|&(label, top)| (moved(label, predictions.classes()), top));
+        if predictions.classes() > 2 {
+            try_other(
+                labels.collect(),
+                2.0,
+                format!("each label meant the {name} class"),
+            );
+        }
+    }
+    let best = best_pairing(&pairs);
+    let moved = Vec::from_iter(best.iter().filter(|(from, to)| from != to));
+    let name = |class: &usize| quoted(&predictions.class_name(*class));
+    let how = listed(
+        moved
+            .iter()
+            .map(|(from, to)| format!("{} as {}", name(from), name(to))),
+    );
+    let log_choices = (0..moved.len())
+        .map(|taken| ((predictions.classes() - taken) as f64).ln())
+        .sum();
+    let other = pairs
+        .iter()
+        .map(|(label, top)| (*label, *best.get(top).unwrap_or(&usize::MAX)));
+    try_other(
+        other.collect(),
+        log_choices,
+        format!("the predictions were read with {how}"),
+    );
+
+    let Some((better, gain, how)) = found else {
+        return;
+    };
+    let [now, by_chance, then] =
+        [accuracy, chance, better].map(|share| format!("{:.1}%", 100.0 * share));
+    let text = origin.note(format!(
+        "the accuracy is {now}, where chance gives {by_chance}, but it would be {then} if {how}; check that rows and classes are in the same order for scores and labels"
+    ));
+    if gain > 2.0 * (accuracy - chance) && gain > 0.2 {
+        remarks.doubts.push(text);
+    } else if gain * rows.sqrt() > 3.0 {
+        remarks.warnings.push(text);
+    }
+}
+
+/// Labels that never differ from the predicted class may be that class.
+pub(super) fn perfection(
+    predictions: &Predictions,
+    origin: &Origin,
+    is_guess: bool,
+    remarks: &mut Remarks,
+) {
+    if predictions.rows() >= ROWS_FOR_A_PATTERN
+        && predictions.outcomes().iter().all(|row| row.is_correct())
+    {
+        let list = if is_guess {
+            &mut remarks.doubts
+        } else {
+            &mut remarks.warnings
+        };
+        list.push(origin.note("the labels equal the predicted class in every row; check that they are the true labels, not the model's"));
+    }
+}
+
+/// Scores in which the same class always leads may be sorted, with their classes in columns `left_out`.
+/// Two classes are often like that, so there the labels must disagree too.
+pub(super) fn order(
+    predictions: &Predictions,
+    origin: &Origin,
+    left_out: &Option<String>,
+    has_labels: bool,
+    remarks: &mut Remarks,
+) {
+    let (rows, outcomes) = (predictions.rows(), predictions.outcomes());
+    let are_all = |test: fn(&f64, &f64) -> bool| {
+        (0..rows).all(|row| {
+            predictions
+                .probabilities(row)
+                .is_ok_and(|all| all.is_sorted_by(test))
+        })
+    };
+    let levels =
+        || HashSet::<u64>::from_iter(outcomes.iter().map(|row| row.confidence().to_bits())).len();
+    if !(are_all(f64::ge) || are_all(f64::le)) || levels() < ROWS_FOR_A_PATTERN {
+        return;
+    }
+    let excess: f64 = outcomes
+        .iter()
+        .map(|row| row.confidence() - f64::from(row.is_correct()))
+        .sum();
+    let disagrees = has_labels && excess > (0.15 * rows as f64).max((rows as f64).sqrt());
+    if predictions.classes() > 2 || disagrees {
+        let others = String::from_iter(left_out.iter().map(|columns| format!(" ({columns})")));
+        remarks.doubts.push(origin.note(format!(
+            "the scores are sorted in every row, so they may go by rank and not by class{others}; give one column for each class, or the top class and its score as confidences"
+        )));
+    }
+}
+
+/// A lone score that is never below a half, although both classes are predicted, is the predicted class's.
+pub(super) fn lone_score(
+    table: &Table,
+    kind: ScoreKind,
+    places: [usize; 2],
+    remarks: &mut Remarks,
+) {
+    let half = if kind == ScoreKind::Logits { 0.0 } else { 0.5 };
+    let dips = (0..table.rows).any(|row| table.number(row, places[0]) < half);
+    if !dips && table.rows >= ROWS_FOR_A_PATTERN && varies(table, places[1]) {
+        let [score, predicted] = places.map(|place| table.columns[place].title());
+        remarks.doubts.push(table.origin.note(format!(
+            "column {score} is never below {half}, although {predicted} varies, so it seems to be the predicted class's score and not the positive class's; give the table as confidences"
+        )));
+    }
+}
+
+/// In a table of nothing but logits, a column that is no class changes every figure without failing
+/// any check. `labelled` holds the classes that occur among the labels.
+pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks: &mut Remarks) {
+    let (rows, width) = (table.rows, table.columns.len());
+    let is_label = |place: usize| labelled.contains(&(place as i64));
+    let is_plain = |c: &Column| !c.is_spread && split_score_name(&c.name).is_none();
+    let is_numbered = |c: &Column| c.name.ends_with(|last: char| last.is_ascii_digit());
+    let is_suspect = |c: &Column| is_plain(c) && !is_numbered(c);
+    let mut suspects = table.find(is_suspect);
+    suspects.retain(|&at| !(is_label(at) && (is_by_name || !table.has_header())));
+    let remark = |place: usize, why| {
+        let title = table.columns[place].title();
+        (table.origin).note(format!(
+            "column {title} {why}, so it may not be a logit; {LIST_THEM}"
+        ))
+    };
+    if !suspects.is_empty() && table.find(|c| number(&c.name).is_some()).len() * 2 > width {
+        return (remarks.doubts).push(remark(suspects[0], "stands among numbered classes"));
+    } else if suspects.is_empty()
+        || width < 3
+        || rows < ROWS_FOR_A_PATTERN
+        || !(0..width).any(|at| varies(table, at))
+    {
+        return;
+    }
+    let top =
+        |row| (0..width).max_by(|&a, &b| table.number(row, a).total_cmp(&table.number(row, b)));
+    let tops = Vec::from_iter((0..rows).flat_map(top));
+    let leaders = HashSet::<usize>::from_iter(tops.iter().copied());
+    suspects.retain(|&at| !leaders.contains(&at) || !(labelled.is_empty() || is_label(at)));
+    // Many absent classes are a small sample, and one of them would look odd by chance.
+    for &place in suspects.iter().filter(|_| suspects.len() <= 4) {
+        // It should be like the scores of other classes where they don't lead, or rule a class out.
+        let cells = (0..rows).flat_map(|row| (0..width).map(move |at| (row, at)));
+        let others = cells.filter(|&(row, at)| at != place && at != tops[row]);
+        let others = others.map(|(row, at)| table.number(row, at));
+        let [usual, usual_spread, usually_positive] = shape(others.filter(|&logit| logit > -1e4));
+        let [mean, spread, positive] = shape((0..rows).map(|row| table.number(row, place)));
+        let is_unlike = !(0.25..4.0).contains(&(spread / usual_spread))
+            || mean > usual + 3.0 * usual_spread
+            || (positive == 1.0 && usually_positive.powf(rows as f64) < 1e-3);
+        // A constant 0 is the reference class of a regression.
+        if is_unlike && mean > usual - usual_spread && (mean, spread) != (0.0, 0.0) {
+            (remarks.doubts).push(remark(place, "is unlike the other columns"));
+        } else if !(leaders.contains(&place) || is_label(place) || labelled.is_empty()) {
+            (remarks.warnings).push(remark(place, "is never the top score or a label"));
+        }
+    }
+}
+
+/// The mean, the standard deviation and the share that isn't negative.
+fn shape(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let (mut count, mut sum, mut squares, mut positive) = (0.0, 0.0, 0.0, 0.0);
+    for value in values.filter(|value| value.is_finite()) {
+        (count, sum, squares) = (count + 1.0, sum + value, squares + value * value);
+        positive += f64::from(value >= 0.0);
+    }
+    let variance = squares / count - (sum / count) * (sum / count);
+    [sum / count, variance.max(0.0).sqrt(), positive / count]
+}

@@ -1,0 +1,201 @@
+//! Which columns hold the scores, and their values.
+
+use std::collections::BTreeMap;
+
+use vwci_files::Result;
+use vwci_files::table::{Column, Floats, Table, number};
+
+use super::columns::{self, ROWS_FOR_A_PATTERN, all_titles, is_bookkeeping, is_called, titles};
+use super::labels::Labels;
+use super::loaded::Remarks;
+use super::names::{self, is_one_of, split_score_name};
+use crate::{ScoreKind, Scores};
+
+pub(super) const LIST_THEM: &str =
+    "remove it, or list the scores as FILE:COLUMN,COLUMN,… (* matches any text)";
+
+/// The scores' columns, in the order of the classes. Those that are `taken` have another role.
+pub(super) fn choose(
+    table: &Table,
+    key: Option<&str>,
+    kind: ScoreKind,
+    taken: &[usize],
+    labels: Option<&Labels>,
+) -> Result<Vec<usize>> {
+    let refuse = |problem: &str| Err(table.origin.error(problem));
+    let is_free = |column: &Column| !taken.contains(&column.place);
+    if table.is_array {
+        return Ok(table.find(|_| true));
+    } else if let Some(key) = key {
+        let mut chosen = columns::select(table, key)?;
+        chosen.retain(|place| !taken.contains(place));
+        return match chosen.is_empty() {
+            true => refuse("one column can't be both scores and labels"),
+            false => Ok(chosen),
+        };
+    }
+    let is_other =
+        |c: &Column| c.is_text() || is_called(c, names::LABELS) || is_bookkeeping(table, c);
+    let mut chosen =
+        table.find(|column| is_free(column) && (column.is_spread || !is_other(column)));
+    let names = labels.map(Labels::names).unwrap_or_default();
+    drop_derived(table, &names, &mut chosen)?;
+    let mut chosen = best_family(table, kind, &names, chosen)?;
+    drop_whole_numbers(table, kind, labels, &mut chosen)?;
+    let expected = "numbers, since no other column holds scores";
+    match table.find(|c| is_free(c) && c.is_text()).pop() {
+        _ if !chosen.is_empty() => Ok(chosen),
+        Some(place) => Err(columns::bad_cell(table, 0, place, expected)),
+        None => refuse(&format!("none of {} holds scores", all_titles(table))),
+    }
+}
+
+/// Drops `confidence`, `entropy` and their like from beside other scores, unless they are labels.
+fn drop_derived(table: &Table, labels: &[&str], chosen: &mut Vec<usize>) -> Result<()> {
+    let is = |place: usize, names| is_one_of(&table.columns[place].name, names);
+    let is_label = |place: usize| labels.contains(&table.columns[place].name.as_str());
+    let is_score = |&place: &usize| {
+        !(is(place, names::CONFIDENCES) || is(place, names::DERIVED)) || is_label(place)
+    };
+    let scores = Vec::from_iter(chosen.iter().copied().filter(is_score));
+    if scores.len() > 1 {
+        *chosen = scores;
+    } else if chosen.iter().any(|&place| !is(place, names::DERIVED)) {
+        chosen.retain(|&place| !is(place, names::DERIVED) || is_label(place));
+    }
+    let has_predicted = (0..table.columns.len()).any(|place| is(place, names::PREDICTED));
+    match chosen[..] {
+        [place] if is(place, names::CONFIDENCES) && has_predicted => Err(table.origin.error(
+            "this table holds only the predicted class's confidence; give it as confidences",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Where columns come in families, such as `logit_*`, `*_prob` or the places of a vector, keeps the
+/// one that best fits the kind of scores and the labels.
+fn best_family(
+    table: &Table,
+    kind: ScoreKind,
+    labels: &[&str],
+    chosen: Vec<usize>,
+) -> Result<Vec<usize>> {
+    let names_of =
+        |places: &[usize]| Vec::from_iter(places.iter().map(|&at| &*table.columns[at].name));
+    let has_words = labels.iter().any(|label| number(label).is_none());
+    let matched =
+        |places: &[usize]| names::match_all(labels, &names_of(places)).filter(|_| has_words);
+    if matched(&chosen).is_some_and(|(_, names)| names != names_of(&chosen)) {
+        return Ok(chosen);
+    }
+    let (mut families, find_label) = (BTreeMap::<String, Vec<usize>>::new(), names::finder(labels));
+    for (&place, name) in chosen.iter().zip(names_of(&chosen)) {
+        let family = match name.rsplit_once('[') {
+            Some((vector, _)) if table.columns[place].is_spread => vector.to_lowercase() + "[",
+            // `P1` and `P2` may be classes like any other.
+            _ if find_label(name).is_some() => String::new(),
+            _ if is_one_of(name, names::SCORES) => name.to_lowercase(),
+            _ => split_score_name(name).unwrap_or_default().0,
+        };
+        families.entry(family).or_default().push(place);
+    }
+    // Of just two columns, such as `logit` and `age`, one may be a family by itself.
+    let singles = families.extract_if(.., |_, all| all.len() == 1 && chosen.len() > 2);
+    let mut rest = Vec::from_iter(singles.map(|(_, all)| all[0]));
+    rest.extend(families.remove("").unwrap_or_default());
+    rest.sort_unstable();
+    families.insert(String::new(), rest);
+    let rank = |(family, places): (&String, &Vec<usize>)| {
+        let has = |words: &[&str]| words.iter().any(|word| family.contains(word));
+        let says = match () {
+            _ if has(&["logit", "logprob", "log_prob", "rawprediction"]) => Some(ScoreKind::Logits),
+            _ if has(&["prob"]) || family == "p" => Some(ScoreKind::Probabilities),
+            _ => None,
+        };
+        let is_named = matched(places).is_some();
+        // A vector with no telling name may be features, whereas one column alone is seldom all the scores.
+        let is_lone_score = names_of(places)
+            .iter()
+            .any(|name| name.contains("prob") || is_one_of(name, names::SCORES));
+        let telling = match () {
+            _ if says.is_some() || has(&["score", "pred"]) => 3,
+            _ if family.is_empty() => 2 * u8::from(places.len() > 1 || is_lone_score),
+            _ => 1,
+        };
+        (
+            (says == Some(kind), is_named, telling, places.len()),
+            places.clone(),
+        )
+    };
+    let mut ranked = Vec::from_iter(families.iter().map(rank));
+    ranked.sort_unstable();
+    match &ranked[..] {
+        [.., (second, others), (best, places)] if second == best => Err(table.origin.error(format!(
+            "the scores may be {} or else {}; list them as FILE:COLUMN,COLUMN,… (* matches any text)",
+            titles(table, others), titles(table, places)
+        ))),
+        _ => Ok(ranked.pop().unwrap_or_default().1),
+    }
+}
+
+/// Among fractions, a column of whole numbers is a copy of the labels, or else is suspect: as a
+/// logit, it would change every figure without failing any check.
+fn drop_whole_numbers(
+    table: &Table,
+    kind: ScoreKind,
+    labels: Option<&Labels>,
+    chosen: &mut Vec<usize>,
+) -> Result<()> {
+    let is_whole =
+        |place: usize| !table.columns[place].has_fractions && table.columns[place].numbers > 0;
+    if chosen.iter().all(|&place| is_whole(place)) {
+        return Ok(());
+    }
+    let is_plain = |c: &Column| !c.is_spread && split_score_name(&c.name).is_none();
+    let is_unexplained =
+        |&at: &usize| is_whole(at) && is_plain(&table.columns[at]) && columns::varies(table, at);
+    if let Some(labels) = labels
+        .and_then(|all| Some(all.indices(&all.numbers()?)))
+        .filter(|_| table.rows > 2)
+    {
+        let repeats =
+            |place| (0..table.rows).all(|row| table.number(row, place) == labels[row] as f64);
+        chosen.retain(|place| !(is_unexplained(place) && repeats(*place)));
+    }
+    match chosen.iter().copied().find(is_unexplained) {
+        Some(place) if kind == ScoreKind::Logits && table.rows >= ROWS_FOR_A_PATTERN => {
+            Err(table.origin.error(format!(
+                "column {} holds only whole numbers, so it may not be a logit; {LIST_THEM}",
+                titles(table, &[place])
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Takes the values out of a table of nothing but scores. One column, the positive class's, becomes two.
+pub(super) fn take(table: &mut Table, kind: ScoreKind, remarks: &mut Remarks) -> Scores {
+    let width = table.columns.len();
+    let is_distribution = |row| {
+        let mut values = (0..width).map(|place| table.number(row, place));
+        let sum: f64 = values.clone().sum();
+        values.all(|value| (0.0..=1.0).contains(&value)) && (width == 1 || (sum - 1.0).abs() < 0.02)
+    };
+    if kind == ScoreKind::Logits && (0..table.rows).all(is_distribution) {
+        remarks.notes.push(table.origin.note(
+            "these look like probabilities, but were given as logits; if they are probabilities, every result is wrong",
+        ));
+    }
+    if width == 1 {
+        let both = |row| match (kind, table.number(row, 0)) {
+            (ScoreKind::Logits, score) => [0.0, score],
+            // Clamped so that the check names the file's own value, not its complement.
+            (ScoreKind::Probabilities, score) => [(1.0 - score).clamp(0.0, 1.0), score],
+        };
+        return Scores::F64((0..table.rows).flat_map(both).collect());
+    }
+    match std::mem::replace(&mut table.numbers, Floats::F32(Vec::new())) {
+        Floats::F32(values) => Scores::F32(values),
+        Floats::F64(values) => Scores::F64(values),
+    }
+}

@@ -1,0 +1,90 @@
+//! What a caller can declare about a file, so that it needn't be guessed.
+
+use vwci_files::Result;
+use vwci_files::table::{self, Hints, Table};
+
+use super::location::Location;
+use super::names::{self, is_one_of};
+
+/// Turns files into [`Predictions`](crate::Predictions). A column is given by its heading or, with no header, by its
+/// place from 1. Roles that aren't set are found from the headings and the values.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Reader {
+    pub(super) ignore_label: Option<i64>,
+    pub(super) id_column: Option<String>,
+    pub(super) label_column: Option<String>,
+    pub(super) predicted_column: Option<String>,
+    pub(super) score_columns: Option<String>,
+    pub(super) class_names: Option<Vec<String>>,
+    pub(super) insists: bool,
+}
+
+impl Reader {
+    /// A reader that keeps every row.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Leaves out the rows with this label, whatever their scores.
+    pub fn ignore_label(mut self, label: impl Into<Option<i64>>) -> Self {
+        self.ignore_label = label.into();
+        self
+    }
+
+    /// The column that names the rows, on which scores and labels are joined. `"file,id"` gives the
+    /// scores' and then the labels', and `"none"` pairs rows in their order.
+    pub fn id_column(mut self, column: impl Into<Option<String>>) -> Self {
+        self.id_column = column.into();
+        self
+    }
+
+    /// The column or array of true labels.
+    pub fn label_column(mut self, column: impl Into<Option<String>>) -> Self {
+        self.label_column = column.into();
+        self
+    }
+
+    /// The column of predicted labels.
+    pub fn predicted_column(mut self, column: impl Into<Option<String>>) -> Self {
+        self.predicted_column = column.into();
+        self
+    }
+
+    /// The scores, as `"cat,dog"`, `"logit_*"` or an array's name; or the column of confidences.
+    pub fn score_columns(mut self, columns: impl Into<Option<String>>) -> Self {
+        self.score_columns = columns.into();
+        self
+    }
+
+    /// The class of each column of scores, as the labels spell it, in place of the header's names.
+    pub fn class_names(mut self, names: impl Into<Option<Vec<String>>>) -> Self {
+        self.class_names = names.into();
+        self
+    }
+
+    /// Turns each [`Error::Doubtful`](super::Error::Doubtful) into a warning.
+    pub fn insist(mut self, insists: bool) -> Self {
+        self.insists = insists;
+        self
+    }
+
+    /// Turns a file into columns. `arrays` are the usual names in an archive, and `label` is a
+    /// column whose cells are names, or `*` for all.
+    pub(super) fn open(&self, at: &Location, arrays: &str, label: Option<&str>) -> Result<Table> {
+        let (id, predicted) = (self.id_column.as_deref(), self.predicted_column.as_deref());
+        let given = [label.filter(|&label| label != "*"), id, predicted]
+            .into_iter()
+            .flatten();
+        let given = Vec::from_iter(given.flat_map(|all| all.split(',')).map(names::fold));
+        let is_usual = |name: &str| names::is_class(name) || names::is_identifier(name);
+        let is_known = |name: &str| is_usual(name) || given.contains(&names::fold(name));
+        let is_confidence = |name: &str| is_one_of(name, names::CONFIDENCES);
+        let hints = Hints {
+            is_wanted_array: &|name| is_one_of(name, arrays),
+            is_heading: &|name| is_known(name) || is_confidence(name),
+            holds_names: &|name| is_known(name) || (label == Some("*") && !is_confidence(name)),
+        };
+        table::open(&at.path, at.key.as_deref(), &hints)
+    }
+}
