@@ -221,7 +221,11 @@ fn shuffled_labels_get_a_warning() {
         &outcome.stderr,
         &["50.00% is about chance", "temperature scaling is left out"],
     );
-    assert_eq!(sandbox.run("evaluate --probabilities bold.csv").stderr, "");
+    let sound = sandbox.run("evaluate --probabilities bold.csv").stderr;
+    assert!(
+        sound.starts_with("note: ") && sound.lines().count() == 1,
+        "{sound}"
+    );
 }
 
 #[test]
@@ -309,7 +313,10 @@ fn real_predictions_give_their_expected_figures() {
                     command.arg(format!("--{flag}")).arg(folder.join(file));
                 }
             }
-            crate::support::Outcome::from(command.output().unwrap()).json()
+            let outcome = crate::support::Outcome::from(command.output().unwrap());
+            // A doubt would be an error, and a milder one a warning about the order or the labels.
+            assert!(!outcome.stderr.contains("; check that"), "{outcome:#?}");
+            outcome.json()
         };
         let figures = run("evaluate");
         for (key, want) in set["expect"].as_object().unwrap() {

@@ -14,6 +14,7 @@ mod hub;
 mod interruptions;
 mod photos;
 mod predict;
+mod prediction_files;
 mod released;
 mod support;
 mod sweep;

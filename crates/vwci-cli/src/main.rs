@@ -37,6 +37,13 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    // A decoder's panic on a damaged file is reported as that file's error.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !vwci_files::is_panic_caught() {
+            report(panic);
+        }
+    }));
     let parsed = Cli::command().try_get_matches();
     let parsed = parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
     let (Cli { command, global }, matches) =

@@ -23,6 +23,8 @@ pub struct Input {
     pub description: String,
     /// The choices made in reading them, a line each.
     pub notes: Vec<String>,
+    /// Signs that they were misread, a line each.
+    pub warnings: Vec<String>,
     /// Columns that name the rows, which a saved table begins with.
     pub identifiers: Vec<Column>,
     /// What they are the mean of, if they came from runs.
@@ -66,6 +68,7 @@ impl Input {
             source,
             predictions,
             notes: Vec::new(),
+            warnings: Vec::new(),
             identifiers: Vec::new(),
             averaging: None,
         }

@@ -11,7 +11,7 @@ use vwci_metrics::ScoreKind;
 use vwci_report::printable;
 
 use crate::global::Global;
-use crate::input::Reading;
+use crate::input::{Reading, ScoreFlags};
 use crate::{output, save};
 
 const EXAMPLES: &str = "\
@@ -37,6 +37,8 @@ pub struct Args {
     /// Where to save the calibrated probabilities, as .npy or .csv
     #[arg(long, value_name = "FILE", value_parser = save::probabilities_path)]
     out: PathBuf,
+    #[command(flatten)]
+    reading: ScoreFlags,
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
@@ -50,7 +52,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let inputs = [file.paths(), vec![args.calibrator.clone()]].concat();
     save::check_outputs(&[Some(&args.out)], &inputs)?;
     let calibrator = Fitted::read_calibrator(&args.calibrator)?;
-    let input = Reading::default().unlabelled(&file)?;
+    let mut reading = Reading::default();
+    reading.scores = args.reading;
+    let input = reading.unlabelled(&file)?;
     let calibrated = calibrator.apply(&input.predictions)?;
     save::probabilities(&args.out, &calibrated, &input.identifiers)?;
 

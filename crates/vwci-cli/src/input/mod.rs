@@ -9,4 +9,4 @@ mod source;
 pub use self::model::Model;
 pub use self::one::One;
 pub use self::several::Several;
-pub use self::source::{Reading, Source};
+pub use self::source::{Reading, ScoreFlags, Source};

@@ -16,7 +16,7 @@ use crate::output;
 #[command(group = clap::ArgGroup::new("predictions").required(true))]
 pub struct One {
     /// A run folder, or several as an ensemble
-    #[arg(value_name = "RUN", group = "predictions", conflicts_with_all = ["labels", "ignore_label"])]
+    #[arg(value_name = "RUN", group = "predictions", conflicts_with_all = ["labels", "ignore_label", "label_column", "predicted_column"])]
     runs: Vec<PathBuf>,
     /// Rows x classes logits. F is .npy, FILE.npz:KEY, FILE.safetensors:KEY, CSV, TSV or Parquet
     #[arg(long, value_name = "F", group = "predictions")]

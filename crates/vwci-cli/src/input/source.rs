@@ -4,35 +4,79 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use vwci_eval::Input;
 use vwci_eval::files::PredictionFile;
-use vwci_metrics::read::Reader;
+use vwci_metrics::read::{self, Reader};
 use vwci_train::{Rows, Runs, Sampling};
 
 use crate::global::Global;
 use crate::output;
 use crate::progress::Meter;
 
+const HEADING: &str = "Reading files";
+
 /// Every file of predictions is read through this.
 #[derive(clap::Args, Default)]
 pub struct Reading {
     /// Leave out the rows with this label, such as -100
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = HEADING)]
     pub ignore_label: Option<i64>,
+    /// The column of true labels: its heading or, with no header, its place from 1
+    #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
+    label_column: Option<String>,
+    /// The column of predicted labels
+    #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
+    predicted_column: Option<String>,
+    #[command(flatten)]
+    pub scores: ScoreFlags,
+}
+
+/// The flags that also apply to a file without labels.
+#[derive(clap::Args, Default)]
+pub struct ScoreFlags {
+    /// The columns of scores, as cat,dog or 'logit_*'; or the column of confidences
+    #[arg(long, value_name = "COLUMNS", help_heading = HEADING)]
+    score_columns: Option<String>,
+    /// The class of each column of scores, as the labels spell it [default: the headings]
+    #[arg(long, value_name = "A,B,…", value_delimiter = ',', allow_hyphen_values = true, help_heading = HEADING)]
+    class_names: Option<Vec<String>>,
+    /// The column that names the rows, on which two files are joined; `none` pairs rows in order
+    #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
+    id_column: Option<String>,
+    /// Go on with a warning where a file shows signs of being misread
+    #[arg(long, help_heading = HEADING)]
+    insist: bool,
 }
 
 impl Reading {
     pub fn labelled(&self, file: &PredictionFile) -> Result<Input> {
-        Ok(noted(file.read(&self.reader())?))
+        file.read(&self.reader()).map(noted).map_err(explained)
     }
 
     pub fn unlabelled(&self, file: &PredictionFile) -> Result<Input> {
-        Ok(noted(file.read_unlabelled(&self.reader())?))
+        (file.read_unlabelled(&self.reader()).map(noted)).map_err(explained)
     }
 
     fn reader(&self) -> Reader {
-        Reader::new().ignore_label(self.ignore_label)
+        Reader::new()
+            .ignore_label(self.ignore_label)
+            .label_column(self.label_column.clone())
+            .predicted_column(self.predicted_column.clone())
+            .score_columns(self.scores.score_columns.clone())
+            .class_names(self.scores.class_names.clone())
+            .id_column(self.scores.id_column.clone())
+            .insist(self.scores.insist)
+    }
+}
+
+/// Adds the flag that overrules a doubt.
+fn explained(error: vwci_eval::Error) -> anyhow::Error {
+    match error {
+        vwci_eval::Error::Read(read::Error::Doubtful(doubt)) => {
+            anyhow!("{doubt}. If it is right as it stands, add --insist")
+        }
+        other => other.into(),
     }
 }
 
@@ -41,6 +85,7 @@ pub(super) fn noted(input: Input) -> Input {
     for note in &input.notes {
         output::status(format_args!("note: {note}"));
     }
+    output::warn_all(&input.warnings);
     input
 }
 

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use vwci_metrics::read::Reader;
-use vwci_metrics::{Predictions, ScoreKind};
+use vwci_metrics::read::{Loaded, Reader};
+use vwci_metrics::{Predictions, ScoreKind, Scores};
 
 use crate::error::Result;
 use crate::input::Input;
@@ -52,9 +52,10 @@ impl PredictionFile {
             }
             None => reader.confidences(&self.file)?,
         };
-        let mut input = Input::new(&self.file, loaded.value);
-        input.notes = loaded.notes;
-        Ok(input)
+        Ok(with_remarks(
+            Input::new(&self.file, loaded.value.clone()),
+            loaded,
+        ))
     }
 
     /// Reads the scores alone. The labels of the input are placeholders, so measure nothing on it.
@@ -63,19 +64,22 @@ impl PredictionFile {
         let kind = self
             .kind
             .ok_or(vwci_metrics::Error::NeedsAllScores { what })?;
-        let loaded = reader.scores(kind, &self.file)?;
-        let rows = loaded.value;
+        let mut loaded = reader.scores(kind, &self.file)?;
+        let rows = &mut loaded.value;
         let labels = vec![0u8; rows.scores.len() / rows.classes];
-        let builder = Predictions::builder().class_names(rows.class_names);
-        let mut input = Input::new(
-            &self.file,
-            builder.scores(kind, rows.scores, rows.classes, &labels)?,
-        );
-        let identifiers = rows.identifiers.into_iter();
-        input.identifiers = identifiers
-            .map(|column| (column.name, column.cells))
-            .collect();
-        input.notes = loaded.notes;
-        Ok(input)
+        let scores = std::mem::replace(&mut rows.scores, Scores::F32(Vec::new()));
+        let builder = Predictions::builder().class_names(rows.class_names.take());
+        let predictions = builder.scores(kind, scores, rows.classes, &labels)?;
+        Ok(with_remarks(Input::new(&self.file, predictions), loaded))
     }
+}
+
+fn with_remarks<T>(mut input: Input, loaded: Loaded<T>) -> Input {
+    let identifiers = loaded.identifiers.into_iter();
+    input.identifiers = identifiers
+        .map(|column| (column.name, column.cells))
+        .collect();
+    input.notes = [vec![loaded.reading], loaded.notes].concat();
+    input.warnings = loaded.warnings;
+    input
 }

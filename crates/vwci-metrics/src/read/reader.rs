@@ -47,6 +47,10 @@ impl Reader {
     pub fn scores(&self, kind: ScoreKind, file: impl AsRef<Path>) -> Result<Loaded<ScoreRows>> {
         let at = Location::parse(file.as_ref(), self.score_columns.as_deref())?;
         let mut reading = Reading::start(self, kind, &at, None)?;
+        scores::refuse_labels(&reading.table)?;
+        // The file may hold labels all the same.
+        let label = columns::single(&reading.table, self.label_column.as_deref(), |_| false);
+        reading.label = label.unwrap_or(None);
         let chosen = reading.choose_scores(None)?;
         let (checked, scores) = reading.check_scores(&chosen, None)?;
         let (classes, class_names) = (checked.classes(), checked.class_names().map(<[_]>::to_vec));
@@ -92,10 +96,6 @@ impl<'a> Reading<'a> {
         };
         let (table, mut remarks) = (reader.open(at, arrays, label)?, Remarks::default());
         remarks.notes.clone_from(&table.notes);
-        if table.is_integers && table.columns.len() == 1 {
-            let problem = "this is one column of integers, like labels; are the scores and labels swapped? Save scores as floats";
-            return Err(table.origin.error(problem).into());
-        }
         Ok(Self {
             id: identifiers::named(&table, reader.id_column.as_deref(), false)?,
             reader,
@@ -128,6 +128,7 @@ impl<'a> Reading<'a> {
                 "this one array can't be both scores and labels; give the labels' file too";
             return Err(table.origin.error(problem).into());
         }
+        scores::refuse_labels(&self.table)?;
         let key = at.key.as_deref().filter(|_| !table.is_array);
         let keyed = key.map(|key| columns::select(&table, key)).transpose()?;
         let flag = self.reader.id_column.as_deref();

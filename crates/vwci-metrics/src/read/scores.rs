@@ -14,6 +14,14 @@ use crate::{ScoreKind, Scores};
 pub(super) const LIST_THEM: &str =
     "remove it, or list the scores as FILE:COLUMN,COLUMN,… (* matches any text)";
 
+/// Refuses an array of labels that was given as scores.
+pub(super) fn refuse_labels(table: &Table) -> Result<()> {
+    match table.is_integers && table.columns.len() == 1 {
+        true => Err(table.origin.error("this is one column of integers, like labels; are the scores and labels swapped? Save scores as floats")),
+        false => Ok(()),
+    }
+}
+
 /// The scores' columns, in the order of the classes. Those that are `taken` have another role.
 pub(super) fn choose(
     table: &Table,
