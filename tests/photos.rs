@@ -292,3 +292,25 @@ fn a_photo_that_claims_more_than_the_memory_is_named() {
         );
     }
 }
+
+#[test]
+fn flags_choose_the_columns_of_a_table_of_bare_names() {
+    let sandbox = flat_photos();
+    let mut table = String::from("nr,name,kind,side,part\n");
+    for number in 0..8 {
+        let side = ["left", "right"][number % 2];
+        let part = ["train", "train", "val", "test"][number / 2];
+        for kind in ["cat", "dog"] {
+            table += &format!("{number},{kind}/{number},{kind},{side},{part}\n");
+        }
+    }
+    sandbox.write("list.csv", table);
+    let command = ON_FLAT.replace("flat", "list.csv");
+    let refused = sandbox.run(&command);
+    refused.fails(1, &["could each hold the labels", "--label-column"]);
+    let flags = "--file-column 2 --label-column side --split-column part --json";
+    assert_eq!(sandbox.run(&format!("{command} {flags}")).json()["rows"], 4);
+    let run = vwci_train::RunFolder::open(sandbox.path("run")).unwrap();
+    assert_eq!(run.class_names(), ["left", "right"]);
+    sandbox.run("evaluate run --passes 2 --quick").succeeds();
+}
