@@ -211,6 +211,21 @@ fn a_full_disk_leaves_the_last_checkpoint() {
     assert!(sandbox.read("full/model.safetensors") == sandbox.read("whole/model.safetensors"));
 }
 
+#[cfg(unix)]
+#[test]
+fn the_figures_are_printed_even_if_the_report_cannot_be_saved() {
+    let (sandbox, command) = (sandbox(), train("--loss ce --out run --json"));
+    let printed = sandbox.run(&command).succeeds().stdout;
+    fs::remove_file(sandbox.path("run/report.html")).unwrap();
+    std::os::unix::fs::symlink("gone/report.html", sandbox.path("run/report.html")).unwrap();
+    let again = sandbox.run(&command);
+    assert_eq!((again.code, &again.stdout), (Some(1), &printed));
+    assert!(
+        again.stderr.contains("cannot write run/report.html"),
+        "{again:?}"
+    );
+}
+
 /// Set `VWCI_UPDATE_DOCS=1` to rewrite the table.
 #[test]
 fn the_table_of_settings_in_the_docs_is_current() {

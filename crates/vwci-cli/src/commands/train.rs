@@ -56,8 +56,13 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .unwrap_or_else(|| default_folder(settings.recipe()));
     output::status(describe(settings.recipe()));
     let name = folder.display().to_string();
-    let run = train(&name, settings, &folder, global)?;
+    let run = train_with_progress(&name, settings, &folder, global)?;
+    // The figures are printed even if the report can't be saved.
+    let saved = save_report(&name, &run);
+    print(name, &run, global).and(saved)
+}
 
+fn print(name: String, run: &RunFolder, global: &Global) -> Result<()> {
     let metrics = run.metrics();
     if global.json {
         return output::json(&Trained { metrics, run: name });
@@ -81,16 +86,22 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     ))
 }
 
-/// A run with the global flags applied.
-pub fn training(settings: Settings, folder: &Path, global: &Global) -> Result<Training> {
-    let training = Training::new(settings, folder).device(global.device()?);
-    Ok(training.data_dir(global.data_dir.clone()))
-}
-
 /// Trains with progress under `name`, and writes the run's report.
 pub fn train(name: &str, settings: Settings, folder: &Path, global: &Global) -> Result<RunFolder> {
+    let run = train_with_progress(name, settings, folder, global)?;
+    save_report(name, &run).map(|()| run)
+}
+
+fn train_with_progress(
+    name: &str,
+    settings: Settings,
+    folder: &Path,
+    global: &Global,
+) -> Result<RunFolder> {
     let mut progress = TrainingProgress::new(name);
-    let training = training(settings, folder, global)?;
+    let training = Training::new(settings, folder)
+        .device(global.device()?)
+        .data_dir(global.data_dir.clone());
     let mut download = None;
     let run = training.run_with(|event| {
         match event {
@@ -115,6 +126,11 @@ pub fn train(name: &str, settings: Settings, folder: &Path, global: &Global) -> 
         Err(_) => {}
     }
     let run = run?;
+    warn_if_untrained(name, &run);
+    Ok(run)
+}
+
+fn save_report(name: &str, run: &RunFolder) -> Result<()> {
     if !run.report_path().exists() {
         let loss = run.recipe().loss.as_deref().unwrap_or_default();
         let report = Report::new(format!("Calibration of {name}"))
@@ -123,8 +139,7 @@ pub fn train(name: &str, settings: Settings, folder: &Path, global: &Global) -> 
             .model(loss, &run.test_predictions()?);
         save::text(&run.report_path(), &report.to_html()?)?;
     }
-    warn_if_untrained(name, &run);
-    Ok(run)
+    Ok(())
 }
 
 /// A run can end with finite weights that have learnt nothing, or have blown up.
