@@ -125,3 +125,30 @@ fn a_photo_runs_probabilities_name_their_files() {
     );
     assert!(sandbox.text("p.csv").starts_with("label,prob_cat"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn covariances_that_would_not_fit_in_memory_are_refused() {
+    let sandbox = sandbox();
+    for (class, index) in (0..400u32).flat_map(|class| (0..5).map(move |index| (class, index))) {
+        let file = sandbox.path(&format!("photos/{class}/{index}.png"));
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        let colour = image::Rgb([class as u8, (class >> 8) as u8, index]);
+        image::RgbImage::from_pixel(8, 8, colour)
+            .save(file)
+            .unwrap();
+    }
+    let train =
+        "train --data photos --model wrn16-8 --width 0.05 --image-size 8 --epochs 1 --loss ce";
+    sandbox.run(&format!("{train} --out run")).succeeds();
+    // Over 1,200 rows of 400 × 400 floats, held twice, are more than 1.5 GB.
+    let capped = "ulimit -v 1400000; exec \"$0\" evaluate run --threads 1 --split train \
+                  --passes 2 --save-passes p.safetensors";
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", capped, env!("CARGO_BIN_EXE_vwci")]);
+    shell
+        .current_dir(sandbox.path(""))
+        .env("VWCI_DATA_DIR", sandbox.path("data"));
+    crate::support::Outcome::from(shell.output().unwrap())
+        .fails(2, &["400 classes", "MB of memory"]);
+}
