@@ -96,7 +96,10 @@ impl<'a> Layout<'a> {
                 && record.filled_width() >= self.filled_width.min(2);
             let is_name =
                 record.field(0) == "#" || (record.width() > 1 && record.field(0).starts_with('#'));
-            is_full && is_name && self.numeric_fields(record).all(is_value)
+            let mut values = self.numeric_fields(record).map(is_value).peekable();
+            let has_values = values.peek().is_none() || values.any(|is_value| is_value);
+            let is_place_for_names = record.field(0) == "#" || !self.has_fractions(0);
+            is_full && is_name && has_values && is_place_for_names
         };
         looks_like_comment(record) && !fits()
     }

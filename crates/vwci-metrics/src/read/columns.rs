@@ -124,13 +124,18 @@ pub(super) fn is_bookkeeping(table: &Table, column: &Column) -> bool {
 
 /// Whether the first column runs 0, 1, 2, … or 1, 2, 3, … for too long to be anything else.
 fn counts_rows(table: &Table, column: &Column) -> bool {
-    let first = table.number(0, 0);
     let has_fractions = || table.columns.iter().any(|column| column.has_fractions);
     // Labels may count 0, 1, 2 too, but never past the number of columns.
-    (column.place == 0 && table.columns.len() > 1 && (first == 0.0 || first == 1.0))
+    (column.place == 0 && table.columns.len() > 1)
         && table.rows > table.columns.len().clamp(3, 100)
         && (table.rows >= ROWS_FOR_A_PATTERN || has_fractions())
-        && (0..table.rows).all(|row| table.number(row, 0) == first + row as f64)
+        && counts(table, 0)
+}
+
+pub(super) fn counts(table: &Table, place: usize) -> bool {
+    let counts_from =
+        |first| (0..table.rows).all(|row| table.number(row, place) == (first + row) as f64);
+    counts_from(0) || counts_from(1)
 }
 
 pub(super) fn varies(table: &Table, place: usize) -> bool {

@@ -184,8 +184,13 @@ fn number_classes(
             indices.insert(name, names.len() as i64 - 1);
         }
     }
-    Ok((
-        [&truth, &predicted].map(|all| all.iter().map(|name| indices[name.as_str()]).collect()),
-        Some(names),
-    ))
+    let classes = [&truth, &predicted]
+        .map(|all| Vec::from_iter(all.iter().map(|name| indices[name.as_str()])));
+    doubt::synonyms(
+        [0, 1].map(|side| labels[side].indices(&classes[side])),
+        &names,
+        &table.origin,
+        remarks,
+    );
+    Ok((classes, Some(names)))
 }

@@ -7,7 +7,7 @@ use vwci_files::{Origin, listed, quoted};
 
 use super::columns::{ROWS_FOR_A_PATTERN, varies};
 use super::loaded::Remarks;
-use super::names::split_score_name;
+
 use super::scores::LIST_THEM;
 use crate::{Predictions, ScoreKind};
 
@@ -75,6 +75,18 @@ pub(super) fn pairing(predictions: &Predictions, origin: &Origin, remarks: &mut 
     if accuracy > 0.9 || pairs.len() < ROWS_FOR_A_PATTERN {
         return;
     }
+    if let Some(rows) = remarks
+        .indexed_rows
+        .take()
+        .filter(|rows| rows.len() == pairs.len())
+    {
+        let joined = rows
+            .iter()
+            .zip(&pairs)
+            .map(|(&row, own)| (pairs[row].0, own.1));
+        let how = "the files were joined on their row numbers, by naming those as the identifier";
+        try_other(joined.collect(), 0.0, how.to_owned());
+    }
     for (shift, name) in [(1, "next"), (-1, "previous")] {
         let moved = |at: usize, count: usize| (at + count).wrapping_add_signed(shift) % count;
         let rows = (0..pairs.len()).map(|row| (pairs[moved(row, pairs.len())].0, pairs[row].1));
@@ -126,6 +138,30 @@ pub(super) fn pairing(predictions: &Predictions, origin: &Origin, remarks: &mut 
         remarks.doubts.push(text);
     } else if gain * rows.sqrt() > 3.0 {
         remarks.warnings.push(text);
+    }
+}
+
+/// A true class that is never predicted, and mostly taken for one that is never true, has two names.
+pub(super) fn synonyms(
+    [truth, predicted]: [Vec<i64>; 2],
+    names: &[String],
+    origin: &Origin,
+    remarks: &mut Remarks,
+) {
+    let mut counts = vec![[0; 2]; names.len()];
+    let mut pairs = BTreeMap::<[usize; 2], usize>::new();
+    for (label, top) in truth.into_iter().zip(predicted).filter(|pair| pair.0 >= 0) {
+        counts[label as usize][0] += 1;
+        counts[top as usize][1] += 1;
+        *pairs.entry([label as usize, top as usize]).or_default() += 1;
+    }
+    for ([label, top], rows) in pairs {
+        if counts[label][1] + counts[top][0] == 0 && rows >= 4 && 2 * rows > counts[label][0] {
+            let [label, top] = [label, top].map(|class| quoted(&names[class]));
+            return remarks.doubts.push(origin.note(format!(
+                "{label} is never predicted and {top} is never true, so they may be one class; spell it alike in both columns"
+            )));
+        }
     }
 }
 
@@ -205,10 +241,13 @@ pub(super) fn lone_score(
 pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks: &mut Remarks) {
     let (rows, width) = (table.rows, table.columns.len());
     let is_label = |place: usize| labelled.contains(&(place as i64));
-    let is_plain = |c: &Column| !c.is_spread && split_score_name(&c.name).is_none();
-    let is_numbered = |c: &Column| c.name.ends_with(|last: char| last.is_ascii_digit());
-    let is_suspect = |c: &Column| is_plain(c) && !is_numbered(c);
-    let mut suspects = table.find(is_suspect);
+    let is_absent = |place: usize| !labelled.is_empty() && !is_label(place);
+    let stem = |c: &Column| c.name.replace(|c: char| c.is_ascii_digit(), "");
+    let mut stems = HashMap::<String, usize>::new();
+    (table.columns.iter()).for_each(|c| *stems.entry(stem(c)).or_default() += 1);
+    let is_numbered =
+        |c: &Column| number(&c.name).is_some() || (stem(c) != c.name && stems[&stem(c)] > 1);
+    let mut suspects = table.find(|column| !is_numbered(column));
     suspects.retain(|&at| !(is_label(at) && (is_by_name || !table.has_header())));
     let remark = |place: usize, why| {
         let title = table.columns[place].title();
@@ -216,8 +255,11 @@ pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks:
             "column {title} {why}, so it may not be a logit; {LIST_THEM}"
         ))
     };
-    if !suspects.is_empty() && table.find(|c| number(&c.name).is_some()).len() * 2 > width {
-        return (remarks.doubts).push(remark(suspects[0], "stands among numbered classes"));
+    let is_mostly = |test: &dyn Fn(&Column) -> bool| table.find(test).len() * 2 > width;
+    let are_bare = is_mostly(&|column| number(&column.name).is_some());
+    let is_odd = |at: usize| are_bare || (is_absent(at) && is_mostly(&is_numbered));
+    if let Some(&place) = suspects.first().filter(|&&place| is_odd(place)) {
+        return (remarks.doubts).push(remark(place, "stands among numbered classes"));
     } else if suspects.is_empty()
         || width < 3
         || rows < ROWS_FOR_A_PATTERN
@@ -229,7 +271,9 @@ pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks:
         |row| (0..width).max_by(|&a, &b| table.number(row, a).total_cmp(&table.number(row, b)));
     let tops = Vec::from_iter((0..rows).flat_map(top));
     let leaders = HashSet::<usize>::from_iter(tops.iter().copied());
-    suspects.retain(|&at| !leaders.contains(&at) || !(labelled.is_empty() || is_label(at)));
+    // A large measurement before the classes leads every row, and moves each label one place down.
+    let is_shifted = leaders.len() == 1 && is_absent(width - 1);
+    suspects.retain(|&at| leaders.contains(&at) == is_shifted || is_absent(at));
     // Many absent classes are a small sample, and one of them would look odd by chance.
     for &place in suspects.iter().filter(|_| suspects.len() <= 4) {
         // It should be like the scores of other classes where they don't lead, or rule a class out.
@@ -244,7 +288,7 @@ pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks:
         // A constant 0 is the reference class of a regression.
         if is_unlike && mean > usual - usual_spread && (mean, spread) != (0.0, 0.0) {
             (remarks.doubts).push(remark(place, "is unlike the other columns"));
-        } else if !(leaders.contains(&place) || is_label(place) || labelled.is_empty()) {
+        } else if is_absent(place) && !leaders.contains(&place) {
             (remarks.warnings).push(remark(place, "is never the top score or a label"));
         }
     }

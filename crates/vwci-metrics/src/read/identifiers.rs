@@ -66,61 +66,87 @@ pub(super) fn join(
     } else if let (Some(a), Some(b)) = (named(scores, flag, false)?, named(labels, flag, true)?) {
         return join_on(tables, [a, b], true);
     }
-    let [ours, theirs] = [(scores, &[][..]), (labels, label)].map(|(table, taken)| {
-        let is_long = table.rows >= ROWS_FOR_A_PATTERN;
-        let is_key = |c: &Column| is_long && !names::is_class(&c.name) && is_unique(table, c.place);
-        let is_free = |c: &Column| !c.has_fractions && !taken.contains(&c.place);
-        let mut keys = table.find(|c| is_free(c) && (is_identifier(&c.name) || is_key(c)));
-        keys.truncate(MAX_CANDIDATES);
-        keys
-    });
-    let with_theirs = |&a: &usize| theirs.iter().map(move |&b| [a, b]);
-    let mut pairs = Vec::from_iter(ours.iter().flat_map(with_theirs));
-    let of = |[a, b]: [usize; 2]| [&scores.columns[a], &labels.columns[b]];
-    let is_same = |[a, b]: [&Column; 2]| {
-        !a.name.is_empty() && names::loosely(&a.name) == names::loosely(&b.name)
-    };
-    let is_count = |table, column| is_index(table, column) || is_called(column, names::BOOKKEEPING);
-    let has_count = |[a, b]: [_; 2]| is_count(scores, a) || is_count(labels, b);
-    // Names are better evidence than numbers, which may merely count the rows of each file.
-    let are_words = |pair: [&Column; 2]| pair.iter().all(|column| column.is_text());
-    let are_keys = |[a, b]: [usize; 2]| is_unique(scores, a) && is_unique(labels, b);
-    pairs.sort_by_cached_key(|&pair| {
+    let mut pairs = candidates(tables, label);
+    pairs.sort_by_key(|pair| {
         (
-            !are_keys(pair),
-            !are_words(of(pair)),
-            has_count(of(pair)),
-            !is_same(of(pair)),
+            !pair.are_unique,
+            !pair.are_words,
+            pair.has_index,
+            !pair.is_same,
         )
     });
-    let mut refusal = None;
-    for (pair, columns) in pairs.into_iter().map(|pair| (pair, of(pair))) {
-        let must_match = is_same(columns) && is_identifier(&columns[0].name);
-        let is_doubtful = has_count(columns) && !are_words(columns);
-        match join_on(tables, pair, must_match) {
+    let (mut refusal, mut agreeing) = (None, None);
+    for pair in pairs {
+        let is_named = pair.are_named && (pair.is_same || pair.are_words);
+        let must_match = !pair.has_index && (is_named || (pair.is_same && !pair.are_unique));
+        let is_fresh = |side: usize| columns::counts(tables[side], pair.columns[side]);
+        match join_on(tables, pair.columns, must_match) {
             // After a shuffled split, pandas numbers the scores afresh and leaves the labels' old numbers.
-            Ok(Some(join))
-                if is_doubtful && [0, 1].iter().any(|&at| ascends(tables[at], pair[at])) =>
-            {
-                remarks.warnings.extend((!join.rows.is_sorted()).then(|| labels.origin.note(
-                    "the row numbers aren't in the same order as the scores', and were not used; if they belong together, name them as the identifier",
-                )));
+            Ok(Some(join)) if pair.has_index && (is_fresh(0) || is_fresh(1)) => {
+                remarks.indexed_rows = Some(join.rows).filter(|rows| !rows.is_sorted());
             }
-            Ok(Some(join)) => return Ok(Some(join)),
-            Err(error) if must_match || (are_words(columns) && are_keys(pair)) => {
-                return Err(refusal.unwrap_or(error));
-            }
-            Err(error) if !is_doubtful => refusal = refusal.or(Some(error)),
+            Ok(Some(join)) if pair.are_unique => return Ok(Some(join)),
+            Ok(Some(join)) => agreeing = agreeing.or(Some(join)),
+            Err(error) if pair.is_same && pair.are_words && pair.are_unique => return Err(error),
+            Err(error) if !pair.has_index => refusal = refusal.or(Some(error)),
             _ => {}
         }
     }
-    refusal.map_or(Ok(None), Err)
+    refusal.map_or(Ok(agreeing), Err)
 }
 
-fn ascends(table: &Table, place: usize) -> bool {
-    (0..table.rows)
-        .map(|row| table.number(row, place))
-        .is_sorted()
+/// A column of each table, on which they might be joined.
+struct Pair {
+    columns: [usize; 2],
+    are_unique: bool,
+    /// Words are better evidence than numbers, which may merely count the rows of each file.
+    are_words: bool,
+    /// Whether both have an identifier's heading, and whether it is the same heading.
+    are_named: bool,
+    is_same: bool,
+    has_index: bool,
+}
+
+/// Pairs of columns that name their rows, or that have the same heading and so must agree.
+fn candidates([scores, labels]: [&Table; 2], label: &[usize]) -> Vec<Pair> {
+    let is_labels = |column: &Column| is_called(column, names::LABELS);
+    let knows_labels = label.len() + labels.find(is_labels).len() == 1;
+    let sides = [(scores, labels, &[][..]), (labels, scores, label)];
+    let [ours, theirs] = sides.map(|(table, other, taken)| {
+        let is_long = table.rows >= ROWS_FOR_A_PATTERN;
+        let is_shared =
+            |c: &Column| knows_labels && other.columns.iter().any(|theirs| theirs.name == c.name);
+        let is_key = |c: &Column| is_long && (is_shared(c) || is_unique(table, c.place));
+        let is_free =
+            |c: &Column| !c.has_fractions && !taken.contains(&c.place) && !names::is_class(&c.name);
+        let keys = table.find(|c| is_free(c) && (is_identifier(&c.name) || is_key(c)));
+        let describe = |&place: &usize| {
+            let column = &table.columns[place];
+            let is_count = is_index(table, column) || is_called(column, names::BOOKKEEPING);
+            (
+                column,
+                is_unique(table, place),
+                is_count && !column.is_text(),
+            )
+        };
+        Vec::from_iter(keys.iter().take(MAX_CANDIDATES).map(describe))
+    });
+    let pairs = ours
+        .iter()
+        .flat_map(|a| theirs.iter().map(move |b| (*a, *b)));
+    let pairs = pairs.map(
+        |((a, a_is_unique, a_counts), (b, b_is_unique, b_counts))| Pair {
+            columns: [a.place, b.place],
+            are_unique: a_is_unique && b_is_unique,
+            are_words: a.is_text() && b.is_text(),
+            are_named: is_identifier(&a.name) && is_identifier(&b.name),
+            is_same: !a.name.is_empty() && names::loosely(&a.name) == names::loosely(&b.name),
+            has_index: a_counts || b_counts,
+        },
+    );
+    pairs
+        .filter(|pair| pair.are_unique || pair.is_same)
+        .collect()
 }
 
 /// Without its folder and file ending, and with a number in its plain spelling.
@@ -144,12 +170,16 @@ fn join_on(
     let digits = |cell: &str| stem(&stem(cell).replace(|c: char| !c.is_ascii_digit(), ""));
     let spellings: [&dyn Fn(&str) -> String; 3] = [&str::to_owned, &stem, &digits];
     let mut closest = Vec::new();
-    // `img_7` is `7` only where the headings say so, and `train_7` is never `test_7`.
+    // `img_7` may be `7`, but `train_7` is never `test_7`.
     let has_numbers =
         !scores.columns[columns[0]].is_text() || !labels.columns[columns[1]].is_text();
     // One row too many may be a header that nothing else gave away.
     let may_have_heading = !labels.has_header() && labels.rows == scores.rows + 1;
-    for spell in &spellings[..2 + usize::from(must_match && has_numbers)] {
+    for (level, spell) in spellings
+        .iter()
+        .enumerate()
+        .take(2 + usize::from(has_numbers))
+    {
         let cells = |table: &Table, place| {
             Vec::from_iter((0..table.rows).map(|row| spell(&table.text(row, place))))
         };
@@ -166,7 +196,7 @@ fn join_on(
         if is_whole && !found.contains(&None) {
             let rows = found.into_iter().flatten().collect();
             return Ok(Some(Join { columns, rows }));
-        } else if found.iter().flatten().count() >= closest.iter().flatten().count() {
+        } else if level < 2 && found.iter().flatten().count() >= closest.iter().flatten().count() {
             closest = found;
         }
     }

@@ -130,11 +130,17 @@ pub(super) fn among_scores(
     }
     let has_scores = table.columns.iter().any(|column| column.has_fractions);
     let is_discrete = |place| table.rows >= ROWS_FOR_A_PATTERN && columns::varies(table, place);
-    let candidates = table.find(|column| {
+    let mut candidates = table.find(|column| {
         let is_described =
             is_bookkeeping(table, column) || names::split_score_name(&column.name).is_some();
         let is_free = !is_described && !column.is_spread && Some(column.place) != id;
         !column.has_fractions && is_free && (has_scores || column.is_text())
+    });
+    // Of several, the labels name the classes and aren't called a prediction.
+    let is_predicted = |at: usize| table.columns[at].name.to_lowercase().contains("predict");
+    let is_choice = candidates.len() > 1;
+    candidates.retain(|&at| {
+        !is_choice || (table.columns[at].is_text() && names_classes(at) && !is_predicted(at))
     });
     match candidates[..] {
         [place] if !table.has_header() || table.columns[place].is_text() || is_discrete(place) => Ok((place, true)),

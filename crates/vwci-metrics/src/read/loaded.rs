@@ -54,6 +54,8 @@ pub(super) struct Remarks {
     pub warnings: Vec<String>,
     /// Errors, unless the user insists.
     pub doubts: Vec<String>,
+    /// The row of each label, by row numbers that were not trusted to join the tables.
+    pub indexed_rows: Option<Vec<usize>>,
 }
 
 impl Remarks {

@@ -14,7 +14,8 @@ pub(super) const CONFIDENCES: &str = "confidence confidences conf maxprob maxpro
 pub(super) const BOOKKEEPING: &str =
     "index idx row rowindex rownames level0 fold epoch seed split step batch correct iscorrect";
 /// Fractions that describe a row. Not `loss`: `win,draw,loss` are classes.
-pub(super) const DERIVED: &str = "entropy nll sampleweight sampleweights";
+pub(super) const DERIVED: &str =
+    "entropy nll sampleweight sampleweights maxlogit maxscore trueprob";
 const IDENTIFIERS: &str =
     "id rowid uid uuid key file filename path filepath image imagename imagepath sample";
 pub(super) const SCORES: &str =
@@ -107,6 +108,9 @@ pub(super) fn split_score_name(name: &str) -> Option<(String, &str)> {
 
 /// The names as they stand, and then without each prefix and suffix that all share, longest first.
 fn cuts<'a>(names: &[&'a str]) -> Vec<Vec<&'a str>> {
+    // An affix may be glued to a word, as in `probcat`, but never to a number.
+    let starts_word = |rest: &str| rest.starts_with(char::is_alphabetic);
+    let may_cut = |name: &str, at| is_boundary(name, at) || name.get(at..).is_some_and(starts_word);
     let mut cuts = vec![names.to_vec()];
     let [first, _, ..] = names else { return cuts };
     let shared = |test: &dyn Fn(&str, usize) -> bool| {
@@ -119,14 +123,14 @@ fn cuts<'a>(names: &[&'a str]) -> Vec<Vec<&'a str>> {
             (1..first.len().min(200))
                 .rev()
                 .filter(is_shared)
-                .take(4)
+                .take(16)
                 .chain([0]),
         )
     };
     let starts =
-        shared(&|name, length| is_boundary(name, length) && first.starts_with(&name[..length]));
+        shared(&|name, length| may_cut(name, length) && first.starts_with(&name[..length]));
     let ends = shared(&|name, length| {
-        is_boundary(name, name.len() - length) && first.ends_with(&name[name.len() - length..])
+        may_cut(name, name.len() - length) && first.ends_with(&name[name.len() - length..])
     });
     // The `0.` of `0.1` and `0.2` is no prefix.
     for start in starts.into_iter().filter(|_| number(first).is_none()) {

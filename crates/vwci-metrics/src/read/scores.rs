@@ -93,7 +93,10 @@ fn best_family(
     let has_words = labels.iter().any(|label| number(label).is_none());
     let matched =
         |places: &[usize]| names::match_all(labels, &names_of(places)).filter(|_| has_words);
-    if matched(&chosen).is_some_and(|(_, names)| names != names_of(&chosen)) {
+    // All are scores if each is a label, or if they share what must be skipped to find the labels.
+    let is_whole_set =
+        |names: Vec<&str>| labels.len() == chosen.len() || names != names_of(&chosen);
+    if matched(&chosen).is_some_and(|(_, names)| is_whole_set(names)) {
         return Ok(chosen);
     }
     let (mut families, find_label) = (BTreeMap::<String, Vec<usize>>::new(), names::finder(labels));
@@ -107,8 +110,10 @@ fn best_family(
         };
         families.entry(family).or_default().push(place);
     }
-    // Of just two columns, such as `logit` and `age`, one may be a family by itself.
-    let singles = families.extract_if(.., |_, all| all.len() == 1 && chosen.len() > 2);
+    // Of two columns that don't sum to 1, such as `logit` and `age`, one may be a family by itself.
+    let sum = |row| chosen.iter().map(|&at| table.number(row, at)).sum::<f64>();
+    let is_set = chosen.len() > 2 || (0..table.rows).all(|row| (sum(row) - 1.0).abs() < 0.02);
+    let singles = families.extract_if(.., |_, all| all.len() == 1 && is_set);
     let mut rest = Vec::from_iter(singles.map(|(_, all)| all[0]));
     rest.extend(families.remove("").unwrap_or_default());
     rest.sort_unstable();

@@ -172,9 +172,14 @@ fn a_column_unlike_the_logits_is_not_silently_a_class() {
         with("weight", |row| 0.5 + row.id as f64 / 100.0),
         with("age", |row| 20.5 + row.id as f64),
         with("temperature", |_| 1.05),
+        with("feature_1", |row| row.id as f64 / 60.0),
     ] {
         assert_refused(logits(&text, None), "is unlike the other columns");
     }
+    let first = csv("age,cat,dog,fox,y", |row| {
+        format!("{}.5,{},{}", 20 + row.id, row.scores(), row.label)
+    });
+    assert_refused(logits(&first, None), "\"age\" is unlike");
     let alone = Reader::new().scores(
         Logits,
         Folder::new().write("z.csv", with("seconds", |_| 0.25)),

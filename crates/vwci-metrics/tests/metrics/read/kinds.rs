@@ -21,6 +21,7 @@ fn any_text_can_name_a_class() {
         ["True", "False", "Unknown"],
         ["maybe", "TRUE", "FALSE"],
         ["1", "2", "other"],
+        ["1", "2", "#"],
         ["P-40", "P-51", "Spitfire"],
         ["P1", "P2", "none of them"],
         ["high score", "low score", "absent"],
@@ -55,6 +56,7 @@ fn classes_are_found_through_any_shared_prefix_or_suffix() {
         "model_a_score_*",
         "*_logit",
         "resnet.*.out",
+        "prob*",
         "P(y=*)",
         "log p[*]",
     ] {
@@ -102,6 +104,30 @@ fn true_and_predicted_labels_may_be_spelt_differently() {
     }
     assert_refused(table(["n01", "n02", "n03"]), "none of the predicted labels");
     assert_refused(table(["renard", "otarie", "chat"]), "\"renard\"");
+}
+
+#[test]
+fn one_class_with_two_names_is_refused() {
+    let line = |row: &Row| format!("{},{},0.9", row.pet(), ["cat", "hound", "fox"][row.top]);
+    assert_refused(
+        confidences(&csv("label,pred,conf", line)),
+        r#""dog" is never predicted and "hound" is never true"#,
+    );
+}
+
+#[test]
+fn labels_are_told_from_other_text() {
+    let line = |row: &Row| {
+        format!(
+            "words {},{},{},{}",
+            row.id,
+            PETS[row.top],
+            row.pet(),
+            row.scores()
+        )
+    };
+    let header = "text,Prediction (Kind),Kind,P (Kind=cat),P (Kind=dog),P (Kind=fox)";
+    assert_right(logits(&csv(header, line), None), header);
 }
 
 #[test]
@@ -280,6 +306,36 @@ fn the_index_of_a_shuffled_split_is_not_an_identifier() {
         format!("{},{}", row.id * 37 % 300, row.pet())
     });
     assert_right(logits(&scores, Some(&labels)), "an index");
+
+    // If the numbers do belong together, the accuracy shows it.
+    let labels = csv_of(",label", rows().into_iter().rev(), |row| {
+        format!("{},{}", row.id, row.pet())
+    });
+    assert_refused(
+        logits(&scores, Some(&labels)),
+        "75.0% if the files were joined on their row numbers",
+    );
+    let reader = Reader::new().id_column("1".to_owned());
+    assert_right(read_with(reader, &scores, Some(&labels)), "named");
+}
+
+#[test]
+fn tables_whose_other_columns_disagree_are_refused() {
+    let scores = csv("file,ward,cat,dog,fox", |row| {
+        format!("a{}.png,w{},{}", row.id, row.id / 7, row.scores())
+    });
+    let reversed =
+        |header, line: fn(&Row) -> String| csv_of(header, rows().into_iter().rev(), line);
+    for labels in [
+        reversed("image,label", |row| {
+            format!("b{}.png,{}", row.id, row.pet())
+        }),
+        reversed("ward,label", |row| format!("w{},{}", row.id / 7, row.pet())),
+    ] {
+        assert_refused(logits(&scores, Some(&labels)), "has no row of its own");
+    }
+    let numbers = reversed("number,label", |row| format!("{},{}", row.id, row.pet()));
+    assert_right(logits(&scores, Some(&numbers)), "the number in a name");
 }
 
 #[test]
@@ -346,6 +402,8 @@ fn a_lone_score_is_told_from_the_column_beside_it() {
                 .contains("the positive class's score in column \"logit")
         );
     }
+    let both = super::table("label,score,miss\n0,0.75,0.25\n1,0.5,0.5\n").unwrap();
+    assert_eq!(both.value.class_names().unwrap(), ["score", "miss"]);
 }
 
 #[test]

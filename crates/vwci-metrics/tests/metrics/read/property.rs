@@ -140,7 +140,7 @@ fn check(seed: u64, folder: &Folder) -> bool {
 
 #[test]
 fn saved_predictions_give_the_right_figures_or_a_refusal() {
-    let files = std::env::var("VWCI_PROPERTY_FILES").map_or(1000, |count| count.parse().unwrap());
+    let files = std::env::var("VWCI_PROPERTY_FILES").map_or(2000, |count| count.parse().unwrap());
     let folder = Folder::new();
     let accepted = (0..files).filter(|&seed| check(seed, &folder)).count() as u64;
     println!("accepted {accepted} of {files}");
