@@ -9,6 +9,7 @@ shown beside that of PyTorch in float32. The check fails if vwci is much the fur
 
 import argparse
 import copy
+import itertools
 import math
 import random
 import subprocess
@@ -26,7 +27,7 @@ from networks import ResidualBlock, build
 from parity import named_state
 from repeat import WARMUP, Normalise, loss_of
 
-MODEL, WIDTH, CLASSES, ROWS, RATE = "resnet34", 0.125, 10, 20, 0.01
+MODEL, WIDTH, CLASSES, ROWS, RATE = "resnet34", 0.125, 10, 10, 0.001
 # One ReLU that rounding opens or shuts moves a step by about this share of its length.
 ONE_KINK = 0.01
 
@@ -75,13 +76,16 @@ def in_vwci(binary: str, folder: Path, passes: int, steps: int) -> dict[str, Ten
     flags = f"--model={MODEL} --width={WIDTH} --batch={ROWS} --epochs={steps} --lr={RATE} --crop-padding=0 --flip=false"
     loss = f"--loss=vwci --alpha=hellinger --passes={passes}" if passes > 1 else "--loss=ce"
     files = [f"--data={folder / 'data'}", f"--init={folder / 'start.safetensors'}", f"--out={out}"]
-    subprocess.run([binary, "train", *flags.split(), *loss.split(), *files], check=True, capture_output=True)
+    done = subprocess.run([binary, "train", *flags.split(), *loss.split(), *files], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
     weights: dict[str, Tensor] = load_file(out / "model.safetensors")
     return weights
 
 
 def write_cifar10(folder: Path, pixels: Tensor, labels: Tensor) -> None:
     folder.mkdir()
+    (folder / "batches.meta.txt").write_text("".join(f"class {label}\n" for label in range(CLASSES)))
     rows = torch.cat([labels.byte()[:, None], pixels.flatten(1)], 1)
     for number, part in enumerate(rows.chunk(5), 1):
         (folder / f"data_batch_{number}.bin").write_bytes(part.numpy().tobytes())
@@ -91,12 +95,16 @@ def write_cifar10(folder: Path, pixels: Tensor, labels: Tensor) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", help="the vwci to check")
-    parser.add_argument("--steps", type=int, nargs="+", default=[1, 2, 4, 16], help="the lengths of the runs")
+    parser.add_argument("--steps", type=int, nargs="+", default=[1, 10], help="the lengths of the runs")
     arguments = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)
     pixels, labels = torch.randint(256, (ROWS, 3, 32, 32), dtype=torch.uint8), torch.arange(ROWS) % CLASSES
     images, network = Normalise(pixels)(pixels).contiguous(), build(MODEL, WIDTH, CLASSES)
+    # With its branches at full strength, a fresh network magnifies rounding to a tenth within four steps.
+    for block in network.modules():
+        if isinstance(block, ResidualBlock):
+            nn.init.constant_(block.branch.get_parameter("4.weight"), 0.2)
     start = {name: tensor.detach() for name, tensor in named_state(MODEL, network).items()}
 
     def distance(found: dict[str, Tensor], exact: dict[str, Tensor], names: list[str]) -> float:
@@ -109,15 +117,15 @@ def main() -> None:
         folder = Path(scratch)
         write_cifar10(folder / "data", pixels, labels)
         save_file(start, folder / "start.safetensors")
-        # PyTorch moves the running statistics in every pass, and vwci once in a step.
-        for passes, kind in [(1, "weights"), (1, "statistics"), (3, "weights")]:
-            names = [name for name in start if ("running" in name) == (kind == "statistics")]
-            for steps in arguments.steps:
-                exact, single = (in_pytorch(network, x, labels, passes, steps) for x in (images.double(), images))
-                ours = distance(in_vwci(arguments.binary, folder, passes, steps), exact, names)
-                theirs = distance(single, exact, names)
+        for passes, steps in itertools.product([1, 3], arguments.steps):
+            exact, single = (in_pytorch(network, x, labels, passes, steps) for x in (images.double(), images))
+            found = in_vwci(arguments.binary, folder, passes, steps)
+            # PyTorch moves the running statistics in every pass, and vwci once in a step.
+            for kind in ["weights", "statistics"] if passes == 1 else ["weights"]:
+                names = [name for name in start if ("running" in name) == (kind == "statistics")]
+                ours, theirs = distance(found, exact, names), distance(single, exact, names)
                 print(f"{passes} passes, {steps} steps, {kind}: vwci {ours:.1e}, PyTorch in float32 {theirs:.1e}")
-                failed |= not ours <= 3 * theirs + ONE_KINK * steps
+                failed |= not ours <= 3 * theirs + ONE_KINK
     sys.exit("vwci parts from PyTorch by more than rounding explains" if failed else 0)
 
 
