@@ -1,4 +1,4 @@
-//! `cargo xtask results`: the generated part of `docs/results.md`, from `data/results/`.
+//! `cargo xtask results`: the generated part of `docs/results.md`, and one table of all runs.
 
 use std::path::{Path, PathBuf};
 
@@ -9,27 +9,48 @@ use super::preset::Preset;
 use super::studies;
 use crate::files;
 
-const PRESET: &str = "cpu";
 const END: &str = "<!-- `cargo xtask results` writes all that is above this line. -->";
 
 /// Each file with what it should hold.
 fn generate() -> Result<Vec<(PathBuf, String)>> {
-    let preset = Preset::load(Path::new(PRESET))?;
-    let ledger = Ledger::open(&files::root().join("data/results").join(PRESET))?;
-    let document = studies::everything(&preset, &ledger)?;
-    let docs = files::root().join("docs");
-    let old = files::read(&docs.join("results.md"))?;
+    let results = files::root().join("data/results");
+    let open = |name: &str| -> Result<_> {
+        Ok((
+            Preset::load(Path::new(name))?,
+            Ledger::open(&results.join(name))?,
+        ))
+    };
+    let (whole, cpu) = (open("whole")?, open("cpu")?);
+    let document = studies::digest([(&whole.0, &whole.1), (&cpu.0, &cpu.1)])?;
+    let page = files::root().join("docs/results.md");
+    let old = files::read(&page)?;
     let (_, by_hand) = old
         .split_once(END)
         .with_context(|| format!("docs/results.md has lost the line {END}"))?;
-    let page = format!("{}\n{END}{by_hand}", document.markdown("results/"));
-    let plots = document
-        .plots()
-        .map(|(name, svg)| (docs.join("results").join(name), svg));
-    Ok(plots.chain([(docs.join("results.md"), page)]).collect())
+    Ok(vec![
+        (page, format!("{}\n{END}{by_hand}", document.markdown(""))),
+        (results.join("runs.csv"), table(&[whole, cpu])?),
+    ])
 }
 
-/// Writes the page and its plots.
+/// A row for each run, with its test figures before and after any temperature.
+fn table(presets: &[(Preset, Ledger)]) -> Result<String> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    let figures = ["accuracy_percent", "ece", "mce", "nll", "brier"];
+    let scaled = figures.map(|name| format!("scaled_{name}"));
+    csv.serialize((["preset", "run"], figures, scaled))?;
+    for (preset, ledger) in presets {
+        for (name, record) in ledger.records() {
+            let scaled = record.scaled.as_ref().map(|scaled| scaled.test.figures());
+            let cells = [record.test.figures(), scaled.unwrap_or_default()]
+                .map(|figures| figures.map(|figure| figure.map(|value| format!("{value:.4}"))));
+            csv.serialize(([&preset.name, name], cells))?;
+        }
+    }
+    Ok(String::from_utf8(csv.into_inner()?)?)
+}
+
+/// Writes the page and the table.
 pub fn write_docs() -> Result<()> {
     generate()?
         .into_iter()

@@ -26,6 +26,19 @@ pub fn spread(runs: &[Figures]) -> [String; 5] {
     cells(&mean(runs), &standard_deviation(runs))
 }
 
+/// One cell with the runs' mean accuracy, ECE and NLL.
+pub fn triple(runs: &[Figures]) -> String {
+    let mean = mean(runs);
+    match mean[ACCURACY] {
+        Some(accuracy) => format!(
+            "{accuracy:.1}%, {}, {}",
+            number(mean[ECE], 3),
+            number(mean[NLL], 3)
+        ),
+        None => "not run".to_owned(),
+    }
+}
+
 /// A table cell with so many decimals.
 pub fn number(value: impl Into<Option<f64>>, digits: usize) -> String {
     value

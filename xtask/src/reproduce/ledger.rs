@@ -42,6 +42,20 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// The same records, with no run asked for yet.
+    pub fn unasked(&self) -> Self {
+        Self {
+            folder: self.folder.clone(),
+            records: self.records.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Every record, by its run's name.
+    pub fn records(&self) -> &BTreeMap<String, Record> {
+        &self.records
+    }
+
     /// Adds a record to the one in `folder`.
     pub fn save(folder: &Path, run: &Run, record: &Record) -> Result<()> {
         files::write(&file(folder, run), serde_json::to_string(record)? + "\n")

@@ -76,6 +76,11 @@ impl Run {
         }
     }
 
+    /// The same run with another seed, and all its measures.
+    pub fn reseeded(&self, seed: usize) -> Self {
+        self.clone().seed(seed).measuring(self.measures.clone())
+    }
+
     /// The same run under a name that starts with `study`, whose recipe is not the tables'.
     pub fn of(mut self, study: &str) -> Self {
         self.name = format!("{study}-{}", self.name);

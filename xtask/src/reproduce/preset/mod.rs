@@ -35,7 +35,10 @@ pub struct Preset {
     /// The settings of tables 1 and 3.
     pub tables: Scale,
     pub focus: Focus,
+    /// The settings of the target `pair`, if not those of the tables.
     pub pair: Option<Scale>,
+    /// The settings in which the rules for α, and where masks begin, are compared.
+    pub small: Option<Scale>,
     pub benchmark: Option<Scale>,
     /// A setting that played no part in the design of `vwci-plus`.
     pub unseen: Option<Scale>,
@@ -72,7 +75,7 @@ impl Preset {
         };
         ensure!(
             path.is_file(),
-            "there is no preset {}: use quick, cpu, paper or the path of a .toml file",
+            "there is no preset {}: use quick, cpu, whole, paper or the path of a .toml file",
             name_or_path.display()
         );
         let mut preset =
@@ -88,8 +91,12 @@ impl Preset {
             let line = before.unwrap_or_default().matches('\n').count() + 1;
             anyhow!("line {line}: {}", error.message())
         })?;
-        if let Some(larger) = &mut preset.larger {
-            larger.prefix = "larger-";
+        for (scale, prefix) in [
+            (&mut preset.pair, "pair-"),
+            (&mut preset.small, "small-"),
+            (&mut preset.larger, "larger-"),
+        ] {
+            scale.iter_mut().for_each(|scale| scale.prefix = prefix);
         }
         preset.check()?;
         Ok(preset)
@@ -102,13 +109,12 @@ impl Preset {
             self.version
         );
         check_list("betas", &self.betas)?;
-        let optional = [&self.pair, &self.benchmark, &self.unseen, &self.larger]
-            .into_iter()
-            .flatten();
-        optional.chain([&self.tables]).try_for_each(Scale::check)?;
+        let plain = || self.pair.iter().chain(&self.small).chain([&self.tables]);
+        let rounds = [&self.benchmark, &self.unseen, &self.larger].into_iter();
+        rounds.flatten().chain(plain()).try_for_each(Scale::check)?;
         ensure!(
-            (self.pair.iter().chain([&self.tables])).all(|scale| scale.unfamiliar.is_none()),
-            "[tables] and [pair] take no `unfamiliar`; give it in [focus]"
+            plain().all(|scale| scale.unfamiliar.is_none()),
+            "[tables], [pair] and [small] take no `unfamiliar`; give it in [focus]"
         );
         let focus = &self.focus;
         check_list("models", &focus.models)?;
@@ -160,7 +166,8 @@ impl Preset {
 
     /// Whether a setting of the tables is in focus.
     pub fn is_focused(&self, setting: Setting<'_>) -> bool {
-        setting.dataset == self.focus.dataset
+        setting.scale.prefix.is_empty()
+            && setting.dataset == self.focus.dataset
             && self.focus.models.iter().any(|model| model == setting.model)
     }
 }
@@ -207,7 +214,7 @@ recipe = { epochs = 2, val-fraction = 0.1 }
 
     #[test]
     fn the_shipped_presets_load() {
-        for name in ["quick", "cpu", "paper"] {
+        for name in ["quick", "cpu", "whole", "paper"] {
             let preset = Preset::load(Path::new(name)).unwrap();
             assert_eq!(preset.name, name);
             assert_eq!((preset.tables.models.len(), preset.betas.len()), (4, 5));

@@ -16,6 +16,15 @@ use crate::reproduce::preset::Preset;
 /// In place of a number, for the comparison with the control, which the authors didn't make.
 const OURS: &str = "ours";
 
+const CLAIMS: [&str; 6] = [
+    "1. Images with more variance are more often wrong, and the baseline is too sure of them",
+    "2. VWCI beats the baseline on accuracy, NLL, Brier score and ECE",
+    "3. VWCI is about as good as CI with its best β, and CI depends on β",
+    "4. Calibration depends on the number of training passes",
+    "5. A quarter more epochs of VWCI calibrate a trained baseline",
+    "6. A temperature from training images harms; a held-out one costs accuracy, but beats VWCI's ECE",
+];
+
 fn by_variance(runs: Runs<'_>, ledger: &Ledger) -> Option<[(Answer, String); 2]> {
     let sampled = ledger.get(&runs.baseline())?.sampled.as_ref()?;
     let [easy, hard] = variance::halves(sampled);
@@ -211,10 +220,10 @@ fn evidence(parts: &[Part], focus: &[String]) -> Table {
 
 fn verdicts(parts: &[Part]) -> Table {
     let mut table = Table::of_figures(&["Claim", "Verdict"], &["Settings judged"]);
-    for claim in parts
-        .chunk_by(|a, b| a.0 == b.0)
-        .filter(|claim| claim[0].0 != OURS)
-    {
+    for claim in parts.chunk_by(|a, b| a.0 == b.0) {
+        let Some(wording) = CLAIMS.iter().find(|text| text.starts_with(claim[0].0)) else {
+            continue;
+        };
         let of_part = |part: &Part| {
             Vec::from_iter(part.2.iter().filter_map(|found| Some(found.1.as_ref()?.0)))
         };
@@ -223,7 +232,7 @@ fn verdicts(parts: &[Part]) -> Table {
         let mut answers = by_part.concat();
         answers.extend((judged == 0).then_some(Answer::Unclear));
         table.row([
-            claim[0].0.to_owned(),
+            wording.to_string(),
             Answer::verdict(&answers).to_owned(),
             format!("{judged} of {}", claim[0].2.len()),
         ]);
@@ -231,14 +240,21 @@ fn verdicts(parts: &[Part]) -> Table {
     table
 }
 
+/// The verdicts alone, with their scale.
+pub fn digest(preset: &Preset, ledger: &Ledger) -> Result<Document> {
+    let mut document = Document::default();
+    document.heading("The authors' claims");
+    document.text("A claim holds if every part of it does in every setting judged, and doesn't if any clearly goes the other way. A verdict speaks only for the scale of its runs.");
+    document.table(verdicts(&parts(preset, ledger)));
+    document.text(preset.tables.describe());
+    Ok(document)
+}
+
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let focus = Vec::from_iter(Runs::in_focus(preset, &preset.focus.models));
     let names = Vec::from_iter(focus.iter().map(|runs| runs.setting.name()));
     let parts = parts(preset, ledger);
-    let mut document = Document::default();
-    document.heading("The authors' claims");
-    document.text("The claims are numbered as in `docs/method.md`. One holds if every part does in every setting judged, and doesn't if any clearly goes the other way. The other settings' figures are in Tables 1 and 3.");
-    document.table(verdicts(&parts));
+    let mut document = digest(preset, ledger)?;
     document.table(evidence(&parts, &names));
     let [accuracy, ece, _, nll, brier] = figures::cells(&noise_of(&focus, ledger).0, &[None; 5]);
     document.text(format!(

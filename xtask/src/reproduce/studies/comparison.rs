@@ -76,7 +76,7 @@ impl<'a> Comparison<'a> {
             );
             ours.row(labels.into_iter().chain(figures::spread(runs)));
             let dataset = preset.compare_with.as_deref().unwrap_or(setting.dataset);
-            if let Some(cells) = published.cells([dataset, setting.model, method.0]) {
+            if let Some([mean, sd]) = published.figures([dataset, setting.model, method.0]) {
                 let shown = if dataset == setting.dataset {
                     ""
                 } else {
@@ -86,7 +86,7 @@ impl<'a> Comparison<'a> {
                     [shown, "", "", "authors"]
                         .map(String::from)
                         .into_iter()
-                        .chain(cells),
+                        .chain(figures::cells(&mean, &sd)),
                 );
             }
             let values = [figures::mean(runs), figures::standard_deviation(runs)].concat();
@@ -118,13 +118,14 @@ impl<'a> Comparison<'a> {
     }
 }
 
-struct Published {
+/// One of the authors' tables.
+pub struct Published {
     header: csv::StringRecord,
     rows: Vec<csv::StringRecord>,
 }
 
 impl Published {
-    fn read(name: &str) -> Result<Self> {
+    pub fn read(name: &str) -> Result<Self> {
         let path = files::root().join(format!("data/published/{name}.csv"));
         let text = files::read(&path)?;
         let mut reader = csv::Reader::from_reader(text.as_bytes());
@@ -136,10 +137,11 @@ impl Published {
         })
     }
 
-    fn cells(&self, key: [&str; 3]) -> Option<[String; 5]> {
+    /// The means and deviations for a data set, network and method.
+    pub fn figures(&self, key: [&str; 3]) -> Option<[Figures; 2]> {
         let row = self.rows.iter().find(|row| row.iter().take(3).eq(key))?;
         let from =
             |first: usize| std::array::from_fn(|column| row.get(first + column)?.parse().ok());
-        Some(figures::cells(&from(3), &from(8)))
+        Some([from(3), from(8)])
     }
 }

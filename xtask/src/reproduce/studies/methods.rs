@@ -3,7 +3,7 @@
 use anyhow::Result;
 use vwci_report::Table;
 
-use super::runs::Runs;
+use super::runs::{RULE, Runs};
 use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, HEADINGS, number};
 use crate::reproduce::ledger::Ledger;
@@ -42,8 +42,8 @@ fn related(preset: &Preset, ledger: &Ledger) -> Document {
         rows.extend([
             ("--loss ce --heads 10", new("ce").with("heads", 10)),
             (
-                "--loss vwci --heads 10 --passes 1",
-                new("vwci").with("heads", 10).with("passes", 1),
+                "--loss vwci --alpha hellinger --heads 10 --passes 1",
+                runs.with_rule(RULE).with("heads", 10).with("passes", 1),
             ),
             ("--loss iw", new("iw")),
         ]);

@@ -5,9 +5,11 @@ mod claims;
 mod comparison;
 mod evidence;
 mod methods;
+mod pair;
 mod passes;
 mod repeats;
 mod runs;
+mod small;
 mod tables;
 mod variance;
 
@@ -50,8 +52,10 @@ pub enum Target {
     Methods,
     /// All of the above, with a verdict on each of the authors' claims
     All,
-    /// One longer baseline and VWCI pair on a whole data set
+    /// The baseline and VWCI once for each network, beside the authors' figures
     Pair,
+    /// The rules for alpha, and late masks, in small settings with three seeds
+    Small,
     /// vwci-plus against every rival, with its ablation
     Benchmark,
 }
@@ -74,32 +78,57 @@ impl Target {
             Self::Passes => &[passes::study],
             Self::Methods => &[methods::study],
             Self::All => &ALL,
-            Self::Pair => &[tables::pair],
+            Self::Pair => &[pair::study],
+            Self::Small => &[small::study],
             Self::Benchmark => &[benchmark::study],
         };
         let title = format!("{} (preset {})", preset.title, preset.name);
         gather(
             title,
             studies,
-            !matches!(self, Self::Pair | Self::Benchmark),
+            !matches!(self, Self::Pair | Self::Small | Self::Benchmark),
             preset,
             ledger,
         )
     }
 }
 
-/// Every study, for the docs.
-pub fn everything(preset: &Preset, ledger: &Ledger) -> Result<Document> {
-    let studies = [&ALL[..], &[tables::pair, benchmark::study]].concat();
-    let mut document = gather("Results".into(), &studies, true, preset, ledger)?;
-    document.heading("Commands");
+/// The little that the docs show: the pairs on whole data, then the small settings and the verdicts.
+pub fn digest([whole, cpu]: [(&Preset, &Ledger); 2]) -> Result<Document> {
+    let mut document = Document::default();
+    document.title = "Results".into();
     document.text(format!(
-        "The figures above are kept in `data/results/{0}`, and come from `cargo xtask reproduce TARGET --preset {0} \
-         --results data/results/{0}` with the targets `all`, `pair` and `benchmark`. Leave out `--results` to train \
-         them afresh; see [reproducing.md](reproducing.md).",
-        preset.name
+        "Figures are from one forward pass over the test images. Lower is better for ECE, the mean gap between \
+         confidence and accuracy over {BINS} bins, and for NLL, the mean of −ln of the probability given to the true \
+         class. [Reproducing](reproducing.md#our-figures) has the commands, and says where every run's figures are kept."
     ));
+    let studies = [
+        (pair::study as Study, whole),
+        (small::study, cpu),
+        (claims::digest, cpu),
+    ];
+    for (study, (preset, all)) in studies {
+        let ledger = all.unasked();
+        document.append(study(preset, &ledger)?);
+        ledger.check()?;
+        document.text(format!("{} {}", preset.note, progress(&ledger)));
+    }
     Ok(document)
+}
+
+/// How many of the runs that were asked for are finished, and on which machines.
+fn progress(ledger: &Ledger) -> String {
+    let used = ledger.used();
+    let machines = BTreeSet::from_iter(used.iter().map(|record| record.machine.as_str()));
+    let machines = Vec::from_iter(machines).join("; ");
+    match (used.len(), ledger.missing().len()) {
+        (0, _) => "None of these runs has been made yet.".to_owned(),
+        (done, 0) => format!("All {done} runs are finished. They ran on: {machines}."),
+        (done, left) => format!(
+            "Only {done} of the {} runs are finished. They ran on: {machines}.",
+            done + left
+        ),
+    }
 }
 
 fn gather(
@@ -119,22 +148,10 @@ fn gather(
     if of_tables {
         document.text(preset.tables.describe());
     }
-    let used = ledger.used();
-    let machines = Vec::from_iter(BTreeSet::from_iter(
-        used.iter().map(|record| record.machine.as_str()),
-    ));
-    let progress = match ledger.missing().len() {
-        0 => format!("All {} runs are finished.", used.len()),
-        left => format!(
-            "Only {} of the {} runs planned so far are finished, and the rest are left out.",
-            used.len(),
-            used.len() + left
-        ),
-    };
     document.text(format!(
-        "{progress} They ran on: {}. Figures are from one forward pass over the test rows unless they say otherwise, \
-         with {BINS} bins. A dash is an infinite or unavailable figure.",
-        machines.join("; "),
+        "{} Figures are from one forward pass over the test rows unless they say otherwise, with {BINS} bins. \
+         A dash is an infinite or unavailable figure.",
+        progress(ledger),
     ));
     sections
         .into_iter()
@@ -161,7 +178,7 @@ mod tests {
             target.document(&preset, &ledger).unwrap();
             counts.push(ledger.missing().len());
         }
-        // Three methods with three seeds, and three β; two lengths; one held out; all but T = 5 normalized.
-        assert_eq!(counts, [12, 12, 14, 15, 18]);
+        // Three methods with three seeds, and three β; two lengths; one held out; two T with two rules.
+        assert_eq!(counts, [12, 12, 14, 15, 19]);
     }
 }

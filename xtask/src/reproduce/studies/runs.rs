@@ -1,10 +1,12 @@
 //! The runs that several of the authors' studies share.
 
-use crate::reproduce::preset::{FINE_TUNING, Preset, Setting};
+use crate::reproduce::preset::{FINE_TUNING, Preset, Scale, Setting};
 use crate::reproduce::run::{FittedOn, Measures, Run, Source};
 
 const DEFAULT_PASSES: i64 = 5;
 const HELD_OUT: f64 = 0.1;
+/// The best rule for α that holds no rows out, as the authors' method holds none.
+pub const RULE: &str = "hellinger";
 /// The authors' length of fine-tuning, as a share of the baseline's.
 pub const QUARTER: f64 = 0.25;
 
@@ -16,11 +18,14 @@ pub struct Runs<'a> {
 }
 
 impl<'a> Runs<'a> {
-    pub fn of_tables(preset: &'a Preset) -> impl Iterator<Item = Self> {
-        preset
-            .tables
+    pub fn of(preset: &'a Preset, scale: &'a Scale) -> impl Iterator<Item = Self> {
+        scale
             .settings()
             .map(move |setting| Self { preset, setting })
+    }
+
+    pub fn of_tables(preset: &'a Preset) -> impl Iterator<Item = Self> {
+        Self::of(preset, &preset.tables)
     }
 
     pub fn in_focus(preset: &'a Preset, models: &'a [String]) -> impl Iterator<Item = Self> {
@@ -38,7 +43,11 @@ impl<'a> Runs<'a> {
     }
 
     pub fn vwci(self) -> Run {
-        Run::new(self.setting, "vwci").measuring(self.probes())
+        self.with_rule(RULE).measuring(self.probes())
+    }
+
+    pub fn with_rule(self, rule: &str) -> Run {
+        Run::new(self.setting, "vwci").with("alpha", rule)
     }
 
     pub fn passes(self) -> i64 {
@@ -78,7 +87,7 @@ impl<'a> Runs<'a> {
         run.recipe = self.setting.recipe(&["vwci", FINE_TUNING]);
         run.recipe.insert("loss".into(), "vwci".into());
         run.source = Source::After(Box::new(self.baseline()));
-        run.with(
+        run.with("alpha", RULE).with(
             "epochs",
             (share * self.epochs() as f64 - 1e-9).ceil() as i64,
         )
@@ -86,12 +95,9 @@ impl<'a> Runs<'a> {
 
     /// VWCI with other passes or another rule.
     pub fn with_passes(self, passes: usize, rule: &str) -> Run {
-        match (passes as i64, rule) {
-            (passes, "normalized") if passes == self.passes() => self.vwci(),
-            (passes, _) => Run::new(self.setting, "vwci")
-                .with("passes", passes)
-                .with("alpha", rule),
-        }
+        Run::new(self.setting, "vwci")
+            .with("passes", passes as i64)
+            .with("alpha", rule)
     }
 
     /// `run` with each of this setting's seeds.

@@ -1,13 +1,12 @@
-//! The authors' three tables, and one pair on a whole data set.
+//! The authors' three tables.
 
-use anyhow::{Context, Result};
-use vwci_report::Table;
+use anyhow::Result;
 use vwci_report::plot::Lines;
 
 use super::comparison::{Comparison, Method};
-use super::runs::{QUARTER, Runs};
+use super::runs::{QUARTER, RULE, Runs};
 use crate::reproduce::document::Document;
-use crate::reproduce::figures::{self, ACCURACY, ECE, Figures, HEADINGS, NLL, number};
+use crate::reproduce::figures::{self, ACCURACY, ECE, Figures, HEADINGS, NLL};
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
 use crate::reproduce::record::Record;
@@ -64,7 +63,7 @@ pub fn first(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         );
     }
     let legend = format!(
-        "Control is cross-entropy over VWCI's passes. CI is the mean ± sd over β = {}; any other ± is the sd over seeds. \
+        "VWCI has the rule `{RULE}`. Control is cross-entropy over VWCI's passes. CI is the mean ± sd over β = {}; any other ± is the sd over seeds. \
          CI[Oracle] is the best β in each column, chosen on the test set: a bound, not a method.",
         Vec::from_iter(preset.betas.iter().map(f64::to_string)).join(", ")
     );
@@ -186,41 +185,6 @@ pub fn third(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     Ok(document)
 }
 
-/// The baseline and VWCI at the largest size that the preset can afford.
-pub fn pair(preset: &Preset, ledger: &Ledger) -> Result<Document> {
-    let scale = preset
-        .pair
-        .as_ref()
-        .context("this preset has no [pair]; the preset cpu does")?;
-    let mut table = Table::of_figures(
-        &["Data", "Network", "Method"],
-        &[&HEADINGS[..], &["Confidence %", "Training minutes"]].concat(),
-    );
-    for setting in scale.settings() {
-        for (loss, label) in [("ce", BASELINE.1), ("vwci", VWCI.1)] {
-            if let Some(Record {
-                test,
-                training_seconds,
-                ..
-            }) = ledger.get(&Run::new(setting, loss).of("pair"))
-            {
-                let labels = [setting.dataset, setting.model, label]
-                    .map(String::from)
-                    .into_iter();
-                table.row(labels.chain(figures::spread(&[test.figures()])).chain([
-                    number(100.0 * test.mean_confidence, 2),
-                    number(training_seconds / 60.0, 0),
-                ]));
-            }
-        }
-    }
-    let mut document = Document::default();
-    document.heading("One pair on a whole data set");
-    document.text(scale.describe());
-    document.table(table);
-    Ok(document)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -237,7 +201,7 @@ mod tests {
             let rank = beta.map_or(run.integer("seed").unwrap_or(0) as f64, |beta| {
                 -beta.log10().round()
             });
-            let nll = Some(2.0).filter(|_| run.name != "sample-vgg16-vwci");
+            let nll = Some(2.0).filter(|_| run.name != "sample-vgg16-vwci-alpha-hellinger");
             let test = Measured {
                 accuracy: 0.5 + rank / 10.0,
                 ece: 0.25,

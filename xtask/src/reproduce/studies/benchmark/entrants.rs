@@ -31,11 +31,6 @@ pub fn for_the_same_time(setting: Setting<'_>) -> Run {
     plain.with("epochs", (COST_OF_PLUS * epochs as f64).round() as i64)
 }
 
-/// The same run with another seed, and all its measures.
-pub fn reseeded(run: &Run, seed: usize) -> Run {
-    run.clone().seed(seed).measuring(run.measures.clone())
-}
-
 pub fn plus(setting: Setting<'_>) -> Entrant {
     Entrant {
         label: "vwci-plus",
@@ -90,7 +85,10 @@ pub fn rivals(setting: Setting<'_>) -> Vec<Entrant> {
         tuned("Mixup", "ce", "mixup", &[0.2, 1.0]),
         tuned("Weight averaging", "ce", "average", &[0.25, 0.5]),
         tuned("CI", "ci", "beta", &[0.1, 0.01]),
-        one("VWCI", run(setting, "vwci")),
+        one(
+            "VWCI, normalized α",
+            run(setting, "vwci").with("alpha", "normalized"),
+        ),
     ]
 }
 
@@ -98,7 +96,7 @@ pub fn rivals(setting: Setting<'_>) -> Vec<Entrant> {
 pub fn costly(setting: Setting<'_>) -> [Entrant; 2] {
     let plain = run(setting, "ce");
     let of = |label, suffix: &str, members, passes| {
-        let runs = (0..members).map(|seed| reseeded(&plain, seed)).collect();
+        let runs = (0..members).map(|seed| plain.reseeded(seed)).collect();
         let name = format!("{}-{suffix}", plain.name);
         Entrant {
             label,

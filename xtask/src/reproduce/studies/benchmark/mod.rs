@@ -6,7 +6,7 @@ mod entrants;
 use anyhow::{Context, Result, ensure};
 use vwci_report::Table;
 
-use self::entrants::{Entrant, reseeded};
+use self::entrants::Entrant;
 use super::methods::mean_of;
 use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, ACCURACY, BRIER, ECE, Figures, NLL, number};
@@ -80,7 +80,7 @@ impl<'a> Tuned<'a> {
 
     fn add_seeds(&mut self, seeds: usize, ledger: &'a Ledger) {
         self.records = ledger.some(&Vec::from_iter(
-            (0..seeds).map(|seed| reseeded(&self.run, seed)),
+            (0..seeds).map(|seed| self.run.reseeded(seed)),
         ));
     }
 
