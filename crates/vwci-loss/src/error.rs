@@ -32,6 +32,9 @@ pub enum Error {
         /// The number of classes.
         classes: usize,
     },
+    /// The targets of a pull are not one distribution for each row.
+    #[error("targets have shape {0:?}; expected the logits' rows × classes")]
+    TargetsShape(Vec<usize>),
     /// One pass has no variance to measure.
     #[error("VWCI measures the variance between passes, so it needs at least 2; found 1")]
     OnePass,

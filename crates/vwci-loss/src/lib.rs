@@ -39,6 +39,7 @@ mod margin_smoothing;
 mod mixed_labels;
 mod mixup;
 mod objective;
+mod past;
 mod terms;
 mod vwci;
 
@@ -54,4 +55,5 @@ pub use margin_smoothing::MarginSmoothing;
 pub use mixed_labels::MixedLabels;
 pub use mixup::Mixup;
 pub use objective::{DeviceEvaluation, Evaluation, Objective};
+pub use past::PastPredictions;
 pub use vwci::Vwci;

@@ -61,3 +61,15 @@ pub(crate) fn kl_from_uniform(log_p: &Tensor) -> Result<Tensor> {
     let classes = log_p.dim(2)? as f64;
     Ok(log_p.mean(2)?.affine(-1.0, -classes.ln())?)
 }
+
+/// `KL(q‖p)` for `rows × classes` targets `q`, as passes × rows.
+pub(crate) fn kl_from(targets: &Tensor, log_p: &Tensor) -> Result<Tensor> {
+    let (_, rows, classes) = log_p.dims3()?;
+    if targets.dims() != [rows, classes] {
+        return Err(Error::TargetsShape(targets.dims().to_vec()));
+    }
+    let q = targets.detach().to_dtype(log_p.dtype())?;
+    // 0 ln 0 is 0.
+    let log_q = q.maximum(f64::from(f32::MIN_POSITIVE))?.log()?;
+    Ok(log_q.broadcast_sub(log_p)?.broadcast_mul(&q)?.sum(2)?)
+}

@@ -4,9 +4,9 @@ use crate::error::non_negative;
 use crate::{AlphaRule, DeviceEvaluation, Evaluation, Objective, Result, fused, terms};
 
 /// How far one call of [`Vwci::steer`] moves the gain, for each unit of the confidence gap.
-const STEERING_RATE: f64 = 1.0;
+const STEERING_RATE: f64 = 3.0;
 /// Steering stops here, so that a gap which α can't close doesn't drown the labels.
-const MAX_GAIN: f64 = 4.0;
+const MAX_GAIN: f64 = 16.0;
 
 /// The variance-weighted confidence-integrated loss of Seo, Seo and Han (CVPR 2019):
 /// `(1/T) Σ_j [ −(1 − α) ln p_jy + α KL(U‖p_j) ]`.
@@ -46,9 +46,9 @@ impl Vwci {
     /// Raises the gain if the network is overconfident on rows that it isn't trained on, and lowers
     /// it if it is underconfident. Only the rule [`AlphaRule::Steered`] is moved.
     ///
-    /// `logits` is `rows × classes`, from one pass with the masks off. The mean confidence less the
-    /// accuracy is added to the gain, which stays between 0 and 4. Call this every few dozen steps,
-    /// with a hundred rows or more. Logits that give no confidence, such as NaN, change nothing.
+    /// `logits` is `rows × classes`, from one pass with the masks off. Three times the confidence gap,
+    /// the mean confidence less the accuracy, is added to the gain, which stays between 0 and 16. Call
+    /// this every few dozen steps, with a hundred rows or more. A NaN among the logits changes nothing.
     ///
     /// ```
     /// use candle_core::{Device, Tensor};
@@ -58,7 +58,7 @@ impl Vwci {
     /// let logits = Tensor::new(&[[50f32, 0.], [50., 0.]], &Device::Cpu)?;
     /// let mut objective = Vwci::new(AlphaRule::Steered);
     /// objective.steer(&logits, &Tensor::new(&[0u32, 1], &Device::Cpu)?)?;
-    /// assert_eq!(objective.gain(), 1.5);
+    /// assert_eq!(objective.gain(), 2.5);
     /// # Ok::<(), vwci_loss::Error>(())
     /// ```
     pub fn steer(&mut self, logits: &Tensor, labels: &Tensor) -> Result<()> {
@@ -75,29 +75,65 @@ impl Vwci {
         Ok(())
     }
 
+    /// The objective of one step, with `KL(q‖p_j)` in place of `KL(U‖p_j)`. `targets` holds each row's
+    /// `q`, as `rows × classes` probabilities such as [`PastPredictions`](crate::PastPredictions) gives.
+    /// No gradient flows through them.
+    pub fn towards(self, targets: Tensor) -> impl Objective + 'static {
+        self.pulled(Some(targets))
+    }
+
+    fn pulled(self, targets: Option<Tensor>) -> Pulled {
+        Pulled {
+            vwci: self,
+            targets,
+        }
+    }
+
     fn alpha(&self, logits: &Tensor) -> Result<Tensor> {
         Ok((self.rule.alpha(logits)? * self.gain)?.minimum(1.0)?)
     }
 }
 
-fn weighted_by(alpha: &Tensor, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
-    let log_p = terms::log_probabilities(logits)?;
-    let fit = terms::nll(&log_p, labels)?.broadcast_mul(&alpha.affine(-1.0, 1.0)?)?;
-    let pull = terms::kl_from_uniform(&log_p)?.broadcast_mul(alpha)?;
-    Ok((fit + pull)?.mean_all()?)
+/// VWCI with any target for its pull.
+struct Pulled {
+    vwci: Vwci,
+    /// `rows × classes` probabilities, or none for the uniform distribution.
+    targets: Option<Tensor>,
+}
+
+impl Pulled {
+    fn weighted_by(&self, alpha: &Tensor, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
+        let log_p = terms::log_probabilities(logits)?;
+        let fit = terms::nll(&log_p, labels)?.broadcast_mul(&alpha.affine(-1.0, 1.0)?)?;
+        let pull = match &self.targets {
+            Some(targets) => terms::kl_from(targets, &log_p)?,
+            None => terms::kl_from_uniform(&log_p)?,
+        };
+        Ok((fit + pull.broadcast_mul(alpha)?)?.mean_all()?)
+    }
+}
+
+impl Objective for Pulled {
+    fn loss(&self, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
+        self.weighted_by(&self.vwci.alpha(logits)?, logits, labels)
+    }
+
+    fn evaluate_on_device(&self, logits: &Tensor, labels: &Tensor) -> Result<DeviceEvaluation> {
+        let alpha = self.vwci.alpha(logits)?;
+        Ok(DeviceEvaluation {
+            mean_alpha: Some(alpha.mean_all()?),
+            ..DeviceEvaluation::of(logits, |logits| self.weighted_by(&alpha, logits, labels))?
+        })
+    }
 }
 
 impl Objective for Vwci {
     fn loss(&self, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
-        weighted_by(&self.alpha(logits)?, logits, labels)
+        self.pulled(None).loss(logits, labels)
     }
 
     fn evaluate_on_device(&self, logits: &Tensor, labels: &Tensor) -> Result<DeviceEvaluation> {
-        let alpha = self.alpha(logits)?;
-        Ok(DeviceEvaluation {
-            mean_alpha: Some(alpha.mean_all()?),
-            ..DeviceEvaluation::of(logits, |logits| weighted_by(&alpha, logits, labels))?
-        })
+        self.pulled(None).evaluate_on_device(logits, labels)
     }
 
     fn evaluate(&self, logits: &Tensor, labels: &Tensor) -> Result<Evaluation> {

@@ -4,7 +4,7 @@ use candle_core::{DType, Device, Tensor};
 use serde_json::Value;
 use vwci_loss::{
     AlphaRule, ConfidenceIntegrated, ConfidencePenalty, CrossEntropy, Focal, ImportanceWeighted,
-    LabelSmoothing, MarginSmoothing, Mixup, Objective, Result, Vwci,
+    LabelSmoothing, MarginSmoothing, Mixup, Objective, PastPredictions, Result, Vwci,
 };
 
 /// Hides an objective's closed form, so that `evaluate` goes through autograd.
@@ -171,10 +171,74 @@ fn steering_adds_the_confidence_gap_within_bounds() {
     };
     let steered = [([0, 1], 1), ([0, 0], 1), ([0, 0], 9), ([1, 1], 9)]
         .map(|(labels, times)| gain_after(AlphaRule::Steered, &logits, labels, times));
-    assert_close(&steered, &[1.25, 0.75, 0.0, 4.0], F64, "gain");
+    assert_close(&steered, &[1.75, 0.25, 0.0, 16.0], F64, "gain");
     assert_eq!(gain_after(AlphaRule::Hellinger, &logits, [1, 1], 1), 1.0);
     let broken = (logits * f64::NAN).unwrap();
     assert_eq!(gain_after(AlphaRule::Steered, &broken, [1, 1], 1), 1.0);
+}
+
+#[test]
+fn past_predictions_are_each_rows_mean_over_its_passes() {
+    let logits =
+        |passes: [[[f32; 2]; 2]; 2]| Tensor::new(&passes, &Device::Cpu).unwrap().log().unwrap();
+    let first = logits([[[0.9, 0.1], [0.2, 0.8]], [[0.7, 0.3], [0.4, 0.6]]]);
+    let second = logits([[[0.5, 0.5], [0.1, 0.9]], [[0.5, 0.5], [0.3, 0.7]]]);
+    let mut past = PastPredictions::new(3);
+    let means = past.update(&[2, 0], &first).unwrap();
+    assert_close(&values(&means), &[0.8, 0.2, 0.3, 0.7], F32, "first");
+    let restored = PastPredictions::from_sums(past.sums().unwrap()).unwrap();
+    for mut past in [past, restored] {
+        // Row 1 is new, and row 2 has (0.8 + 0.2) / 2.
+        let means = past.update(&[1, 2], &second).unwrap();
+        assert_close(&values(&means), &[0.5; 4], F32, "second");
+        for (rows, want) in [(&[0, 3][..], "place is 3"), (&[0], "rows named is 1")] {
+            assert!(
+                past.update(rows, &first)
+                    .unwrap_err()
+                    .to_string()
+                    .contains(want)
+            );
+        }
+    }
+    let error = PastPredictions::new(usize::MAX)
+        .update(&[0, 1], &first)
+        .unwrap_err();
+    assert!(error.to_string().contains("at most 268435456"));
+}
+
+#[test]
+fn a_pull_towards_targets_matches_plain_arithmetic_and_finite_differences() {
+    let (logits, targets) = (scattered(3), [[0.5, 0.5, 0.0], [0.1, 0.2, 0.7f64]]);
+    let alpha = values(&AlphaRule::Hellinger.alpha(&tensor(&logits)).unwrap());
+    let loss_at = |index: usize, shift: f64| {
+        let mut moved = logits.clone();
+        moved[index] += shift;
+        let term = |(place, logits): (usize, &[f64])| {
+            let row = place % LABELS.len();
+            let log_total = logits.iter().map(|z| z.exp()).sum::<f64>().ln();
+            let pairs = targets[row].iter().zip(logits).filter(|(q, _)| **q > 0.0);
+            let kl: f64 = pairs.map(|(q, z)| q * (q.ln() - z + log_total)).sum();
+            (1.0 - alpha[row]) * (log_total - logits[LABELS[row] as usize]) + alpha[row] * kl
+        };
+        moved.chunks(3).enumerate().map(term).sum::<f64>() / (PASSES * LABELS.len()) as f64
+    };
+    let slope = |index| (loss_at(index, 1e-5) - loss_at(index, -1e-5)) / 2e-5;
+    let targets = Tensor::new(&targets, &Device::Cpu).unwrap();
+    let towards = |targets| Vwci::new(AlphaRule::Hellinger).towards(targets);
+    let got = towards(targets.clone())
+        .evaluate(&tensor(&logits), &labels())
+        .unwrap();
+    assert_close(&[got.loss], &[loss_at(0, 0.0)], F64, "loss");
+    assert_close(
+        &values(&got.gradient),
+        &Vec::from_iter((0..logits.len()).map(slope)),
+        F32,
+        "gradient",
+    );
+    let error = towards(targets.t().unwrap())
+        .loss(&tensor(&logits), &labels())
+        .unwrap_err();
+    assert!(error.to_string().contains("targets have shape [3, 2]"));
 }
 
 const PASSES: usize = 3;

@@ -127,6 +127,8 @@ settings! {
     /// How the passes' disagreement becomes the weight α.
     alpha: String = Loss.value_name("RULE").choices(AlphaRule::ALL).parsed_by(spelt_as::<AlphaRule>)
         .default("steered").described("steered; hellinger when init is a run");
+    /// What a steered α pulls a row towards: its own past predictions, or equal odds.
+    pull: String = Loss.any_model().choices(["past", "uniform"]).off("past").inherited(Never).when(Recipe::is_steered);
     /// The share of the label spread over all classes.
     smoothing: f64 = Loss.range(0..=1).default(0.1);
     /// How far below the top a logit may lie.

@@ -156,15 +156,11 @@ impl Batches for ImageBatches<'_> {
                 .collect::<Result<_, _>>()?;
             mixed = Some(Mixed::Batch(own_share));
         }
-        let labels = self
-            .order
-            .rows(step)
-            .iter()
-            .map(|&row| self.images.labels()[row])
-            .collect();
+        let rows = self.order.rows(step);
         Ok(Batch {
             inputs,
-            labels,
+            labels: rows.iter().map(|&row| self.images.labels()[row]).collect(),
+            rows: Some(rows.to_vec()),
             mixed,
         })
     }

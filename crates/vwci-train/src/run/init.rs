@@ -14,6 +14,7 @@ use super::{hub_config, temperature};
 use crate::event::Observer;
 use crate::folder::MODEL;
 use crate::folder::tensors::{self, Snapshot};
+use crate::trainer::PAST;
 use crate::{Error, Event, Recipe, Result, RunFolder};
 
 const HUB_PREFIX: &str = "hf:";
@@ -158,6 +159,7 @@ impl Init {
         // So that a diverged run can go on from its checkpoint, at a lower rate.
         weights.remove(VELOCITY);
         weights.remove(AVERAGE);
+        weights.remove(PAST);
         // A folded last layer would scale every gradient, and so change what the rate means.
         if let Self::Run(run) = self
             && let Some(folded) = run.metrics().folded_temperature

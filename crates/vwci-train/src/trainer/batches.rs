@@ -32,6 +32,8 @@ pub struct Batch {
     /// One tensor for all passes, or one for each.
     pub(crate) inputs: Vec<Tensor>,
     pub(crate) labels: Vec<u32>,
+    /// The rows' places in their source.
+    pub(crate) rows: Option<Vec<usize>>,
     pub(crate) mixed: Option<Mixed>,
 }
 
@@ -42,8 +44,17 @@ impl Batch {
         Self {
             inputs,
             labels,
+            rows: None,
             mixed,
         }
+    }
+
+    /// Says which of the source's rows these are, counted from 0. The rule `steered` needs that to pull
+    /// each towards its past predictions, and otherwise pulls towards the uniform distribution.
+    #[must_use]
+    pub fn of_rows(mut self, rows: &[usize]) -> Self {
+        self.rows = Some(rows.to_vec());
+        self
     }
 }
 

@@ -63,6 +63,6 @@ impl Batches for Features {
         let rows = self.order.rows(step);
         let places = Tensor::from_iter(rows.iter().map(|&row| row as u32), self.inputs.device())?;
         let labels = rows.iter().map(|&row| self.labels[row]).collect();
-        Ok(Batch::new(self.inputs.index_select(&places, 0)?, labels))
+        Ok(Batch::new(self.inputs.index_select(&places, 0)?, labels).of_rows(rows))
     }
 }

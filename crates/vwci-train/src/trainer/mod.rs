@@ -38,4 +38,5 @@ pub use candle_model::{CandleModel, Masks};
 pub use features::Features;
 pub use model::{Model, Predictor, Step};
 pub(crate) use order::Order;
+pub(crate) use session::PAST;
 pub use step::Trainer;

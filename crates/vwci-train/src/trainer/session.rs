@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use vwci_loss::PastPredictions;
 use vwci_metrics::DEFAULT_BINS;
 
 use super::batches::Batches;
@@ -19,6 +20,9 @@ use crate::{Epoch, Error, Event, Result};
 
 /// How much of a long epoch may be lost.
 const LONGEST_UNSAVED: Duration = Duration::from_secs(180);
+
+/// The checkpoint's name for the rows' past predictions.
+pub(crate) const PAST: &str = "loss.past_predictions";
 
 type Observer<'a> = &'a mut dyn FnMut(Event<'_>) -> ControlFlow<()>;
 
@@ -80,12 +84,15 @@ impl<M: Model, B: Batches> Trainer<'_, M, B> {
                 ..Progress::default()
             });
         }
-        let (state, Some(progress)) = tensors::read::<Progress>(&path)? else {
+        let (mut state, Some(progress)) = tensors::read::<Progress>(&path)? else {
             return Err(Error::damaged(&path)("it holds no training state"));
         };
         if let Some(difference) = plan.and_then(|plan| plan.difference_from(progress.plan.as_ref()))
         {
             return Err(Error::OtherCheckpoint { path, difference });
+        }
+        if let Some(sums) = state.remove(PAST) {
+            self.past = Some(PastPredictions::from_sums(&sums).map_err(Error::damaged(&path))?);
         }
         self.model.restore(state).map_err(Error::weights(&path))?;
         if let Some((steered, gain)) = self.steered.as_mut().zip(progress.gain) {
@@ -198,7 +205,10 @@ impl<M: Model, B: Batches> Session<'_, '_, M, B> {
     fn save(&mut self) -> Result<()> {
         self.read_metrics()?;
         self.progress.gain = self.trainer.steered.map(|steered| steered.gain());
-        let snapshot = Snapshot::of(self.trainer.model.state()?)?;
+        let mut state = self.trainer.model.state()?;
+        let past = self.trainer.past.as_ref().and_then(PastPredictions::sums);
+        state.extend(past.map(|sums| (PAST.to_owned(), sums.clone())));
+        let snapshot = Snapshot::of(state)?;
         // The last good checkpoint is worth more than this one.
         if let Some(name) = snapshot.not_finite() {
             return Err(self.diverged(format!("{name} holds a NaN or an infinity")));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
 use vwci_kernels::{Draw, SgdStep};
-use vwci_loss::{AlphaRule, Objective, Vwci};
+use vwci_loss::{AlphaRule, Objective, PastPredictions, Vwci};
 use vwci_metrics::Predictions;
 
 use super::batches::{Batch, Batches};
@@ -28,6 +28,8 @@ pub struct Trainer<'a, M, B> {
     /// Stands in for the objective under the rule `steered`.
     pub(super) steered: Option<Vwci>,
     pub(super) steering_rows: Option<Box<dyn Batches + 'a>>,
+    /// What a steered α pulls towards, unless that is the uniform distribution.
+    pub(super) past: Option<PastPredictions>,
     objective: SharedObjective,
     /// All but the step and its rate.
     draw: Draw,
@@ -56,6 +58,7 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
             validation: None,
             steered: recipe.is_steered().then(|| Vwci::new(AlphaRule::Steered)),
             steering_rows: None,
+            past: None,
             objective: recipe.objective()?,
             draw: Draw {
                 seed: recipe.seed(),
@@ -88,10 +91,12 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
         self
     }
 
-    /// Gives the rule `steered` rows that are not trained on. Without them its gain stays at 1.
+    /// Gives the rule `steered` rows that are not trained on. Without them it is `hellinger`.
     #[must_use]
     pub fn steer_by(mut self, rows: impl Batches + 'a) -> Self {
         self.steering_rows = Some(Box::new(rows));
+        self.past =
+            (self.recipe.pull() == "past").then(|| PastPredictions::new(self.batches.rows()));
         self
     }
 
@@ -111,15 +116,22 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
         let Batch {
             inputs,
             labels,
+            rows,
             mixed,
         } = self.batches.batch(step)?;
-        let mut objective: SharedObjective = match self.steered {
-            Some(steered) => Arc::new(steered),
-            None => Arc::clone(&self.objective),
+        let mut loss = |logits: &Tensor| {
+            let mut objective: SharedObjective = match (self.steered, &mut self.past, &rows) {
+                (Some(vwci), Some(past), Some(rows)) => {
+                    Arc::new(vwci.towards(past.update(rows, logits)?))
+                }
+                (Some(vwci), ..) => Arc::new(vwci),
+                (None, ..) => Arc::clone(&self.objective),
+            };
+            if let Some(mixed) = mixed.clone() {
+                objective = mixed.objective(objective)?;
+            }
+            self.metrics.evaluate(&*objective, logits, &labels)
         };
-        if let Some(mixed) = mixed {
-            objective = mixed.objective(objective)?;
-        }
         self.model.train(Step {
             inputs: &inputs,
             draw: Draw {
@@ -131,7 +143,7 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
                 ..self.sgd
             },
             averaged: (self.schedule.first_averaged()).and_then(|first| step.checked_sub(first)),
-            loss: &mut |logits| self.metrics.evaluate(&*objective, logits, &labels),
+            loss: &mut loss,
         })?;
         self.steer(step + 1, labels.len().max(1))
     }

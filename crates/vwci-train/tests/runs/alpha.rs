@@ -35,6 +35,12 @@ fn a_steered_run_holds_out_a_tenth_and_resumes_with_its_gain() {
     let header = String::from_utf8_lossy(&checkpoint);
     assert!(header.contains("gain") && !header.contains(r#"gain\":1.0}"#));
     assert!(weights(&broken.run().unwrap()) == weights(&whole));
+
+    let uniform = training(
+        &format!("{recipe}\npull = 'uniform'"),
+        folder.path().join("uniform"),
+    );
+    assert!(weights(&uniform.run().unwrap()) != weights(&whole));
 }
 
 #[test]
