@@ -9,7 +9,7 @@ use candle_core::{Device, Tensor, Var};
 use vwci_kernels::{Engine, Frozen, Graph, Path, Precision, device};
 
 pub use self::passes::Forward;
-use crate::heads::Heads;
+use crate::heads::{CLASSIFIER_PREFIX, Heads};
 use crate::noise::Noise;
 use crate::part::Part;
 use crate::{Error, Result, Spec};
@@ -124,6 +124,23 @@ impl Network {
     /// How many heads its classifier has.
     pub fn heads(&self) -> usize {
         self.heads.0
+    }
+
+    /// Multiplies the heads' part of a gradient from [`Network::backward`] by their number, in place.
+    ///
+    /// A loss that is a mean over the heads gives each of `K` a `K`th of a lone classifier's gradient,
+    /// against the same weight decay. Without this they learn far more slowly than the trunk.
+    pub fn balance_heads(&self, gradient: &Tensor) -> Result<()> {
+        let mut slots = self.trained.engine.graph().parameters().iter();
+        let first = slots.find(|slot| slot.name().starts_with(CLASSIFIER_PREFIX));
+        if let Some(start) = first
+            .map(|slot| slot.range().start)
+            .filter(|_| self.heads() > 1)
+        {
+            let own = gradient.narrow(0, start, self.parameter_count() - start)?;
+            gradient.slice_set(&(own * self.heads() as f64)?, 0, start)?;
+        }
+        Ok(())
     }
 
     /// The multiply-adds of one image's forward pass by direct convolution, with no block dropped.

@@ -164,6 +164,29 @@ fn each_step_trains_a_random_half_of_the_heads() {
 }
 
 #[test]
+fn balancing_multiplies_the_heads_gradient_and_leaves_the_trunks() {
+    for (spec, heads) in [
+        (quiet("vgg16"), 1),
+        (quiet("vgg16"), 3),
+        (quiet("resnet18").freeze(2), 4),
+    ] {
+        let network = network(spec.heads(heads));
+        let gradient = network.parameters().ones_like().unwrap();
+        network.balance_heads(&gradient).unwrap();
+        let slots = network.graph().parameters().iter();
+        let own = slots.filter(|slot| slot.name().starts_with("classifier."));
+        let trunk = network.parameter_count() - own.map(|slot| slot.range().len()).sum::<usize>();
+        let gradient = flat(&gradient);
+        assert!(gradient[..trunk].iter().all(|&factor| factor == 1.0));
+        assert!(
+            gradient[trunk..]
+                .iter()
+                .all(|&factor| factor == heads as f32)
+        );
+    }
+}
+
+#[test]
 fn the_gradient_by_the_images_matches_finite_differences() {
     let (images, labels) = (random(&[2, 3, 8, 8], 0), [1, 4]);
     for spec in [quiet("resnet18").freeze(2), quiet("wrn16-8").heads(3)] {

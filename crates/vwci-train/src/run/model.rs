@@ -67,6 +67,7 @@ impl Model for NetworkModel {
         let forward = network.forward_views(step.inputs, Mode::Train, step.draw)?;
         let by_logits = step.gradient(forward.logits())?;
         let gradient = network.backward(forward, &by_logits)?;
+        network.balance_heads(&gradient)?;
         sgd_step(
             network.path(),
             network.parameters(),
