@@ -53,7 +53,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         if runs.setting.model != "vgg16" {
             let late = |place| steered.clone().with("masks-from", place);
             let places = [steered.clone(), late("last-stage"), late("classifier")];
-            masks.row(row(&places.map(|run| seeded(&run, ledger, once))));
+            masks.row(row(&places.map(|run| once(&run, ledger))));
         }
     }
     let mut document = Document::default();
@@ -68,9 +68,8 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     document.text("The next table has the first seed alone. Five passes change training even without α, so cross-entropy over five passes shows what α adds.");
     document.table(others);
     if !masks.is_empty() {
-        document.text(format!(
-            "The last table has VWCI with each value of `--masks-from`, over {SEEDS} seeds."
-        ));
+        document
+            .text("The last table has the first seed of VWCI with each value of `--masks-from`.");
         document.table(masks);
     }
     document.text(scale.describe());
