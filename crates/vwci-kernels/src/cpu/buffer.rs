@@ -35,22 +35,27 @@ impl Pool {
     pub fn take(&self, len: usize) -> Buffer {
         let piece = self.arena().take(len);
         let piece = piece.unwrap_or_else(|| resume_unwind(Box::new(Refused(len))));
-        let buffer = Buffer {
+        // In tests each buffer is a heap block of its own, full of NaN. So a value that is read before
+        // it is written spoils the result, and valgrind sees an access past either end.
+        #[cfg(test)]
+        let mut block = vec![f32::NAN; len];
+        Buffer {
+            #[cfg(test)]
+            start: block.as_mut_ptr(),
+            #[cfg(not(test))]
             start: piece.start,
+            #[cfg(test)]
+            _block: block,
             len,
             piece: Some(piece),
             pool: self.clone(),
-        };
-        // In tests, a value that is read before it is written must spoil the result.
-        if cfg!(test) {
-            buffer.filled(f32::NAN)
-        } else {
-            buffer
         }
     }
 
     pub fn zeros(&self, len: usize) -> Buffer {
-        self.take(len).filled(0.0)
+        let mut buffer = self.take(len);
+        buffer.fill(0.0);
+        buffer
     }
 
     fn arena(&self) -> MutexGuard<'_, Arena> {
@@ -64,6 +69,8 @@ pub struct Buffer {
     len: usize,
     piece: Option<Piece>,
     pool: Pool,
+    #[cfg(test)]
+    _block: Vec<f32>,
 }
 
 // SAFETY: `start` points into the piece that the buffer owns, and `pool` keeps it mapped.
@@ -72,11 +79,6 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    fn filled(mut self, value: f32) -> Self {
-        self.fill(value);
-        self
-    }
-
     pub fn rows_mut(&mut self, stride: usize) -> RowsMut<'_> {
         RowsMut::writable(self, stride)
     }
