@@ -119,8 +119,10 @@ fn present(
         args.out.join("reliability.svg"),
     );
     // The figures are printed even if this fails.
-    let saved = save::text(&page, &report.to_html()?)
-        .and(save::text(&picture, &report.reliability_diagrams()?.to_svg()));
+    let saved = save::text(&page, &report.to_html()?).and(save::text(
+        &picture,
+        &report.reliability_diagrams()?.to_svg(),
+    ));
 
     let (page, picture) = (page.to_string_lossy(), picture.to_string_lossy());
     if global.json {
@@ -132,7 +134,8 @@ fn present(
         let methods = Vec::from_iter(rows);
         return output::json(
             &json!({"methods": methods, "reading": reading, "report": page, "diagrams": picture}),
-        ).and(saved);
+        )
+        .and(saved);
     }
     output::text(format_args!(
         "{scale}\n{}\n\n{}\n\n{}\n\n{}\n\nReport:   {}\nDiagrams: {}",
@@ -142,5 +145,6 @@ fn present(
         reading.join("\n"),
         printable(&page),
         printable(&picture),
-    )).and(saved)
+    ))
+    .and(saved)
 }
