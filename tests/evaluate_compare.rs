@@ -41,6 +41,28 @@ fn each_model_is_paired_with_the_first() {
 }
 
 #[test]
+fn rows_are_paired_by_their_identifiers() {
+    let sandbox = sandbox();
+    // One model twice, right on every third row, with labels that would pair in either order.
+    let line = |id: usize| {
+        format!(
+            "{id},cat,{}\n",
+            ["0.75,0.25", "0.25,0.75", "0.4,0.6"][id % 3]
+        )
+    };
+    for (file, step) in [("a.csv", 1), ("b.csv", 11)] {
+        let rows = String::from_iter((0..30).map(|row| line(row * step % 30)));
+        sandbox.write(file, format!("id,label,cat,dog\n{rows}"));
+    }
+    let result = sandbox.run("compare --probabilities a.csv --probabilities b.csv --json");
+    let none = ["lower", "upper"].map(|end| format!("/difference/accuracy/{end}"));
+    check(
+        &result.json()["models"][1],
+        &[(&none[0], 0.0), (&none[1], 0.0)],
+    );
+}
+
+#[test]
 fn models_keep_the_order_of_the_command_line() {
     let sandbox = sandbox();
     sandbox.write("few.csv", "0.8,0.2\n0.8,0.2\n");

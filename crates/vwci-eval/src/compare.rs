@@ -1,5 +1,7 @@
 //! Is one model really better than another?
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use vwci_metrics::{Intervals, Summary};
 
@@ -8,7 +10,8 @@ use crate::error::Result;
 use crate::input::{Context, Input};
 use crate::options::{Bootstrap, Measuring};
 
-/// Compares each model with the first by a paired bootstrap.
+/// Compares each model with the first by a paired bootstrap. Rows are paired by their identifiers, if
+/// both have the same ones, and otherwise in order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CompareRequest {
@@ -62,8 +65,12 @@ impl CompareRequest {
                 .warnings
                 .extend(symptoms(&name, &summary, rows.classes()));
             context.plot(&name, rows);
+            let joined = order_like(first, input)
+                .map(|order| rows.select(order))
+                .transpose()?;
+            let paired = joined.as_ref().unwrap_or(rows);
             let difference =
-                (!models.is_empty()).then(|| resampling.compare(rows, &first.predictions));
+                (!models.is_empty()).then(|| resampling.compare(paired, &first.predictions));
             if let Some(Err(error)) = &difference {
                 let cause = match rows.class_names().zip(first.predictions.class_names()) {
                     Some((own, first)) if own != first => {
@@ -87,4 +94,27 @@ impl CompareRequest {
             context,
         })
     }
+}
+
+/// For each row of `first`, the row of `other` with the same identifier, if they are in another order.
+fn order_like(first: &Input, other: &Input) -> Option<Vec<usize>> {
+    // An index with no heading may merely count each file's rows.
+    let columns = first
+        .identifiers
+        .iter()
+        .filter(|(name, _)| !name.is_empty());
+    let mut pairs = columns.flat_map(|ours| {
+        other
+            .identifiers
+            .iter()
+            .map(move |theirs| (&ours.1, &theirs.1))
+    });
+    pairs.find_map(|(ours, theirs)| {
+        let mut places: HashMap<&String, usize> = theirs.iter().zip(0..).collect();
+        let order: Vec<usize> = ours
+            .iter()
+            .map(|cell| places.remove(cell))
+            .collect::<Option<_>>()?;
+        (ours.len() == theirs.len() && !order.is_sorted()).then_some(order)
+    })
 }

@@ -18,7 +18,9 @@ pub(super) fn detect(text: &TextFile) -> Result<(u8, Vec<Record>)> {
         Ok((separator, records.take(SAMPLE_RECORDS).collect()))
     };
     let whole = sample(NONE)?;
-    let is_vector = |line: &str| line.starts_with('[') && vector(line).is_some();
+    let is_vector = |line: &str| {
+        line.starts_with('[') && line.trim_end().ends_with(']') && vector(line).is_some()
+    };
     if whole.1.last().is_some_and(|line| is_vector(line.field(0))) {
         return Ok(whole);
     }

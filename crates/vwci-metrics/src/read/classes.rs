@@ -3,8 +3,12 @@
 use vwci_files::table::{Table, number};
 use vwci_files::{Result, listed, quoted};
 
+use super::columns::ROWS_FOR_A_PATTERN;
 use super::labels::Labels;
 use super::names::{self, finder, loosely, match_all, split_score_name};
+
+pub(super) const NAME_THEM: &str =
+    "give the classes' names in the order of the scores (--class-names)";
 
 /// The classes that a table of nothing but scores has.
 pub(super) struct Classes {
@@ -89,6 +93,18 @@ impl Classes {
             false => labels.numbers(),
         };
         match places {
+            // Such as −1 and 1, or 1 to 3: to ignore one of these would drop a whole class.
+            Some(places)
+                if places.len() == count
+                    && labels.codes.len() >= ROWS_FOR_A_PATTERN
+                    && let Some(code) = places
+                        .iter()
+                        .position(|place| !(0..count as i64).contains(place)) =>
+            {
+                return Err(labels.fault(code, &format!(
+                    "is not a class's index, which is 0 to {}; number labels from 0, or {NAME_THEM}", count - 1
+                )));
+            }
             Some(places) if !are_numbered => return Ok(places),
             // `p1,p2,p3` may merely count the columns, if a label is 0.
             Some(places) if places.iter().all(|place| (0..count as i64).contains(place)) => {
@@ -106,8 +122,8 @@ impl Classes {
         let all = listed(names.iter().map(|name| quoted(name)));
         Err(labels.fault(code, &match number(wanted[code]) {
             Some(_) if are_numbered => format!("is none of the classes in the scores' header: {all}; correct it, or declare it as the label to ignore"),
-            _ if names.is_empty() || is_vector => "is not a class's index, and the scores have no header of class names; give the classes' names, in the order of the scores".to_owned(),
-            _ => format!("matches no single class in the scores' header: {all}"),
+            _ if names.is_empty() || is_vector => format!("is not a class's index, and the scores have no header of class names; {NAME_THEM}"),
+            _ => format!("matches no single class in the scores' header: {all}; correct it, or {NAME_THEM}"),
         }))
     }
 

@@ -46,9 +46,14 @@ impl Reader {
             Error::BadProbability { row, value } if value.is_nan() => {
                 columns::bad_cell(&table, row, share, "a number").into()
             }
+            Error::BadProbability { row, value } if (1.0..=100.0).contains(&value) => {
+                let expected = "a confidence from 0 to 1, or a percentage with its % sign";
+                columns::bad_cell(&table, row, share, expected).into()
+            }
             _ => error::invalid(&table.origin, cause),
         })?;
-        doubt::perfection(&value, &table.origin, false, &mut remarks);
+        doubt::positive_probability(&value, &table.origin, &mut remarks);
+        doubt::labels(&value, &table.origin, &doubt::Found::Named, &mut remarks);
         doubt::pairing(&value, &table.origin, &mut remarks);
         remarks.finish(value, &table.origin, self.insists)
     }

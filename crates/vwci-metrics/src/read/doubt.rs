@@ -9,7 +9,7 @@ use super::columns::{ROWS_FOR_A_PATTERN, varies};
 use super::loaded::Remarks;
 
 use super::scores::LIST_THEM;
-use crate::{Predictions, ScoreKind};
+use crate::{Outcome, Predictions, ScoreKind};
 
 /// The log of the odds against a better pairing being luck, after allowing for how many were tried.
 const EVIDENCE: f64 = 5.0;
@@ -165,22 +165,94 @@ pub(super) fn synonyms(
     }
 }
 
-/// Labels that never differ from the predicted class may be that class.
-pub(super) fn perfection(
+/// How the column of labels was found.
+pub(super) enum Found {
+    /// By a flag or a usual heading, or in a file of its own.
+    Named,
+    /// As the only column that could hold them.
+    Guessed,
+    /// By a usual heading, beside this column without a role, which has the same cell in this share of the rows.
+    Beside(String, f64),
+}
+
+/// Whether every value of one group is below every value of the other, with enough in each to mean something.
+fn are_separated(rows: impl Iterator<Item = (bool, f64)>) -> bool {
+    let mut groups = [(0, f64::INFINITY, f64::NEG_INFINITY); 2];
+    for (group, value) in rows {
+        let (count, low, high) = &mut groups[usize::from(group)];
+        (*count, *low, *high) = (*count + 1, value.min(*low), value.max(*high));
+    }
+    let [a, b] = groups;
+    a.0.min(b.0) >= ROWS_FOR_A_PATTERN && (a.2 < b.1 || b.2 < a.1)
+}
+
+/// Labels that follow from the scores may be the model's answers. Guessed ones that have nothing to do
+/// with the scores are some other column.
+pub(super) fn labels(
     predictions: &Predictions,
     origin: &Origin,
-    is_guess: bool,
+    found: &Found,
     remarks: &mut Remarks,
 ) {
-    if predictions.rows() >= ROWS_FOR_A_PATTERN
-        && predictions.outcomes().iter().all(|row| row.is_correct())
+    let (outcomes, rows) = (predictions.outcomes(), predictions.rows());
+    let pairs = Vec::from_iter(outcomes.iter().map(|row| (row.label(), row.predicted())));
+    let (accuracy, chance) = accuracy_and_chance(&pairs);
+    let positive = |row: &Outcome| {
+        (
+            row.label() == 1,
+            (f64::from(row.predicted() == 0) - row.confidence()).abs(),
+        )
+    };
+    let sign = match found {
+        _ if rows < ROWS_FOR_A_PATTERN => return,
+        _ if accuracy == 1.0 => "equal the predicted class in every row",
+        // Where they are reversed, the pairing is named instead.
+        _ if predictions.classes() == 2
+            && accuracy > chance
+            && are_separated(outcomes.iter().map(positive)) =>
+        {
+            "follow from a threshold on the score in every row"
+        }
+        Found::Beside(_, share) if accuracy > 0.98 && *share < accuracy - 0.02 => {
+            "equal the predicted class in nearly every row"
+        }
+        Found::Guessed if rows >= 100 && accuracy < chance + 1.0 / (rows as f64).sqrt() => {
+            let text = "the labels were guessed, and the predictions are no better than chance on them; name the column of labels";
+            return remarks.doubts.push(origin.note(text));
+        }
+        _ => return,
+    };
+    let text = format!("the labels {sign}; check that they are the true labels, not the model's");
+    match found {
+        Found::Guessed => remarks.doubts.push(origin.note(text)),
+        Found::Beside(other, share) if *share < accuracy - 0.02 => {
+            remarks.doubts.push(origin.note(format!(
+                "{text}, and name the column of labels, which may be {other}"
+            )))
+        }
+        _ => remarks.warnings.push(origin.note(text)),
+    }
+}
+
+/// Of two classes, "confidences" that are all lower for one predicted class than for the other are the
+/// positive class's probability.
+pub(super) fn positive_probability(
+    predictions: &Predictions,
+    origin: &Origin,
+    remarks: &mut Remarks,
+) {
+    let rows = predictions.outcomes();
+    let classes = HashSet::<usize>::from_iter(rows.iter().map(Outcome::predicted));
+    let by_class = rows
+        .iter()
+        .map(|row| (row.predicted() == rows[0].predicted(), row.confidence()));
+    if classes.len() == 2
+        && rows.iter().any(|row| row.confidence() < 0.5)
+        && are_separated(by_class)
     {
-        let list = if is_guess {
-            &mut remarks.doubts
-        } else {
-            &mut remarks.warnings
-        };
-        list.push(origin.note("the labels equal the predicted class in every row; check that they are the true labels, not the model's"));
+        remarks.doubts.push(origin.note(
+            "the confidence decides the predicted class, so it seems to be the positive class's probability; give the table as probabilities",
+        ));
     }
 }
 

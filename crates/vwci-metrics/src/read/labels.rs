@@ -150,6 +150,16 @@ pub(super) fn among_scores(
     }
 }
 
+/// Another column that could hold the labels, with the share of rows in which it agrees with them.
+pub(super) fn rival(table: &Table, label: usize) -> Option<(usize, f64)> {
+    let others = table.find(|c| c.place != label && !c.has_fractions && !is_bookkeeping(table, c));
+    let mut shares = others.into_iter().map(|at| {
+        let same = (0..table.rows).filter(|&row| table.text(row, at) == table.text(row, label));
+        (at, same.count() as f64 / table.rows as f64)
+    });
+    shares.find(|&(at, share)| share > 0.6 && share < 1.0 && columns::varies(table, at))
+}
+
 /// The labels' columns in a table of their own: one, or several for one-hot labels.
 pub(super) fn alone(table: &Table, id: Option<usize>) -> Result<Vec<usize>> {
     let all = table.find(|_| true);

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use vwci_files::table::{Column, Table};
 
-use super::classes::Classes;
-use super::columns::{self, is_called, role, titles};
+use super::classes::{Classes, NAME_THEM};
+use super::columns::{self, ROWS_FOR_A_PATTERN, is_called, role, titles};
+use super::doubt::Found;
 use super::error::{Result, invalid};
 use super::labels::{self, IGNORED, Labels};
 use super::loaded::{Loaded, Remarks, ScoreRows};
@@ -38,8 +39,16 @@ impl Reader {
         let (value, _) = reading.check_scores(&chosen, Some(&labels))?;
         let mut remarks = reading.remarks;
         remarks.roles.push(format!("labels {source}"));
-        doubt::perfection(&value, &labels.origin, reading.guessed_labels, &mut remarks);
         doubt::pairing(&value, &labels.origin, &mut remarks);
+        doubt::labels(&value, &labels.origin, &reading.found, &mut remarks);
+        if value.ignored_rows() > 0
+            && value.rows() >= ROWS_FOR_A_PATTERN
+            && labels.distinct.len() == 1
+        {
+            remarks.doubts.push(labels.origin.note(format!(
+                "only one class is left without the ignored label; if that is a class too, {NAME_THEM}"
+            )));
+        }
         remarks.finish(value, &reading.table.origin, self.insists)
     }
 
@@ -77,7 +86,7 @@ struct Reading<'a> {
     key: Option<&'a str>,
     id: Option<usize>,
     label: Option<usize>,
-    guessed_labels: bool,
+    found: Found,
     /// The columns that have no role, in words.
     left_out: Option<String>,
     remarks: Remarks,
@@ -103,7 +112,7 @@ impl<'a> Reading<'a> {
             table,
             key: at.key.as_deref(),
             label: None,
-            guessed_labels: false,
+            found: Found::Named,
             left_out: None,
             remarks,
         })
@@ -112,8 +121,13 @@ impl<'a> Reading<'a> {
     /// The labels, and where they were found.
     fn labels_among_scores(&mut self, key: Option<&str>) -> Result<(Labels, String)> {
         let (place, is_guess) = labels::among_scores(&self.table, key, self.id)?;
-        (self.label, self.guessed_labels) = (Some(place), is_guess);
         let (table, rows) = (&self.table, Vec::from_iter(0..self.table.rows));
+        self.label = Some(place);
+        self.found = match labels::rival(table, place).filter(|_| key.is_none()) {
+            _ if is_guess => Found::Guessed,
+            Some((other, share)) => Found::Beside(titles(table, &[other]), share),
+            None => Found::Named,
+        };
         let labels = Labels::read(table, &[place], &rows, self.reader.ignore_label)?;
         Ok((labels, role(table, &[place])))
     }

@@ -99,7 +99,23 @@ fn best_family(
     if matched(&chosen).is_some_and(|(_, names)| is_whole_set(names)) {
         return Ok(chosen);
     }
-    let (mut families, find_label) = (BTreeMap::<String, Vec<usize>>::new(), names::finder(labels));
+    // Beside the probabilities of all the labels, other numbers are settings or measurements.
+    let find_label = names::finder(labels);
+    let mut named = chosen.clone();
+    named.retain(|&at| find_label(&table.columns[at].name).is_some());
+    let is_complete =
+        |row| (named.iter().map(|&at| table.number(row, at)).sum::<f64>() - 1.0).abs() < 1e-4;
+    let is_extra = |&at: &usize| {
+        named.contains(&at) || (0..table.rows).any(|row| table.number(row, at) > 0.02)
+    };
+    if kind == ScoreKind::Probabilities
+        && named.len() > 1
+        && (0..table.rows).all(is_complete)
+        && chosen.iter().all(is_extra)
+    {
+        return Ok(named);
+    }
+    let mut families = BTreeMap::<String, Vec<usize>>::new();
     for (&place, name) in chosen.iter().zip(names_of(&chosen)) {
         let family = match name.rsplit_once('[') {
             Some((vector, _)) if table.columns[place].is_spread => vector.to_lowercase() + "[",
@@ -195,7 +211,14 @@ pub(super) fn take(table: &mut Table, kind: ScoreKind, remarks: &mut Remarks) ->
         values.all(|value| (0.0..=1.0).contains(&value)) && (width == 1 || (sum - 1.0).abs() < 0.02)
     };
     if kind == ScoreKind::Logits && (0..table.rows).all(is_distribution) {
-        remarks.notes.push(table.origin.note(
+        // In a few rows, or one column of a few dozen, logits may look so by chance.
+        let is_sure = table.rows >= ROWS_FOR_A_PATTERN * if width == 1 { 4 } else { 1 };
+        let list = if is_sure {
+            &mut remarks.doubts
+        } else {
+            &mut remarks.notes
+        };
+        list.push(table.origin.note(
             "these look like probabilities, but were given as logits; if they are probabilities, every result is wrong",
         ));
     }

@@ -196,3 +196,77 @@ fn a_column_unlike_the_logits_is_not_silently_a_class() {
         4
     );
 }
+
+/// 200 rows of two classes with a rising score. Every fifth label disagrees with it.
+fn binary(header: &str, line: impl Fn(f64, u8) -> String) -> String {
+    let row = |row: u8| {
+        let score = (f64::from(row) + 0.5) / 200.0;
+        line(score, u8::from((score > 0.5) != row.is_multiple_of(5))) + "\n"
+    };
+    format!("{header}\n{}", String::from_iter((0..200).map(row)))
+}
+
+#[test]
+fn the_positive_class_s_probability_is_no_confidence() {
+    let text = |confidence: fn(f64) -> f64| {
+        binary("y_true,y_pred,probability", |p, y| {
+            format!("{y},{},{}", u8::from(p > 0.5), confidence(p))
+        })
+    };
+    assert_refused(confidences(&text(|p| p)), "give the table as probabilities");
+    assert_refused(confidences(&text(|p| 100.0 * p)), "with its % sign");
+    for read in [table(text(|p| p)), confidences(&text(|p| p.max(1.0 - p)))] {
+        assert_eq!(read.unwrap().value.summary(15).unwrap().accuracy, 0.8);
+    }
+}
+
+#[test]
+fn answers_at_any_threshold_and_unrelated_columns_are_no_labels() {
+    let answer = |p: f64| u8::from(p > 0.4);
+    let text = binary("score,decision", |p, _| format!("{p},{}", answer(p)));
+    assert_refused(table(text), "follow from a threshold");
+    let text = binary("churned,prob,class", |p, y| {
+        format!("{y},{p},{}", answer(p))
+    });
+    assert_refused(table(text), r#"may be "churned""#);
+    let text = binary("score,sex", |p, _| format!("{p},{}", (200.0 * p) as u8 % 2));
+    assert_refused(table(text), "no better than chance");
+    // One wrong row doesn't hide that these are the model's answers.
+    let text = csv("cat,dog,fox,species,label", |row| {
+        let answer = PETS[(row.top + usize::from(row.id == 0)) % 3];
+        format!("{},{},{answer}", row.scores(), row.pet())
+    });
+    assert_refused(logits(&text, None), r#"may be "species""#);
+}
+
+#[test]
+fn advice_never_leads_to_a_wrong_figure() {
+    let signs = binary("y_true,decision_function", |p, y| {
+        format!("{},{}", 2 * i32::from(y) - 1, p - 0.5)
+    });
+    assert_refused(logits(&signs, None), "--class-names");
+    assert_refused(
+        read_with(Reader::new().ignore_label(-1), &signs, None),
+        "only one class is left",
+    );
+    let named = read_with(
+        Reader::new().class_names(vec!["-1".into(), "1".into()]),
+        &signs,
+        None,
+    );
+    assert_eq!(named.unwrap().value.summary(15).unwrap().accuracy, 0.8);
+
+    let caret = binary("obs,No,Yes,C", |p, y| {
+        format!("{},{},{p},0.25", ["No", "Yes"][y as usize], 1.0 - p)
+    });
+    let vectors = binary("probs,label", |p, y| format!("\"[{} {p}]\",{y}", 1.0 - p));
+    for text in [caret, vectors] {
+        let read = table(&text).unwrap().value;
+        assert_eq!(
+            (read.classes(), read.summary(15).unwrap().accuracy),
+            (2, 0.8)
+        );
+    }
+    let shares = binary("label,score", |p, y| format!("{y},{p}"));
+    assert_refused(logits(&shares, None), "look like probabilities");
+}
