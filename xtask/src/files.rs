@@ -27,3 +27,8 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
+
+/// A file in `xtask/peer/`.
+pub fn peer_script(name: &str) -> std::path::PathBuf {
+    root().join("xtask/peer").join(name)
+}

@@ -8,9 +8,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Arguments;
 use super::cases::{Network, Probe};
-use super::peer;
 use crate::files;
 use crate::vwci::Vwci;
 
@@ -29,12 +27,12 @@ pub struct Conditions {
 
 impl Conditions {
     /// The conditions of this machine, binary and command line.
-    pub fn new(vwci: &Vwci, arguments: &Arguments) -> Result<Self> {
+    pub fn new(vwci: &Vwci, threads: usize, seconds: f64, data: &str) -> Result<Self> {
         let mut code = DefaultHasher::new();
         fs::read(vwci.path())?.hash(&mut code);
         env::var_os("VWCI_KERNELS").hash(&mut code);
         for script in ["networks.py", "torch_step.py", "serve.py"] {
-            files::read(&peer::script(script))?.hash(&mut code);
+            files::read(&files::peer_script(script))?.hash(&mut code);
         }
         let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let name = cpuinfo
@@ -43,9 +41,9 @@ impl Conditions {
         let name = name.map(|name| name.trim_start_matches([' ', '\t', ':']));
         Ok(Self {
             cpu: name.unwrap_or(env::consts::ARCH).into(),
-            threads: arguments.threads.get(),
-            seconds: arguments.seconds,
-            data: arguments.data.clone(),
+            threads,
+            seconds,
+            data: data.to_owned(),
             code: code.finish(),
         })
     }

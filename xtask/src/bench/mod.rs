@@ -96,7 +96,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         scratch_folder(&out).with_context(|| format!("cannot write in {}", out.display()))?;
     // A rebuild during the benchmark must not change what is being timed.
     let vwci = vwci.copy_into(scratch.path())?;
-    let conditions = Conditions::new(&vwci, arguments)?;
+    let conditions = Conditions::new(
+        &vwci,
+        arguments.threads.get(),
+        arguments.seconds,
+        &arguments.data,
+    )?;
     let peer = plan
         .needs_pytorch()
         .then(|| Peer::start(arguments.python.as_deref()));

@@ -12,11 +12,6 @@ use serde::de::DeserializeOwned;
 use super::journal::Measurement;
 use crate::{files, process};
 
-/// A file in `xtask/peer/`.
-pub fn script(name: &str) -> PathBuf {
-    files::root().join("xtask/peer").join(name)
-}
-
 /// The first line that the script prints.
 #[derive(Default, Deserialize)]
 pub struct About {
@@ -38,7 +33,7 @@ impl Peer {
     pub fn start(python: Option<&Path>) -> Result<Self> {
         let python = python.map_or_else(virtual_environment, |path| Ok(path.into()))?;
         let mut child = Command::new(&python)
-            .arg(script("serve.py"))
+            .arg(files::peer_script("serve.py"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -91,7 +86,7 @@ fn virtual_environment() -> Result<PathBuf> {
     } else {
         ("python3", folder.join("bin/python"))
     };
-    let requirements = script("requirements.txt");
+    let requirements = files::peer_script("requirements.txt");
     let wanted = files::read(&requirements)?;
     let installed = folder.join("peer-requirements.txt");
     if !python.exists() || !fs::read_to_string(&installed).is_ok_and(|text| text == wanted) {

@@ -86,11 +86,6 @@ impl Map {
 }
 
 impl Calibrator {
-    /// Fits `method` with its default settings on all the rows given.
-    pub fn fit(method: Method, held_out: &Predictions) -> Result<Self> {
-        CalibrationPlan::new(method).fit(held_out)
-    }
-
     /// Divides logits by a given temperature, which must be finite and above 0.
     pub fn from_temperature(temperature: f64) -> Result<Self> {
         temperature::check(temperature)?;

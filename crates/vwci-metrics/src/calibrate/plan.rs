@@ -64,6 +64,13 @@ pub struct Candidate {
     pub loss: f64,
 }
 
+impl Calibrator {
+    /// Fits `method` with its default settings on all the rows given.
+    pub fn fit(method: Method, held_out: &Predictions) -> Result<Self> {
+        CalibrationPlan::new(method).fit(held_out)
+    }
+}
+
 impl CalibrationPlan {
     /// The defaults: 15 bins, 5 folds, seed 0 and penalty 1.
     pub fn new(method: Method) -> Self {

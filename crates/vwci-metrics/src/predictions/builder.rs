@@ -28,6 +28,46 @@ pub struct PredictionsBuilder {
     class_names: Option<Vec<String>>,
 }
 
+impl Predictions {
+    /// Starts predictions that have an ignored label or class names.
+    pub fn builder() -> PredictionsBuilder {
+        PredictionsBuilder::default()
+    }
+
+    /// [`PredictionsBuilder::logits`] with no options.
+    pub fn from_logits<L: Copy + TryInto<i64>>(
+        scores: impl Into<Scores>,
+        classes: usize,
+        labels: &[L],
+    ) -> Result<Self> {
+        Self::builder().logits(scores, classes, labels)
+    }
+
+    /// [`PredictionsBuilder::probabilities`] with no options.
+    pub fn from_probabilities<L: Copy + TryInto<i64>>(
+        scores: impl Into<Scores>,
+        classes: usize,
+        labels: &[L],
+    ) -> Result<Self> {
+        Self::builder().probabilities(scores, classes, labels)
+    }
+
+    /// [`PredictionsBuilder::confidences`] with no options.
+    pub fn from_confidences<L: Copy + TryInto<i64>>(
+        confidences: &[f64],
+        predicted: &[L],
+        labels: &[L],
+    ) -> Result<Self> {
+        Self::builder().confidences(confidences, predicted, labels)
+    }
+
+    /// Checks scores that have no labels. Nothing that depends on a label may be read from them.
+    pub(crate) fn unlabelled(kind: ScoreKind, scores: Scores, classes: usize) -> Result<Self> {
+        let labels = vec![0u8; count_rows(scores.len(), classes)?];
+        Self::builder().scores(kind, scores, classes, &labels)
+    }
+}
+
 impl PredictionsBuilder {
     /// Leaves rows with this label out of everything; their scores are not even checked.
     pub fn ignore_label(mut self, label: impl Into<Option<i64>>) -> Self {
@@ -174,7 +214,7 @@ impl PredictionsBuilder {
     }
 }
 
-pub(super) fn count_rows(scores: usize, classes: usize) -> Result<usize> {
+fn count_rows(scores: usize, classes: usize) -> Result<usize> {
     if classes < 2 {
         return Err(Error::TooFewClasses { classes });
     }

@@ -31,38 +31,6 @@ pub struct Predictions {
 }
 
 impl Predictions {
-    /// Starts predictions that have an ignored label or class names.
-    pub fn builder() -> PredictionsBuilder {
-        PredictionsBuilder::default()
-    }
-
-    /// [`PredictionsBuilder::logits`] with no options.
-    pub fn from_logits<L: Copy + TryInto<i64>>(
-        scores: impl Into<Scores>,
-        classes: usize,
-        labels: &[L],
-    ) -> Result<Self> {
-        Self::builder().logits(scores, classes, labels)
-    }
-
-    /// [`PredictionsBuilder::probabilities`] with no options.
-    pub fn from_probabilities<L: Copy + TryInto<i64>>(
-        scores: impl Into<Scores>,
-        classes: usize,
-        labels: &[L],
-    ) -> Result<Self> {
-        Self::builder().probabilities(scores, classes, labels)
-    }
-
-    /// [`PredictionsBuilder::confidences`] with no options.
-    pub fn from_confidences<L: Copy + TryInto<i64>>(
-        confidences: &[f64],
-        predicted: &[L],
-        labels: &[L],
-    ) -> Result<Self> {
-        Self::builder().confidences(confidences, predicted, labels)
-    }
-
     /// Names the classes, in the order of the scores. Top-label predictions may be given more
     /// names than they have used.
     pub fn with_class_names(mut self, names: Vec<String>) -> Result<Self> {
@@ -199,12 +167,6 @@ impl Predictions {
     /// The scores, or an error saying that `what` needs them.
     pub(crate) fn table(&self, what: &'static str) -> Result<&Table> {
         self.table.as_ref().ok_or(Error::NeedsAllScores { what })
-    }
-
-    /// Checks scores that have no labels. Nothing that depends on a label may be read from them.
-    pub(crate) fn unlabelled(kind: ScoreKind, scores: Scores, classes: usize) -> Result<Self> {
-        let labels = vec![0u8; builder::count_rows(scores.len(), classes)?];
-        Self::builder().scores(kind, scores, classes, &labels)
     }
 
     /// The same rows and labels with other scores.

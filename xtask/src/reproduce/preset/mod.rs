@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 
+use self::scale::check_list;
 pub use self::scale::{FINE_TUNING, Scale, Setting, list};
 use crate::files;
 
@@ -170,17 +171,6 @@ impl Preset {
             && setting.dataset == self.focus.dataset
             && self.focus.models.iter().any(|model| model == setting.model)
     }
-}
-
-fn check_list<T: PartialEq + std::fmt::Display>(key: &str, values: &[T]) -> Result<()> {
-    ensure!(!values.is_empty(), "`{key}` is empty: list at least one");
-    for (index, value) in values.iter().enumerate() {
-        ensure!(
-            !values[..index].contains(value),
-            "`{key}` lists {value} twice"
-        );
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -6,8 +6,6 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::check_list;
-
 /// The scope of the runs that go on from a baseline.
 pub const FINE_TUNING: &str = "fine-tuning";
 const OTHER_SCOPES: [&str; 4] = ["ce", "ci", "vwci", FINE_TUNING];
@@ -100,6 +98,17 @@ impl Scale {
         }
         text
     }
+}
+
+pub(super) fn check_list<T: PartialEq + std::fmt::Display>(key: &str, values: &[T]) -> Result<()> {
+    ensure!(!values.is_empty(), "`{key}` is empty: list at least one");
+    for (index, value) in values.iter().enumerate() {
+        ensure!(
+            !values[..index].contains(value),
+            "`{key}` lists {value} twice"
+        );
+    }
+    Ok(())
 }
 
 /// Settings as `key value, key value`.
