@@ -37,7 +37,7 @@ enum Task {
     },
     /// Train the runs behind the authors' tables and figures, or behind our benchmark
     Reproduce(Box<reproduce::Arguments>),
-    /// Write docs/results.md and its plots from the figures in data/results
+    /// Write docs/results.md and data/results/runs.csv from the records of the runs
     Results,
     /// Time vwci against PyTorch
     Bench(bench::Arguments),

@@ -153,10 +153,10 @@ impl<'a> TrainingProgress<'a> {
             ) => {
                 let steps = epochs * steps_per_epoch;
                 output::status(format_args!(
-                    "{name}: {} images of {classes} classes, {} parameters, {} steps",
+                    "{name}: {} images of {classes} classes, {} parameters, {}",
                     count(train_rows),
                     count(parameters),
-                    count(steps),
+                    counted(steps, "step"),
                 ));
                 if steps_done > 0 {
                     let epoch = steps_done / steps_per_epoch;

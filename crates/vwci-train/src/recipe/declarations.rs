@@ -126,7 +126,7 @@ settings! {
     beta: f64 = Loss.range(0..).default(0.1);
     /// How the passes' disagreement becomes the weight α.
     alpha: String = Loss.value_name("RULE").choices(AlphaRule::ALL).parsed_by(spelt_as::<AlphaRule>)
-        .default("steered").described("steered; hellinger when init is a run");
+        .default("steered").described("steered; hellinger when init is a run or its weights");
     /// What a steered α pulls a row towards: its own past predictions, or equal odds.
     pull: String = Loss.any_model().choices(["past", "uniform"]).off("past").inherited(Never).when(Recipe::is_steered);
     /// The share of the label spread over all classes.

@@ -229,8 +229,11 @@ fn verdicts(parts: &[Part]) -> Table {
         };
         let by_part = Vec::from_iter(claim.iter().map(of_part));
         let judged = by_part.iter().map(Vec::len).min().unwrap_or(0);
-        let mut answers = by_part.concat();
-        answers.extend((judged == 0).then_some(Answer::Unclear));
+        let answers = if judged == 0 {
+            Vec::new()
+        } else {
+            by_part.concat()
+        };
         table.row([
             wording.to_string(),
             Answer::verdict(&answers).to_owned(),
@@ -244,7 +247,7 @@ fn verdicts(parts: &[Part]) -> Table {
 pub fn digest(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let mut document = Document::default();
     document.heading("The authors' claims");
-    document.text("A claim holds if every part of it does in every setting judged, and doesn't if any clearly goes the other way. A verdict speaks only for the scale of its runs.");
+    document.text("A claim holds if every part of it does in every setting judged, and doesn't if any clearly goes the other way. A verdict speaks only for the scale of its runs, and needs the runs of every part. VWCI has the rule `hellinger` here, except that claim 4 is judged under `normalized` and `raw`.");
     document.table(verdicts(&parts(preset, ledger)));
     document.text(preset.tables.describe());
     Ok(document)

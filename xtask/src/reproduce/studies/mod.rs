@@ -46,7 +46,7 @@ pub enum Target {
     Table3,
     /// Accuracy, confidence and coverage against the normalised variance
     Variance,
-    /// Calibration against the number of training passes, under both rules for alpha
+    /// Calibration against the number of training passes, under the rules normalized and raw
     Passes,
     /// The other kinds of noise, iw and the branch ensemble, and strange input
     Methods,

@@ -1,4 +1,4 @@
-//! Calibration against the number of training passes, under both rules for α.
+//! Calibration against the number of training passes, under the rules for α that are variances.
 
 use anyhow::Result;
 use vwci_report::Table;
