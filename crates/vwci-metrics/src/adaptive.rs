@@ -1,7 +1,8 @@
 //! Adaptive ECE: the top label's ECE over bins of equal mass.
 //!
 //! Sorted by confidence, N rows are cut into M runs, the first N mod M of them one row longer. A
-//! cut that would split equal confidences moves up past them, and empty bins are dropped.
+//! cut that would split equal confidences moves up past them, and empty bins are dropped. Weighted
+//! rows are cut where their running weight reaches each M-th of the whole.
 
 use crate::bins::{Tally, check_bins};
 use crate::{Predictions, Reliability, Result};
@@ -13,17 +14,26 @@ impl Predictions {
         let rows = self.sorted_confidences();
         let mut filled = Vec::new();
         let (mut start, mut lower) = (0, 0.0);
+        let (mut mass, is_weighted) = (0.0, self.is_weighted());
+        let running = rows.iter().filter(|_| is_weighted).map(|row| {
+            mass += row.2;
+            mass
+        });
+        let running = Vec::from_iter(running);
         for bin in 1..=bins {
-            let cut = bin * (rows.len() / bins) + bin.min(rows.len() % bins);
+            let cut = match is_weighted && bin < bins {
+                true => running.partition_point(|&sum| sum <= mass * bin as f64 / bins as f64),
+                false => bin * (rows.len() / bins) + bin.min(rows.len() % bins),
+            };
             if cut <= start {
                 continue;
             }
             let upper = rows[cut - 1].0;
-            let end = rows.partition_point(|&(confidence, _)| confidence <= upper);
+            let end = rows.partition_point(|row| row.0 <= upper);
             let mut tally = Tally::default();
             rows[start..end]
                 .iter()
-                .for_each(|&(confidence, correct)| tally.add(confidence, correct));
+                .for_each(|&(confidence, correct, weight)| tally.add(confidence, correct, weight));
             filled.push(tally.bin(lower, upper));
             (start, lower) = (end, upper);
         }

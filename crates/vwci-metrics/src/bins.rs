@@ -34,6 +34,12 @@ pub struct Bin {
     pub confidence: Option<f64>,
     /// The share of them that were right; `None` in an empty bin.
     pub accuracy: Option<f64>,
+    /// For weighted rows, the sum of their weights.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
+    /// For weighted rows, how many equal rows would be as noisy (Kish's effective sample size).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effective_rows: Option<f64>,
 }
 
 impl Bin {
@@ -42,9 +48,18 @@ impl Bin {
         Some(self.confidence? - self.accuracy?)
     }
 
+    /// How much the bin counts: its weight, or else its rows.
+    pub fn mass(&self) -> f64 {
+        self.weight.unwrap_or(self.rows as f64)
+    }
+
+    fn sample_size(&self) -> f64 {
+        self.effective_rows.unwrap_or(self.rows as f64)
+    }
+
     /// The lower and upper end of Wilson's 95% interval for the accuracy.
     pub fn accuracy_interval(&self) -> Option<(f64, f64)> {
-        let (accuracy, rows) = (self.accuracy?, self.rows as f64);
+        let (accuracy, rows) = (self.accuracy?, self.sample_size());
         let weight = Z_95 * Z_95 / rows;
         let centre = (accuracy + weight / 2.0) / (1.0 + weight);
         let reach = (weight * (accuracy * (1.0 - accuracy) + weight / 4.0)).sqrt() / (1.0 + weight);
@@ -100,8 +115,8 @@ impl Reliability {
     /// says nothing about its noise, and adds 0.
     pub fn debiased_squared_error(&self) -> f64 {
         self.weighted_mean(|bin| {
-            let accuracy = bin.accuracy.filter(|_| bin.rows > 1)?;
-            Some(bin.gap()?.powi(2) - accuracy * (1.0 - accuracy) / (bin.rows - 1) as f64)
+            let accuracy = bin.accuracy.filter(|_| bin.sample_size() > 1.0)?;
+            Some(bin.gap()?.powi(2) - accuracy * (1.0 - accuracy) / (bin.sample_size() - 1.0))
         })
     }
 
@@ -114,8 +129,8 @@ impl Reliability {
         let terms = self
             .bins
             .iter()
-            .filter_map(|bin| Some(bin.rows as f64 * term(bin)?));
-        terms.fold(0.0, |sum, term| sum + term) / self.rows() as f64
+            .filter_map(|bin| Some(bin.mass() * term(bin)?));
+        terms.fold(0.0, |sum, term| sum + term) / self.bins.iter().map(Bin::mass).sum::<f64>()
     }
 }
 
@@ -124,7 +139,7 @@ impl Predictions {
     pub fn reliability(&self, bins: usize) -> Result<Reliability> {
         let mut histogram = Histogram::new(bins)?;
         for outcome in self.outcomes() {
-            histogram.add(outcome.confidence, outcome.is_correct());
+            histogram.add(outcome.confidence, outcome.is_correct(), outcome.weight);
         }
         Ok(histogram.reliability())
     }
@@ -167,31 +182,45 @@ pub(crate) fn bin_index(value: f64, bins: usize) -> usize {
 pub(crate) struct Tally {
     pub rows: usize,
     pub correct: usize,
+    /// This and the three below are sums over the rows, each times its weight.
     pub confidence: Sum,
+    pub mass: f64,
+    pub hits: f64,
+    squares: f64,
 }
 
 impl Tally {
-    pub fn add(&mut self, confidence: f64, correct: bool) {
+    #[inline]
+    pub fn add(&mut self, confidence: f64, correct: bool, weight: f64) {
         self.rows += 1;
         self.correct += usize::from(correct);
-        self.confidence.add(confidence);
+        self.confidence.add(weight * confidence);
+        self.mass += weight;
+        self.hits += weight * f64::from(correct);
+        self.squares += weight * weight;
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.rows += other.rows;
         self.correct += other.correct;
         self.confidence.merge(&other.confidence);
+        self.mass += other.mass;
+        self.hits += other.hits;
+        self.squares += other.squares;
     }
 
     pub fn bin(&self, lower: f64, upper: f64) -> Bin {
-        let mean = |sum: f64| (self.rows > 0).then(|| sum / self.rows as f64);
+        let mean = |sum: f64| (self.mass > 0.0).then(|| (sum / self.mass).min(1.0));
+        let is_weighted = [self.mass, self.squares] != [self.rows as f64; 2];
         Bin {
             lower,
             upper,
             rows: self.rows,
             correct: self.correct,
             confidence: mean(self.confidence.value()),
-            accuracy: mean(self.correct as f64),
+            accuracy: mean(self.hits),
+            weight: is_weighted.then_some(self.mass),
+            effective_rows: is_weighted.then(|| (self.mass * self.mass / self.squares).max(1.0)),
         }
     }
 }
@@ -211,9 +240,9 @@ impl Histogram {
     }
 
     #[inline]
-    pub fn add(&mut self, confidence: f64, correct: bool) {
+    pub fn add(&mut self, confidence: f64, correct: bool, weight: f64) {
         let index = bin_index(confidence, self.tallies.len());
-        self.tallies[index].add(confidence, correct);
+        self.tallies[index].add(confidence, correct, weight);
     }
 
     pub fn merge(&mut self, other: &Self) {

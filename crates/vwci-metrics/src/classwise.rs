@@ -12,7 +12,7 @@ use crate::error::{check_lengths, check_setting};
 use crate::sum::Sum;
 use crate::{Error, Predictions, Reliability, Result};
 
-/// Bounds classes × bins, at 32 bytes each for every thread.
+/// Bounds classes × bins, at 80 bytes each for every thread.
 const MAX_CELLS: usize = 1 << 22;
 
 /// One-vs-rest reliability bins for every class.
@@ -52,8 +52,7 @@ impl Classwise {
     pub fn brier_decomposition(&self) -> BrierDecomposition {
         let mut parts = BrierDecomposition::default();
         for class in &self.classes {
-            let labelled: usize = class.bins().iter().map(|bin| bin.correct).sum();
-            let frequency = labelled as f64 / class.rows() as f64;
+            let frequency = class.weighted_mean(|bin| bin.accuracy);
             parts.uncertainty += frequency * (1.0 - frequency);
             parts.resolution +=
                 class.weighted_mean(|bin| Some((bin.accuracy? - frequency).powi(2)));
@@ -102,9 +101,13 @@ impl ClasswiseAccumulator {
                 let outcome = batch.outcomes()[row];
                 table.probabilities(row, probabilities);
                 for (class, histogram) in counted.histograms.iter_mut().enumerate() {
-                    histogram.add(probabilities[class], class == outcome.label());
+                    histogram.add(
+                        probabilities[class],
+                        class == outcome.label(),
+                        outcome.weight,
+                    );
                 }
-                counted.brier.add(outcome.brier);
+                counted.brier.add(outcome.weight * outcome.brier);
             },
             |counted, more| counted.absorb(&more),
         );
@@ -128,13 +131,13 @@ impl ClasswiseAccumulator {
 
     /// The bins of the rows so far; an error if there are none.
     pub fn classwise(&self) -> Result<Classwise> {
-        let rows = self.histograms[0].total().rows;
-        if rows == 0 {
+        let rows = self.histograms[0].total().mass;
+        if rows == 0.0 {
             return Err(Error::NoRows);
         }
         Ok(Classwise {
             classes: self.histograms.iter().map(Histogram::reliability).collect(),
-            brier: self.brier.value() / rows as f64,
+            brier: self.brier.value() / rows,
         })
     }
 
@@ -203,7 +206,7 @@ impl Predictions {
             } else {
                 1.0 - confidence
             };
-            histogram.add(positive, outcome.label == 1);
+            histogram.add(positive, outcome.label == 1, outcome.weight);
         }
         Ok(histogram.reliability())
     }
@@ -215,22 +218,20 @@ impl Predictions {
 
     /// One entry for each class that occurs as a label or a prediction, in order.
     pub fn class_summaries(&self) -> Vec<ClassSummary> {
-        let mut classes: BTreeMap<usize, (usize, Tally)> = BTreeMap::new();
+        let mut classes: BTreeMap<usize, (Tally, Tally)> = BTreeMap::new();
         for outcome in self.outcomes() {
-            classes.entry(outcome.label()).or_default().0 += 1;
-            classes
-                .entry(outcome.predicted())
-                .or_default()
-                .1
-                .add(outcome.confidence, outcome.is_correct());
+            let add =
+                |to: &mut Tally| to.add(outcome.confidence, outcome.is_correct(), outcome.weight);
+            add(&mut classes.entry(outcome.label()).or_default().0);
+            add(&mut classes.entry(outcome.predicted()).or_default().1);
         }
-        let summarise = |(class, (labelled, tally)): (usize, (usize, Tally))| {
+        let summarise = |(class, (labelled, tally)): (usize, (Tally, Tally))| {
             let bin = tally.bin(0.0, 1.0);
             ClassSummary {
                 class,
-                labelled,
+                labelled: labelled.rows,
                 predicted: bin.rows,
-                recall: (labelled > 0).then(|| bin.correct as f64 / labelled as f64),
+                recall: labelled.bin(0.0, 1.0).accuracy,
                 precision: bin.accuracy,
                 mean_confidence: bin.confidence,
             }

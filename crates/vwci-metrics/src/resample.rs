@@ -1,7 +1,8 @@
 //! Is a gap real? Bootstrap intervals, a paired comparison, and the ECE of perfect calibration.
 //!
 //! Rows are sorted before they are drawn and each resample has its own seed, so the results depend
-//! on neither the order of the rows nor the number of threads.
+//! on neither the order of the rows nor the number of threads. Rows that have groups are drawn a
+//! whole group at a time, since rows of one group tend to be right or wrong together.
 
 use fastrand::Rng;
 use rayon::prelude::*;
@@ -129,8 +130,12 @@ impl Resampling {
     /// Bootstrap intervals for one model.
     pub fn intervals(&self, predictions: &Predictions) -> Result<Intervals> {
         self.check()?;
-        let rows = Rows::new(predictions, &predictions.sorted_rows(), self.bins);
-        let draws = self.repeat(|rng| rows.figures(&draw_counts(rng, predictions.rows())));
+        let order = predictions.sorted_rows();
+        let (rows, units) = (
+            Rows::new(predictions, &order, self.bins),
+            Units::new(predictions, &order)?,
+        );
+        let draws = self.repeat(|rng| rows.figures(&units.draw(rng)));
         Ok(self.summarise(figures_of(&predictions.summary(self.bins)?), &draws))
     }
 
@@ -154,8 +159,9 @@ impl Resampling {
         order.sort_unstable_by_key(|&row| (left[row].sort_key(), right[row].sort_key()));
         let rows = [first, second].map(|model| Rows::new(model, &order, self.bins));
         let subtract = |a: Figures, b: Figures| std::array::from_fn(|index| a[index] - b[index]);
+        let units = Units::new(first, &order)?;
         let draws = self.repeat(|rng| {
-            let counts = draw_counts(rng, order.len());
+            let counts = units.draw(rng);
             subtract(rows[0].figures(&counts), rows[1].figures(&counts))
         });
         let estimates = subtract(
@@ -169,14 +175,15 @@ impl Resampling {
     pub fn perfect_calibration(&self, predictions: &Predictions) -> Result<PerfectCalibration> {
         self.check()?;
         let rows = Rows::new(predictions, &predictions.sorted_rows(), self.bins);
+        let mass = predictions.total_weight();
         let mut draws = self.repeat(|rng| {
             let gap = |bin: &[Outcome]| {
-                let excess = bin
-                    .iter()
-                    .map(|row| row.confidence - f64::from(rng.f64() < row.confidence));
+                let excess = bin.iter().map(|row| {
+                    row.weight * (row.confidence - f64::from(rng.f64() < row.confidence))
+                });
                 excess.sum::<f64>().abs()
             };
-            rows.bins().map(gap).sum::<f64>() / predictions.rows() as f64
+            rows.bins().map(gap).sum::<f64>() / mass
         });
         draws.sort_unstable_by(f64::total_cmp);
         // A draw that equals the observed value but for rounding has reached it.
@@ -202,6 +209,8 @@ impl Resampling {
         let tail = (1.0 - self.level) / 2.0;
         let [accuracy, ece, mce, overconfidence, nll, brier] = std::array::from_fn(|figure| {
             let mut values: Vec<f64> = draws.iter().map(|draw| draw[figure]).collect();
+            // A resample that drew no weight has no figures.
+            values.retain(|value| !value.is_nan());
             values.sort_unstable_by(f64::total_cmp);
             Interval {
                 estimate: estimates[figure],
@@ -252,6 +261,50 @@ fn figures_of(summary: &Summary) -> Figures {
     ]
 }
 
+/// What a resample draws: rows, or groups.
+struct Units {
+    count: usize,
+    /// The group at each place in the order of the rows; empty without groups.
+    group_at: Vec<u32>,
+}
+
+impl Units {
+    fn new(predictions: &Predictions, order: &[usize]) -> Result<Self> {
+        let groups = predictions.groups();
+        if groups.is_empty() {
+            return Ok(Self {
+                count: order.len(),
+                group_at: Vec::new(),
+            });
+        }
+        let count = groups.len();
+        check_setting(
+            count >= 2,
+            "the number of groups",
+            1.0,
+            "at least 2 to resample",
+        )?;
+        let mut of_row = vec![0; order.len()];
+        for (group, (_, rows)) in (0..).zip(groups) {
+            rows.into_iter().for_each(|row| of_row[row] = group);
+        }
+        let group_at = order.iter().map(|&row| of_row[row]).collect();
+        Ok(Self { count, group_at })
+    }
+
+    fn draw(&self, rng: &mut Rng) -> Vec<u8> {
+        let counts = draw_counts(rng, self.count);
+        match self.group_at.is_empty() {
+            true => counts,
+            false => self
+                .group_at
+                .iter()
+                .map(|&group| counts[group as usize])
+                .collect(),
+        }
+    }
+}
+
 /// How often each row is drawn. Counts let the rows be read in order, which is much faster.
 fn draw_counts(rng: &mut Rng, rows: usize) -> Vec<u8> {
     let mut counts = vec![0u8; rows];
@@ -263,6 +316,9 @@ fn draw_counts(rng: &mut Rng, rows: usize) -> Vec<u8> {
 }
 
 fn quantile(sorted: &[f64], share: f64) -> f64 {
+    if sorted.is_empty() {
+        return f64::NAN;
+    }
     let place = share * (sorted.len() - 1) as f64;
     let (below, above) = (
         sorted[place.floor() as usize],
@@ -312,25 +368,26 @@ impl Rows {
             mut excess,
             mut nll,
             mut brier,
-        ] = [0.0f64; 6];
+            mut rows,
+        ] = [0.0f64; 7];
         let mut places = self.places.iter();
         for bin in self.bins() {
             let [mut drawn, mut correct, mut confidence] = [0.0; 3];
             for (outcome, &place) in bin.iter().zip(&mut places) {
-                let count = f64::from(counts[place]);
+                let count = f64::from(counts[place]) * outcome.weight;
                 drawn += count;
                 correct += count * f64::from(outcome.is_correct());
                 confidence += count * outcome.confidence;
-                nll += count * outcome.nll;
+                nll += f64::from(counts[place]) * outcome.weighted_nll();
                 brier += count * outcome.brier;
             }
             let gap = confidence - correct;
             right += correct;
             excess += gap;
             gaps += gap.abs();
-            widest = widest.max(gap.abs() / drawn.max(1.0));
+            widest = widest.max(gap.abs() / drawn);
+            rows += drawn;
         }
-        let rows = counts.len() as f64;
         [
             right / rows,
             gaps / rows,

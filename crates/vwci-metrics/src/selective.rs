@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::check_setting;
+use crate::sum::total;
 use crate::{Predictions, Result};
 
 /// What one threshold gives.
@@ -65,7 +66,7 @@ impl RiskCoverage {
 impl Predictions {
     /// The risk–coverage curve of the top label's confidence.
     pub fn risk_coverage(&self) -> RiskCoverage {
-        let rows = self.rows() as f64;
+        let rows = self.total_weight();
         let mut curve = RiskCoverage {
             points: Vec::new(),
             aurc: 0.0,
@@ -73,17 +74,21 @@ impl Predictions {
         };
         let (mut answered, mut errors) = (0.0, 0.0);
         for tied in self.sorted_confidences().chunk_by(|a, b| a.0 == b.0).rev() {
-            let size = tied.len() as f64;
-            let wrong = tied.iter().filter(|(_, correct)| !correct).count() as f64;
-            for taken in (1..=tied.len()).map(|taken| taken as f64) {
-                curve.aurc += (errors + wrong * taken / size) / (answered + taken);
+            let size = total(tied.iter().map(|row| row.2));
+            let wrong = total(tied.iter().filter(|row| !row.1).map(|row| row.2));
+            let step = size / tied.len() as f64;
+            for taken in (1..=tied.len())
+                .map(|taken| taken as f64 * step)
+                .filter(|_| size > 0.0)
+            {
+                curve.aurc += step * (errors + wrong * taken / size) / (answered + taken);
             }
             curve.augrc += size * (errors + wrong / 2.0);
             answered += size;
             errors += wrong;
             curve.points.push(RiskPoint {
                 threshold: tied[0].0,
-                coverage: answered / rows,
+                coverage: (answered / rows).min(1.0),
                 risk: errors / answered,
             });
         }

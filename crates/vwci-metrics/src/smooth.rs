@@ -48,16 +48,15 @@ impl Predictions {
     fn gridded_residuals(&self) -> Vec<f64> {
         let mut sums = vec![Sum::default(); CELLS + 1];
         for outcome in self.outcomes() {
-            let residual = f64::from(outcome.is_correct()) - outcome.confidence;
+            let residual = outcome.weight * (f64::from(outcome.is_correct()) - outcome.confidence);
             let place = outcome.confidence * CELLS as f64;
             let cell = (place as usize).min(CELLS - 1);
             let share = place - cell as f64;
             sums[cell].add(residual * (1.0 - share));
             sums[cell + 1].add(residual * share);
         }
-        sums.iter()
-            .map(|sum| sum.value() / self.rows() as f64)
-            .collect()
+        let mass = self.total_weight();
+        sums.iter().map(|sum| sum.value() / mass).collect()
     }
 }
 

@@ -53,7 +53,7 @@ impl Predictions {
 }
 
 /// Builds a [`Summary`] from batches, in constant memory. However the rows are ordered, batched
-/// and merged, the figures are the same to the last bit.
+/// and merged, the figures of unweighted rows are the same to the last bit.
 ///
 /// ```
 /// use vwci_metrics::{Accumulator, Predictions};
@@ -90,10 +90,11 @@ impl Accumulator {
     pub fn add(&mut self, batch: &Predictions) {
         self.lacks_scores |= !batch.has_all_scores();
         for outcome in batch.outcomes() {
-            self.histogram.add(outcome.confidence, outcome.is_correct());
-            self.nll.add(outcome.nll);
-            self.brier.add(outcome.brier);
-            self.zero_probability_rows += usize::from(outcome.nll.is_infinite());
+            self.histogram
+                .add(outcome.confidence, outcome.is_correct(), outcome.weight);
+            self.nll.add(outcome.weighted_nll());
+            self.brier.add(outcome.weight * outcome.brier);
+            self.zero_probability_rows += usize::from(outcome.weighted_nll().is_infinite());
         }
     }
 
@@ -124,11 +125,14 @@ impl Accumulator {
     pub fn summary(&self) -> Result<Summary> {
         let reliability = self.reliability()?;
         let total = self.histogram.total();
-        let rows = total.rows as f64;
+        if total.mass == 0.0 {
+            return Err(Error::NoWeight);
+        }
+        let rows = total.mass;
         let mean = |sum: &Sum| (!self.lacks_scores).then(|| sum.value() / rows);
         Ok(Summary {
             rows: total.rows,
-            accuracy: total.correct as f64 / rows,
+            accuracy: total.hits / rows,
             ece: reliability.ece(),
             mce: reliability.mce(),
             nll: mean(&self.nll),

@@ -11,16 +11,16 @@ impl Predictions {
         let table = self.table("top-k accuracy")?;
         let hits = table.fold_rows(
             self.rows(),
-            || 0,
+            || 0.0,
             |hits, row, scores| {
                 table.source.fill(row, scores);
                 let (lower, rest) = scores.split_at(self.outcomes()[row].label());
                 let ahead = sum_by(lower, |score| f64::from(score >= rest[0]))
                     + sum_by(rest, |score| f64::from(score > rest[0]));
-                *hits += usize::from(ahead < k as f64);
+                *hits += f64::from(ahead < k as f64) * self.outcomes()[row].weight;
             },
             |hits, more| *hits += more,
         );
-        Ok(hits as f64 / self.rows() as f64)
+        Ok(hits / self.total_weight())
     }
 }

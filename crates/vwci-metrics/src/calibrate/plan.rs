@@ -1,7 +1,5 @@
 //! Fitting a calibrator, and finding out by cross-validation what it is worth.
 
-use std::collections::BTreeMap;
-
 use super::affine::{Affine, Shape};
 use super::{Calibrator, Map, Method, apply_by_row, histogram, isotonic, temperature};
 use crate::bins::check_bins;
@@ -123,7 +121,7 @@ impl CalibrationPlan {
     pub fn cross_validate(&self, held_out: &Predictions) -> Result<Predictions> {
         self.check()?;
         let rows = held_out.rows();
-        let folds = self.folds.min(rows);
+        let (fold_of_row, folds) = held_out.folds(self.folds, self.seed)?;
         let plan = match self.method {
             Method::Auto => self.with_method(self.fit(held_out)?.method()),
             _ => *self,
@@ -135,15 +133,6 @@ impl CalibrationPlan {
             let expected = format_args!("at most {MAX_FOLD_CELLS}; use fewer folds or bins");
             let what = "folds × classes × bins";
             check_setting(cells <= MAX_FOLD_CELLS, what, cells as f64, expected)?;
-        }
-        let labels = Vec::from_iter(held_out.outcomes().iter().map(|row| row.label));
-        let mut by_label = BTreeMap::<u32, Vec<usize>>::new();
-        for row in held_out.rows_for_folds(self.seed)? {
-            by_label.entry(labels[row]).or_default().push(row);
-        }
-        let mut fold_of_row = vec![0; rows];
-        for (place, row) in by_label.into_values().flatten().enumerate() {
-            fold_of_row[row] = (place % folds) as u8;
         }
         let fit_without = |fold: usize| {
             let others =

@@ -176,6 +176,7 @@ impl ConformalPlan {
     /// Finds the threshold on rows that the model and any calibrator have not seen.
     pub fn fit(&self, held_out: &Predictions) -> Result<Conformal> {
         self.check_penalty()?;
+        held_out.check_unweighted("a conformal set")?;
         let scores = self.map_rows(held_out, |scores, _, label| scores[label])?;
         let threshold = ConformalThreshold::from_scores(scores, self.miscoverage)?;
         Ok(Conformal {

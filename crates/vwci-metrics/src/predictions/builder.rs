@@ -206,6 +206,7 @@ impl PredictionsBuilder {
             outcomes: Arc::new(outcomes),
             class_names: None,
             ignored_rows,
+            groups: None,
         };
         match self.class_names {
             Some(names) => predictions.with_class_names(names),

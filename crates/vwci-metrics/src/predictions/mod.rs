@@ -1,8 +1,10 @@
 //! A classifier's checked outputs: the input of every metric and calibrator.
 
 mod builder;
+mod groups;
 mod outcome;
 mod source;
+mod weights;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use builder::PredictionsBuilder;
+use groups::Groups;
 pub use outcome::Outcome;
 pub(crate) use source::{RowSource, Table};
 pub use source::{ScoreKind, Scores};
@@ -28,6 +31,7 @@ pub struct Predictions {
     outcomes: Arc<Vec<Outcome>>,
     class_names: Option<Arc<[String]>>,
     ignored_rows: usize,
+    groups: Option<Groups>,
 }
 
 impl Predictions {
@@ -149,6 +153,7 @@ impl Predictions {
             .map(|&row| self.outcome(row))
             .collect::<Result<_>>()?;
         Ok(Self {
+            groups: self.groups.as_ref().map(|groups| groups.subset(&rows)),
             table: self.table.as_ref().map(|table| table.subset(rows)),
             outcomes: Arc::new(outcomes),
             ignored_rows: 0,
@@ -199,13 +204,14 @@ impl Predictions {
         }
     }
 
-    /// Each row's confidence and whether it was right, from the least confident.
-    pub(crate) fn sorted_confidences(&self) -> Vec<(f64, bool)> {
+    /// Each row's confidence and whether it was right, with its weight, from the least confident.
+    pub(crate) fn sorted_confidences(&self) -> Vec<(f64, bool, f64)> {
         let mut rows: Vec<_> = self
             .outcomes
             .iter()
-            .map(|row| (row.confidence, row.is_correct()))
+            .map(|row| (row.confidence, row.is_correct(), row.weight))
             .collect();
+        rows.retain(|row| row.2 > 0.0);
         rows.sort_unstable_by_key(|row| row.0.to_bits());
         rows
     }
@@ -252,7 +258,7 @@ fn measure(table: &Table, outcomes: &mut [Outcome]) -> Result<()> {
         .find_map_first(|(task, outcomes)| {
             let mut scratch = vec![0.0; table.classes];
             for (row, outcome) in (task * step..).zip(outcomes) {
-                match Outcome::measure(table, row, outcome.label, &mut scratch) {
+                match outcome.measure(table, row, &mut scratch) {
                     Ok(measured) => *outcome = measured,
                     Err(error) => return Some(error),
                 }

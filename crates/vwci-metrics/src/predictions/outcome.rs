@@ -10,7 +10,7 @@ const FLOAT_ROUNDING: f64 = 0.005;
 const MOST_ROUNDING: f64 = 0.05;
 
 /// What the classifier said about one row, and how that turned out.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Outcome {
     pub(crate) label: u32,
     pub(crate) predicted: u32,
@@ -18,6 +18,20 @@ pub struct Outcome {
     /// This and `brier` are 0, and not to be shown, where only the top label is known.
     pub(crate) nll: f64,
     pub(crate) brier: f64,
+    pub(crate) weight: f64,
+}
+
+impl Default for Outcome {
+    fn default() -> Self {
+        Self {
+            label: 0,
+            predicted: 0,
+            confidence: 0.0,
+            nll: 0.0,
+            brier: 0.0,
+            weight: 1.0,
+        }
+    }
 }
 
 impl Outcome {
@@ -41,22 +55,32 @@ impl Outcome {
         self.label == self.predicted
     }
 
+    /// How much the row counts: 1, unless [`Predictions::with_weights`](crate::Predictions::with_weights) gave weights.
+    pub fn weight(&self) -> f64 {
+        self.weight
+    }
+
+    /// The row's part of a sum of NLLs. A row of no weight adds nothing, even if its NLL is infinite.
+    pub(crate) fn weighted_nll(&self) -> f64 {
+        if self.weight > 0.0 {
+            self.weight * self.nll
+        } else {
+            0.0
+        }
+    }
+
     /// Orders rows by confidence, then by all else. Non-negative floats order as their bits do.
     pub(crate) fn sort_key(&self) -> impl Ord + use<> {
         (
-            [self.confidence, self.nll, self.brier].map(f64::to_bits),
+            [self.confidence, self.nll, self.brier, self.weight].map(f64::to_bits),
             self.label,
             self.predicted,
         )
     }
 
     /// Checks and scores one row of `table`. `values` is scratch space for one row.
-    pub(crate) fn measure(
-        table: &Table,
-        row: usize,
-        label: u32,
-        values: &mut [f64],
-    ) -> Result<Self> {
+    pub(crate) fn measure(self, table: &Table, row: usize, values: &mut [f64]) -> Result<Self> {
+        let label = self.label;
         table.source.fill(row, values);
         let top = max(values);
         let predicted = first_index_of(values, top);
@@ -77,11 +101,11 @@ impl Outcome {
         };
         let miss = 1.0 - std::mem::take(&mut values[label as usize]) / sum;
         Ok(Self {
-            label,
             predicted: predicted as u32,
             confidence: (peak / sum).min(1.0),
             nll,
             brier: miss * miss + sum_by(values, |x| x * x) / (sum * sum),
+            ..self
         })
     }
 }
