@@ -20,7 +20,10 @@ fn the_demo_compares_its_methods_and_trains_them_once() {
         let mut methods = result["methods"].as_array().unwrap().iter();
         let method = methods.find(|method| method["name"] == name).unwrap();
         let nll = format!("{:.4}", method["nll"].as_f64().unwrap());
-        let row = table.lines().find(|line| line.starts_with(name)).unwrap();
+        let row = table
+            .lines()
+            .find(|line| line.starts_with(&format!("{name}  ")))
+            .unwrap();
         assert!(
             row.contains(&nll) && page.contains(&nll),
             "{row} lacks {nll}"

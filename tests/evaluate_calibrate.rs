@@ -150,7 +150,8 @@ fn a_calibrator_that_does_not_suit_is_refused() {
     apply("v.json", "others.csv").fails(1, &["v.json", "\"car\"", "\"cat\""]);
     sandbox.write("one-other.csv", "cat,fox\n1,2\n");
     apply("v.json", "one-other.csv").fails(1, &["\"fox\"", "\"dog\""]);
-    let sets = "conformal --logits bold.csv --new others.csv --out sets.csv";
+    let sets = "conformal --probabilities bold.csv --new others.csv --out sets.csv";
+    sandbox.write("others.csv", "car,bus\n0.5,0.5\n");
     sandbox.run(sets).fails(1, &["others.csv", "\"car\""]);
     for header in ["Cat,Dog", "logit_cat,logit_dog", "logit_0,logit_1"] {
         sandbox.write("same.csv", format!("{header}\n1,2\n"));

@@ -56,7 +56,7 @@ fn two_commands_with_one_output_leave_one_whole_file() {
         .run("calibrate --probabilities bold.csv --out t.json")
         .succeeds();
     let apply = |name| format!("apply --calibrator t.json --logits {name}.csv --out");
-    let alone = [("a", "1,0\n"), ("b", "0,3\n")].map(|(name, row)| {
+    let alone = [("a", "2,0\n"), ("b", "0,3\n")].map(|(name, row)| {
         sandbox.write(
             &format!("{name}.csv"),
             format!("cat,dog\n{}", row.repeat(50_000)),

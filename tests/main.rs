@@ -2,6 +2,7 @@
 
 mod bench;
 mod data;
+mod decisions;
 mod demo;
 mod device;
 mod evaluate;
@@ -10,6 +11,7 @@ mod evaluate_compare;
 mod evaluate_runs;
 mod evaluate_saving;
 mod export;
+mod groups;
 mod hub;
 mod interruptions;
 mod photos;

@@ -100,19 +100,35 @@ def compare(vwci: Vwci, run: str, images: str, *flags: str) -> bool:
     return report(" ".join([run, *flags]), float(np.max(gaps)), float(np.ptp(want, axis=0).max()))
 
 
+def compare_answers(vwci: Vwci, run: str, images: str) -> bool:
+    """Exports a rule whose threshold is moved to the images' median confidence, so that it has both answers."""
+    vwci.json("threshold", run, "--max-error", "90%", "--calibrator", "vector.json", "--out", "rule.json")
+    rule = json.loads(Path("rule.json").read_text(encoding="utf-8"))
+    rows = vwci.json("predict", run, images, "--rule", "rule.json")["predictions"]
+    rule["threshold"] = float(np.median([row["confidence"] for row in rows]))
+    Path("rule.json").write_text(json.dumps(rule), encoding="utf-8")
+    agrees = compare(vwci, run, images, "--rule", "rule.json")
+    rows = vwci.json("predict", run, images, "--rule", "rule.json")["predictions"]
+    session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
+    got = session.run(["answer"], {"image": np.stack([as_input(row["file"]) for row in rows])})[0]
+    want = np.array([row["class"] is not None for row in rows])
+    return report("the rule's answers", float(np.mean(got != want)), float(want.std())) and agrees
+
+
 def follow_tutorial(vwci: Vwci) -> bool:
     """Runs the tutorial's Python, which frames pictures of other sizes by the model's metadata."""
     write_images("wide", 41, 70)
     # Pillow 13 would scale a picture over twice as tall as wide downwards first, and round otherwise.
     write_images("tall", 70, 37)
     vwci.json("train", "--data", "wide", "--model", "resnet18", "--crop-fraction", "0.875", *TRAINING, "--out", "pets")
-    vwci.json("export", "pets", "--onnx", "pets.onnx")
+    vwci.json("threshold", "pets", "--max-error", "90%", "--out", "rule.json")
+    vwci.json("export", "pets", "--onnx", "pets.onnx", "--rule", "rule.json")
     page: dict[str, Any] = {}
     exec(re.findall(r"```python\n(.*?)```", TUTORIAL.read_text(encoding="utf-8"), re.DOTALL)[0], page)  # noqa: S102
     got, want = [], []
     for folder in ["wide", "tall"]:
         for file, ours in zip(*vwci.predict("pets", folder), strict=True):
-            theirs = page["classify"](file)
+            theirs, _ = page["classify"](file)
             got.append([theirs[name] for name in CLASSES])
             want.append([ours[name] for name in CLASSES])
     gap = np.abs(np.array(got) - np.array(want)).max()
@@ -140,7 +156,7 @@ def check(vwci: Vwci) -> list[bool]:
     for method in ["temperature", "vector", "matrix"]:
         vwci.json("calibrate", "sample", "--method", method, "--out", f"{method}.json")
         results.append(compare(vwci, "sample", "grey", "--calibrator", f"{method}.json"))
-    return [*results, follow_tutorial(vwci)]
+    return [*results, compare_answers(vwci, "sample", "grey"), follow_tutorial(vwci)]
 
 
 def main() -> None:

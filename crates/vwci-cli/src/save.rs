@@ -41,12 +41,21 @@ pub fn probabilities_path(text: &str) -> Result<PathBuf, &'static str> {
     path.ok_or("expected a name that ends in .npy or .csv")
 }
 
+pub fn table_path(text: &str) -> Result<PathBuf, &'static str> {
+    let path = ends_in(text, "csv").then(|| text.into());
+    path.ok_or("expected a name that ends in .csv")
+}
+
 pub fn passes_path(text: &str) -> Result<PathBuf, &'static str> {
     let path = ends_in(text, "safetensors").then(|| text.into());
     path.ok_or("expected a name that ends in .safetensors")
 }
 
 impl ReportFlags {
+    pub fn has_page(&self) -> bool {
+        self.report.is_some()
+    }
+
     /// [`check_outputs`] for the page, the plots and the `others`.
     pub fn check(&self, others: &[Option<&Path>], inputs: &[PathBuf]) -> Result<()> {
         let plot = self

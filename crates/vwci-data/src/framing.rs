@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use image::ExtendedColorType;
+use image::codecs::jpeg::JpegEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::idx::{BORDER, PADDED};
@@ -81,6 +83,22 @@ impl Framing {
         self.check()?;
         picture::decode(bytes, self.levels, |picture, _| self.frame(picture))
             .map_err(Error::Invalid)
+    }
+
+    /// A JPEG of the middle of a picture, `side` pixels wide, with this framing's levels.
+    pub fn thumbnail(&self, path: &Path, side: u16) -> Result<Vec<u8>> {
+        let pixels = Self::centre_crop(side.into(), 1.0)
+            .levels(self.levels)
+            .read(path)?;
+        let mut file = Vec::new();
+        (JpegEncoder::new_with_quality(&mut file, 80).encode(
+            &pixels,
+            side.into(),
+            side.into(),
+            ExtendedColorType::Rgb8,
+        ))
+        .map_err(|problem| Error::format(path, problem.to_string()))?;
+        Ok(file)
     }
 
     /// Refuses impossible sizes, as reading any picture would.

@@ -128,7 +128,12 @@ impl CalibrateRequest {
             out: None,
             context,
         };
-        Ok((Fitted::new(fit.calibrator, held_out.averaging), result))
+        let prior = fit.calibrator.apply(rows)?.mean_probabilities().ok();
+        let mut calibrator = Fitted::on(held_out, fit.calibrator);
+        // Rounded, so that the saved file doesn't depend on the order of the rows.
+        let round = |share: f64| f64::from(share as f32);
+        calibrator.fitted_on.prior = prior.map(|shares| shares.into_iter().map(round).collect());
+        Ok((calibrator, result))
     }
 
     fn plan(&self, method: Method) -> CalibrationPlan {

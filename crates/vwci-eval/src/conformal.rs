@@ -1,7 +1,9 @@
 //! Which classes must be kept to hold the label with a chosen probability?
 
 use serde::{Deserialize, Serialize};
-use vwci_metrics::{Conformal, ConformalMethod, ConformalPlan, ConformalThreshold};
+use vwci_metrics::{
+    Calibrator, ClassCoverage, Conformal, ConformalMethod, ConformalPlan, ConformalThreshold,
+};
 
 use crate::error::{Error, Result};
 use crate::fitted::Fitted;
@@ -25,6 +27,11 @@ pub struct ConformalRequest {
     pub free_ranks: usize,
     /// Seeds the halves of cross-validation, and the random part of APS and RAPS.
     pub seed: u64,
+    /// Whether the coverage is to hold for each class, and not only on average.
+    pub per_class: bool,
+    /// Makes the sets from the scores after this calibrator, which becomes part of the predictor.
+    #[serde(skip)]
+    pub calibrator: Option<Fitted<Calibrator>>,
 }
 
 impl Default for ConformalRequest {
@@ -36,6 +43,8 @@ impl Default for ConformalRequest {
             rank_penalty: 0.1,
             free_ranks: 1,
             seed: 0,
+            per_class: false,
+            calibrator: None,
         }
     }
 }
@@ -62,9 +71,29 @@ pub struct ConformalResult {
     /// Whether a set may be empty.
     #[serde(default)]
     pub allow_empty: bool,
+    /// Whether each class has a threshold of its own, in place of `threshold`.
+    #[serde(default)]
+    pub class_conditional: bool,
+    /// The figures of each class that occurs among the measured labels.
+    #[serde(default)]
+    pub per_class: Vec<CoveredClass>,
     /// What is not in the JSON.
     #[serde(skip)]
     pub context: Context,
+}
+
+/// How the sets did on the rows of one class.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CoveredClass {
+    /// The class.
+    pub name: String,
+    /// The number of measured rows that have it as their label.
+    pub rows: usize,
+    /// The share of their sets that hold it.
+    pub coverage: f64,
+    /// The mean number of classes in them.
+    pub mean_size: f64,
 }
 
 impl ConformalRequest {
@@ -76,17 +105,33 @@ impl ConformalRequest {
     ) -> Result<(Fitted<Conformal>, ConformalResult)> {
         let plan = ConformalPlan::new(self.method, 1.0 - self.coverage)
             .allow_empty(self.allow_empty)
+            .per_class(self.per_class)
             .rank_penalty(self.rank_penalty, self.free_ranks)
             .seed(self.seed);
         let failure = || Error::step(format!("cannot make sets from {}", held_out.source));
-        let conformal = plan.fit(&held_out.predictions).map_err(failure())?;
-        let measured = match test {
-            Some(test) => conformal.evaluate(&test.predictions),
-            None => plan.cross_validate(&held_out.predictions),
+        let (given, mut context) = (&held_out.predictions, Context::of(held_out));
+        let (conformal, scores) = match &self.calibrator {
+            Some(calibrator) => {
+                context.warnings.extend(calibrator.warnings(held_out));
+                context.warnings.extend(calibrator.reuse_warning(held_out));
+                context
+                    .notes
+                    .push(format!("After {}.", calibrator.describe()));
+                (
+                    plan.fit_calibrated(given, calibrator.value.clone()),
+                    calibrator.apply(given)?,
+                )
+            }
+            None => (plan.fit(given), given.clone()),
         };
-        let measured = measured.map_err(failure())?;
-        let (threshold, wanted) = (conformal.threshold(), spell_share(self.coverage));
-        let (mut context, rows) = (Context::of(held_out), threshold.rows);
+        let conformal = Fitted::on(held_out, conformal.map_err(failure())?);
+        let measured = match test {
+            Some(test) => conformal.value.evaluate_by_class(&test.predictions),
+            None => plan.cross_validate_by_class(&scores),
+        };
+        let (measured, by_class) = measured.map_err(failure())?;
+        let (threshold, wanted) = (conformal.value.threshold(), spell_share(self.coverage));
+        let (rows, name) = (threshold.rows, |class| given.class_name(class).into_owned());
         if threshold.is_trivial() {
             context.warnings.push(format!(
                 "{rows} rows are too few for {wanted} coverage, so every set holds all classes; give more rows or lower --coverage"
@@ -95,7 +140,15 @@ impl ConformalRequest {
             context.warnings.push(format!(
                 "half of {rows} rows is too few for {wanted} coverage, so the sets that were measured hold all classes"
             ));
+        } else {
+            context.warnings.extend(conformal.scarcity_warning(name));
         }
+        let covered = |ClassCoverage { class, summary, .. }| CoveredClass {
+            name: name(class),
+            rows: summary.rows,
+            coverage: summary.coverage,
+            mean_size: summary.mean_size,
+        };
         let result = ConformalResult {
             method: self.method,
             wanted_coverage: self.coverage,
@@ -105,8 +158,10 @@ impl ConformalRequest {
             threshold,
             cross_validated: test.is_none(),
             allow_empty: self.allow_empty,
+            class_conditional: self.per_class,
+            per_class: by_class.into_iter().map(covered).collect(),
             context,
         };
-        Ok((Fitted::new(conformal, held_out.averaging), result))
+        Ok((conformal, result))
     }
 }

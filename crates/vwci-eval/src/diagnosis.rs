@@ -14,6 +14,8 @@ const WORST_CLASSES: usize = 10;
 const CURVE_STEPS: f64 = 250.0;
 /// An ECE that chance reaches more often than this is not called miscalibration.
 const SIGNIFICANCE: f64 = 0.05;
+/// The positive class is a second chance of a false alarm, so its test is stricter.
+const POSITIVE_SIGNIFICANCE: f64 = 0.01;
 
 /// A named model's figures. It keeps none of the scores.
 #[derive(Clone, Debug)]
@@ -25,6 +27,8 @@ pub struct Diagnosis {
     aurc: f64,
     perfect_calibration: PerfectCalibration,
     worst_classes: Vec<ClassFigures>,
+    positive_class: Option<Box<Self>>,
+    noun: &'static str,
 }
 
 /// The rows for which one class was predicted.
@@ -66,12 +70,24 @@ impl ClassFigures {
 impl Diagnosis {
     /// Measures predictions with `bins` bins of equal width.
     pub fn new(name: impl Into<String>, predictions: &Predictions, bins: usize) -> Result<Self> {
+        let positive = predictions.positive_class().ok();
+        let positive =
+            positive.map(|rows| Self::measure(predictions.class_name(1).into(), &rows, bins));
+        Ok(Self {
+            positive_class: positive.transpose()?.map(Box::new),
+            ..Self::measure(name.into(), predictions, bins)?
+        })
+    }
+
+    fn measure(name: String, predictions: &Predictions, bins: usize) -> Result<Self> {
         let risk = predictions.risk_coverage();
         let resampling = Resampling::new()
             .bins(bins)
             .resamples(affordable_resamples(predictions.rows()));
         Ok(Self {
-            name: name.into(),
+            name,
+            positive_class: None,
+            noun: "row",
             summary: predictions.summary(bins)?,
             reliability: predictions.reliability(bins)?,
             risk_curve: thin(risk.points()),
@@ -79,6 +95,29 @@ impl Diagnosis {
             perfect_calibration: resampling.perfect_calibration(predictions)?,
             worst_classes: rank_classes(predictions)?,
         })
+    }
+
+    /// Calls a row something else, such as "photo".
+    #[must_use]
+    pub fn with_noun(self, noun: &'static str) -> Self {
+        let positive_class = self
+            .positive_class
+            .map(|positive| Box::new(positive.with_noun(noun)));
+        Self {
+            positive_class,
+            noun,
+            ..self
+        }
+    }
+
+    /// What a row is called.
+    pub fn noun(&self) -> &'static str {
+        self.noun
+    }
+
+    /// For two classes, the figures of [`Predictions::positive_class`], under that class's name.
+    pub fn positive_class(&self) -> Option<&Self> {
+        self.positive_class.as_deref()
     }
 
     /// The name it was given.
@@ -117,16 +156,30 @@ impl Diagnosis {
         self.aurc
     }
 
-    /// Whether the ECE is more than a perfectly calibrated model would show on this many rows.
+    /// Whether the ECE is more than a perfectly calibrated model would show on this many rows. For two
+    /// classes, the ECE of the positive class's probability is tested too.
     pub fn is_miscalibrated(&self) -> bool {
-        self.perfect_calibration().p_value <= SIGNIFICANCE
+        self.perfect_calibration.p_value <= SIGNIFICANCE || self.faulty_positive_class().is_some()
+    }
+
+    fn faulty_positive_class(&self) -> Option<&Self> {
+        self.positive_class()
+            .filter(|positive| positive.perfect_calibration.p_value <= POSITIVE_SIGNIFICANCE)
     }
 
     /// Whether the confidences can be believed and, if not, which way they err.
     pub fn verdict(&self) -> String {
+        // The top label can hide a lean to one class, since the two classes' gaps cancel in it.
+        let is_hidden = |positive: &&Self| {
+            self.perfect_calibration.p_value > SIGNIFICANCE
+                || positive.summary.ece > 1.5 * self.summary.ece
+        };
+        if let Some(positive) = self.faulty_positive_class().filter(is_hidden) {
+            return positive.positive_verdict();
+        }
         let (summary, perfect) = (self.summary(), self.perfect_calibration());
         let ece = decimal(summary.ece);
-        let rows = counted(summary.rows, "row");
+        let rows = counted(summary.rows, self.noun);
         if !self.is_miscalibrated() {
             return format!(
                 "No miscalibration stands out from the noise of {rows}: ECE is {ece}, and a perfectly \
@@ -151,6 +204,25 @@ impl Diagnosis {
             percent(summary.mean_confidence),
             percent(summary.accuracy),
             decimal(perfect.mean_ece),
+        )
+    }
+
+    fn positive_verdict(&self) -> String {
+        let (summary, excess) = (self.summary(), self.summary.overconfidence());
+        let fault = match excess.abs() >= summary.ece / 2.0 {
+            true if excess > 0.0 => "too high",
+            true => "too low",
+            false => "too high in some bins and too low in others",
+        };
+        format!(
+            "The probability of class {} is {fault}: {} on average, where {} of {} are of that class. \
+             Its ECE is {}, where a perfectly calibrated model would show about {}.",
+            self.name,
+            percent(summary.mean_confidence),
+            percent(summary.accuracy),
+            counted(summary.rows, self.noun),
+            decimal(summary.ece),
+            decimal(self.perfect_calibration.mean_ece),
         )
     }
 }

@@ -1,4 +1,4 @@
-//! Calibrators and conformal predictors with what they were fitted on, and their files.
+//! Calibrators, conformal predictors and rules with what they were fitted on, and their files.
 
 use std::fs::File;
 use std::io::Read;
@@ -6,35 +6,42 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use vwci_metrics::{Calibrator, Conformal, Predictions};
+use vwci_metrics::{Calibrator, Conformal, Predictions, Rule};
 
 use crate::error::{Error, Result};
-use crate::input::{Averaging, Input};
+use crate::input::{Averaging, Context, Input};
 use crate::number::significant;
+use crate::provenance::Provenance;
 
 /// Far above a matrix calibrator for a thousand classes.
 const MAX_BYTES: u64 = 256 << 20;
 
-/// A [`Calibrator`] or a [`Conformal`] predictor.
+/// A [`Calibrator`], a [`Conformal`] predictor or a [`Rule`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Fitted<T> {
-    /// The calibrator or predictor.
+    /// The calibrator, predictor or rule.
     pub value: T,
-    /// What its rows were the mean of, if they came from runs.
-    pub fitted_on: Option<Averaging>,
+    /// What is known of the rows that it was fitted on.
+    pub fitted_on: Provenance,
     /// The file that it was read from.
     pub file: Option<String>,
 }
 
 impl<T> Fitted<T> {
-    /// One that is in no file.
-    pub fn new(value: T, fitted_on: Option<Averaging>) -> Self {
-        let file = None;
+    /// One that is in no file, and of whose rows nothing is known.
+    pub fn new(value: T) -> Self {
         Self {
             value,
-            fitted_on,
-            file,
+            fitted_on: Provenance::default(),
+            file: None,
+        }
+    }
+
+    pub(crate) fn on(held_out: &Input, value: T) -> Self {
+        Self {
+            fitted_on: Provenance::of(held_out),
+            ..Self::new(value)
         }
     }
 
@@ -43,20 +50,51 @@ impl<T> Fitted<T> {
         self.file.as_deref().unwrap_or("the fit")
     }
 
-    /// A warning if it was fitted on another kind of mean than it is used on.
-    pub fn warning(&self, used_on: Option<Averaging>) -> Option<String> {
-        let (name, fitted_on, used_on) = (self.name(), self.fitted_on?, used_on?);
-        let kind = |mean: Averaging| (mean.runs, mean.passes.is_some());
-        (kind(fitted_on) != kind(used_on)).then(|| {
-            format!("{name} was fitted on {fitted_on}, and may do harm to {used_on}; fit it again")
-        })
+    /// A warning if it was fitted on another model, or on another kind of mean.
+    pub fn model_warning(
+        &self,
+        averaging: Option<Averaging>,
+        model: Option<&str>,
+    ) -> Option<String> {
+        let [then, now] = self.fitted_on.other_model(averaging, model)?;
+        Some(format!(
+            "{} was fitted on {then}, and may do harm to {now}; fit it again",
+            self.name()
+        ))
+    }
+
+    /// The same for `input`. A file doesn't say which model made it, so its confidences are compared too.
+    pub fn warning(&self, input: &Input) -> Option<String> {
+        self.model_warning(input.averaging, input.model.as_deref())
+            .or_else(|| {
+                let (name, unlike) = (self.name(), self.fitted_on.unlike_rows(&input.predictions)?);
+                let is_known = input.model.is_some() && self.fitted_on.model.is_some();
+                let causes = if is_known {
+                    "the data have changed"
+                } else {
+                    "they are another model's, or the data have changed"
+                };
+                Some(format!(
+                    "{name} was fitted on {unlike}; {causes}, so it may not hold for them"
+                ))
+            })
+    }
+
+    /// Such as "rule.json, fitted on val.npy".
+    pub(crate) fn origin(&self) -> String {
+        let on = self
+            .fitted_on
+            .name
+            .as_ref()
+            .map(|name| format!(", fitted on held-out rows of {name}"));
+        self.name().to_owned() + &on.unwrap_or_default()
     }
 
     fn stamp(&self, json: String) -> String {
-        let (Some(fitted_on), Ok(mut file)) = (self.fitted_on, json.parse::<Value>()) else {
+        let Ok(mut file) = json.parse::<Value>() else {
             return json;
         };
-        file["fitted_on"] = json!(fitted_on);
+        file["fitted_on"] = json!(self.fitted_on);
         format!("{file:#}\n")
     }
 
@@ -67,7 +105,7 @@ impl<T> Fitted<T> {
     ) -> Result<Self> {
         #[derive(Deserialize)]
         struct Stamp {
-            fitted_on: Averaging,
+            fitted_on: Provenance,
         }
         let advice = format!("give the JSON file that `vwci {command}` wrote");
         let read = || -> Result<Self, Box<dyn std::error::Error>> {
@@ -81,7 +119,7 @@ impl<T> Fitted<T> {
             let stamp = serde_json::from_str::<Stamp>(text.trim_start_matches('\u{feff}'));
             Ok(Self {
                 value: parse(text)?,
-                fitted_on: stamp.ok().map(|stamp| stamp.fitted_on),
+                fitted_on: stamp.map(|stamp| stamp.fitted_on).unwrap_or_default(),
                 file: Some(path.display().to_string()),
             })
         };
@@ -109,6 +147,24 @@ impl Fitted<Calibrator> {
             .map_err(Error::step(format!("cannot apply {}", self.name())))
     }
 
+    /// [`Self::warning`], and a warning of other classes, which a temperature doesn't refuse.
+    pub fn warnings(&self, input: &Input) -> Vec<String> {
+        let names = self.value.class_names().unwrap_or_default();
+        let other = input.predictions.check_class_names(names).err();
+        let other = other.filter(|error| matches!(error, vwci_metrics::Error::OtherClass { .. }));
+        let other =
+            other.map(|error| format!("{} was fitted for other classes: {error}", self.name()));
+        other.into_iter().chain(self.warning(input)).collect()
+    }
+
+    /// A warning if a guarantee is to rest on the rows that it was fitted on. A temperature, being one
+    /// number, can't learn them by heart.
+    pub(crate) fn reuse_warning(&self, held_out: &Input) -> Option<String> {
+        (self.value.temperature().is_none() && self.fitted_on.is_of(&held_out.predictions)).then(|| {
+            format!("{} was fitted on these same rows, which flatters them and voids the guarantee; use a temperature, or other rows", self.name())
+        })
+    }
+
     /// Such as "a temperature of 2.16 from t.json".
     pub fn describe(&self) -> String {
         let from = self.file.as_ref().map(|file| format!(" from {file}"));
@@ -128,10 +184,91 @@ impl Fitted<Conformal> {
         self.stamp(self.value.to_json())
     }
 
+    /// Warnings of too few held-out rows for the coverage.
+    pub fn scarcity_warning(&self, named: impl Fn(usize) -> String) -> Option<String> {
+        let (name, thresholds) = (self.name(), self.value.class_thresholds());
+        if self.value.threshold().is_trivial() {
+            return Some(format!(
+                "{name} was fitted on too few rows for its coverage, so every set holds all classes"
+            ));
+        }
+        let scarce =
+            Vec::from_iter((0..thresholds.len()).filter(|&class| thresholds[class].is_trivial()));
+        let (first, classes) = (named(*scarce.first()?), thresholds.len());
+        Some(format!(
+            "{} of the {classes} classes, such as {first:?}, have too few held-out rows for the coverage, and so are in every set",
+            scarce.len()
+        ))
+    }
+
     /// The set of each row of `new`, likeliest class first. It must be from the model behind `held_out`.
     pub fn sets(&self, new: &Input, held_out: &Input) -> Result<Vec<Vec<usize>>> {
         new.check_same_model(&held_out.predictions)?;
         (self.value.sets_of(&new.predictions)).map_err(Error::step(&new.source))
+    }
+}
+
+impl Fitted<Rule> {
+    /// Reads what [`Self::to_json`] wrote.
+    pub fn read_rule(path: &Path) -> Result<Self> {
+        Self::read(path, "threshold", Rule::from_json)
+    }
+
+    /// The file that `vwci threshold` saves.
+    pub fn to_json(&self) -> String {
+        self.stamp(self.value.to_json())
+    }
+
+    /// Refuses another model, another kind of mean, or a `calibrator` that is not the rule's own. The
+    /// promise would be void.
+    pub fn check(
+        &self,
+        averaging: Option<Averaging>,
+        model: Option<&str>,
+        calibrator: Option<&Calibrator>,
+    ) -> Result<()> {
+        let name = self.name();
+        let problem = match (self.fitted_on.other_model(averaging, model), calibrator) {
+            (Some([then, now]), _) => {
+                format!("{name} was fitted on {then}, and promises nothing for {now}; fit it again")
+            }
+            (_, Some(given)) if self.value.calibrator() != Some(given) => format!(
+                "{name} was not fitted with this calibrator, which would void its promise; leave the calibrator out, or give it to `vwci threshold` too"
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::Unsuited(problem))
+    }
+
+    /// A warning if it answers nothing.
+    pub fn empty_warning(&self) -> Option<String> {
+        let is_empty = self.value.promise().threshold.is_none();
+        is_empty.then(|| {
+            format!(
+                "{} could promise nothing, so it answers nothing",
+                self.name()
+            )
+        })
+    }
+
+    /// Checks it against `input`, and gives the predictions after its calibrator.
+    pub(crate) fn prepare(
+        &self,
+        input: &Input,
+        calibrator: Option<&Fitted<Calibrator>>,
+        context: &mut Context,
+    ) -> Result<Predictions> {
+        self.check(
+            input.averaging,
+            input.model.as_deref(),
+            calibrator.map(|given| &given.value),
+        )?;
+        context.warnings.extend(self.empty_warning());
+        context
+            .sources
+            .push(format!("The rule is {}.", self.origin()));
+        (self.value.calibrate(&input.predictions))
+            .map_err(Error::step(format!("cannot apply {}", self.name())))
     }
 }
 

@@ -29,6 +29,12 @@ pub struct Input {
     pub identifiers: Vec<Column>,
     /// What they are the mean of, if they came from runs.
     pub averaging: Option<Averaging>,
+    /// Any text that tells this model from others. What is fitted on them remembers it.
+    pub model: Option<String>,
+    /// What a row is called: "row", or "photo".
+    pub noun: &'static str,
+    /// The rows of their file that were left out for their label, counted from 0.
+    pub ignored: Vec<usize>,
 }
 
 /// A heading, and a cell for each row.
@@ -71,7 +77,39 @@ impl Input {
             warnings: Vec::new(),
             identifiers: Vec::new(),
             averaging: None,
+            model: None,
+            noun: "row",
+            ignored: Vec::new(),
         }
+    }
+
+    /// The cells that name a row, or else its place in its file, from 0.
+    pub fn row_name(&self, row: usize) -> String {
+        let cells = self
+            .identifiers
+            .iter()
+            .filter_map(|(_, cells)| cells.get(row));
+        let name = Vec::from_iter(cells.map(String::as_str)).join(" ");
+        if name.is_empty() {
+            format!("index {}", self.file_row(row))
+        } else {
+            name
+        }
+    }
+
+    /// A row's place in its file, from 0, where the ignored rows count too.
+    pub(crate) fn file_row(&self, row: usize) -> usize {
+        // The ignored row at `place` has `ignored[place] - place` kept rows above it.
+        let (mut low, mut high) = (0, self.ignored.len());
+        while low < high {
+            let place = low.midpoint(high);
+            if self.ignored[place] - place <= row {
+                low = place + 1
+            } else {
+                high = place
+            }
+        }
+        row + low
     }
 
     /// Refuses scores that can't be from the model behind `known`.
@@ -119,13 +157,23 @@ pub struct Context {
     pub warnings: Vec<String>,
     /// The named predictions that a page plots. They share their scores with the inputs.
     pub plotted: Vec<(String, Predictions)>,
+    /// How the files were read, and where any calibrator or rule came from, a line each.
+    pub sources: Vec<String>,
+    noun: Option<&'static str>,
 }
 
 impl Context {
+    /// What a row is called: "row", or "photo".
+    pub fn noun(&self) -> &'static str {
+        self.noun.unwrap_or("row")
+    }
+
     pub(crate) fn of(input: &Input) -> Self {
         Self {
             name: input.name.clone(),
             notes: vec![input.description.clone()],
+            sources: input.notes.clone(),
+            noun: Some(input.noun),
             ..Self::default()
         }
     }

@@ -23,6 +23,7 @@
 //!
 //! Requests and results may gain fields, so start from `default()` and assign those that you need.
 
+mod apply;
 mod calibrate;
 mod compare;
 mod conformal;
@@ -33,22 +34,33 @@ mod evaluate;
 pub mod files;
 mod fitted;
 mod input;
+mod monitor;
 pub mod number;
 mod options;
+mod provenance;
 pub mod sweep;
+mod threshold;
 
+pub use apply::{Applied, ApplyRequest, Costs, Prior};
 pub use calibrate::{BeforeAndAfter, CalibrateRequest, CalibrationResult, MethodTried};
 pub use compare::{CompareRequest, Compared, Comparison};
-pub use conformal::{ConformalRequest, ConformalResult};
+pub use conformal::{ConformalRequest, ConformalResult, CoveredClass};
 pub use diagnosis::{ClassFigures, Diagnosis, is_at_chance};
 pub use error::{Error, Result};
 pub use evaluate::EvaluateRequest;
+pub use evaluate::classes::{ClassRecord, Classes, Confused, PositiveFigures};
+pub use evaluate::groups::GroupFigures;
 pub use evaluate::metrics::Metrics;
+pub use evaluate::mistakes::{Mistake, Shown, mistakes};
 pub use evaluate::network::{
     Attacked, Corrupted, MonteCarloFigures, NetworkFigures, UnfamiliarSet, VarianceGroup,
 };
 pub use evaluate::ood::Detection;
-pub use evaluate::result::{Bootstrapped, Evaluation, Selective, TemperatureTrial};
+pub use evaluate::result::{Bootstrapped, Evaluation, RuleFigures, Selective};
+pub use evaluate::trials::{BeyondTemperature, TemperatureTrial};
 pub use fitted::{Fitted, describe_calibrator};
 pub use input::{Averaging, Column, Context, Input};
+pub use monitor::{MonitorRequest, MonitoredRule, Monitoring};
 pub use options::{Bootstrap, Measuring, affordable_resamples};
+pub use provenance::{Provenance, fingerprint};
+pub use threshold::{ThresholdRequest, ThresholdResult};

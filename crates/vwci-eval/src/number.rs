@@ -68,6 +68,19 @@ pub fn counted(value: usize, noun: &str) -> String {
     )
 }
 
+/// A confidence threshold, with the decimals that it needs up to ten. The saved rule has them all.
+///
+/// ```
+/// use vwci_eval::number::spell_threshold;
+/// assert_eq!([0.85, 0.999_999_999_999_3].map(spell_threshold), ["85%", "100% less 7.0e-11%"]);
+/// ```
+pub fn spell_threshold(confidence: f64) -> String {
+    match 1.0 - confidence {
+        gap if gap > 0.0 && gap < 1e-9 => format!("100% less {:.1e}%", 100.0 * gap),
+        _ => spell_share(confidence),
+    }
+}
+
 /// A share as the user would write it: `95%`, `99.9%`.
 pub fn spell_share(share: f64) -> String {
     format!("{}%", (share * 1e10).round() / 1e8)

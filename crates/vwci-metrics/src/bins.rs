@@ -16,7 +16,7 @@ pub const DEFAULT_BINS: usize = 15;
 pub const MAX_BINS: usize = 10_000;
 
 /// The standard normal's 97.5th percentile.
-const Z_95: f64 = 1.959_963_984_540_054;
+pub(crate) const Z_95: f64 = 1.959_963_984_540_054;
 
 /// The rows whose confidence lies in (`lower`, `upper`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -188,27 +188,7 @@ impl Predictions {
     /// For two classes, the probability of class 1 against how often it is the label. This is what
     /// many tools call binary ECE; [`Self::summary`] always measures the top label.
     pub fn positive_class_reliability(&self, bins: usize) -> Result<Reliability> {
-        let classes = self.classes();
-        check_setting(
-            classes == 2,
-            "the number of classes",
-            classes as f64,
-            "2 for positive-class ECE",
-        )?;
-        if self.has_all_scores() {
-            return Ok(self.classwise(bins)?.classes.swap_remove(1));
-        }
-        let mut histogram = Histogram::new(bins)?;
-        for outcome in self.outcomes() {
-            let confidence = outcome.confidence;
-            let positive = if outcome.predicted == 1 {
-                confidence
-            } else {
-                1.0 - confidence
-            };
-            histogram.add(positive, outcome.label == 1, outcome.weight);
-        }
-        Ok(histogram.reliability())
+        self.positive_class()?.reliability(bins)
     }
 
     /// The ECE of [`Self::positive_class_reliability`].

@@ -142,15 +142,6 @@ pub enum Error {
         "there is a class {found:?} where {expected:?} was expected; give the same model's scores, under the same class names"
     )]
     OtherClass { found: String, expected: String },
-    /// A weight is negative or not finite.
-    #[error("row index {row} has the weight {weight}; weights must be finite numbers, 0 or more")]
-    BadWeight { row: usize, weight: f64 },
-    /// Every row has a weight of 0.
-    #[error("every weight is 0; at least one row must count")]
-    NoWeight,
-    /// A guarantee was asked of weighted rows.
-    #[error("{what} needs rows that count alike; leave out the weights")]
-    Weighted { what: &'static str },
     /// A name is not one of those on offer.
     #[error("there is no {what} called {found:?}; choose from {choices}")]
     UnknownName {
@@ -165,6 +156,23 @@ pub enum Error {
         value: f64,
         expected: String,
     },
+    /// A stored rule is malformed.
+    #[error("not a valid rule: {reason}; give a file that `vwci threshold` wrote")]
+    BadRule { reason: String },
+    /// A stored rule has a format version that this release does not know.
+    #[error(
+        "the rule has format version {found}, and this release reads version {supported}; upgrade vwci"
+    )]
+    RuleVersion { found: u64, supported: u64 },
+    /// A weight is negative or not finite.
+    #[error("row index {row} has the weight {weight}; weights must be finite numbers, 0 or more")]
+    BadWeight { row: usize, weight: f64 },
+    /// Every row has a weight of 0.
+    #[error("every weight is 0; at least one row must count")]
+    NoWeight,
+    /// A guarantee was asked of weighted rows.
+    #[error("{what} needs rows that count alike; leave out the weights")]
+    Weighted { what: &'static str },
 }
 
 impl Error {

@@ -14,8 +14,10 @@
 //! ```
 
 mod adaptive;
+mod binomial;
 mod bins;
 mod calibrate;
+mod classes;
 mod classwise;
 mod conformal;
 mod error;
@@ -23,10 +25,13 @@ mod math;
 mod mean_sd;
 mod ood;
 mod predictions;
+mod prior;
 #[cfg(feature = "read")]
 pub mod read;
 mod resample;
+mod rule;
 mod selective;
+mod shift;
 mod smooth;
 mod stored;
 mod sum;
@@ -35,14 +40,17 @@ mod top_k;
 
 pub use bins::{Bin, DEFAULT_BINS, MAX_BINS, Reliability};
 pub use calibrate::{AffineMap, Calibration, CalibrationPlan, Calibrator, Candidate, Method};
+pub use classes::Confusion;
 pub use classwise::{BrierDecomposition, ClassSummary, Classwise, ClasswiseAccumulator};
 pub use conformal::{
-    Conformal, ConformalMethod, ConformalPlan, ConformalSummary, ConformalThreshold,
+    ClassCoverage, Conformal, ConformalMethod, ConformalPlan, ConformalSummary, ConformalThreshold,
 };
 pub use error::{Error, Result};
 pub use mean_sd::MeanSd;
 pub use ood::{OodDetection, OodScore};
 pub use predictions::{Outcome, Predictions, PredictionsBuilder, ScoreKind, Scores};
 pub use resample::{Interval, Intervals, PerfectCalibration, Resampling};
+pub use rule::{Promise, Rule, RuleEffect, RulePlan};
 pub use selective::{RiskCoverage, RiskPoint};
+pub use shift::{Shift, ShiftTest};
 pub use summary::{Accumulator, Summary};

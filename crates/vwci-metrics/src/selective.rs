@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::check_setting;
+use crate::rule::roundest;
 use crate::sum::total;
 use crate::{Predictions, Result};
 
@@ -60,6 +61,15 @@ impl RiskCoverage {
             .iter()
             .rfind(|point| point.risk <= risk)
             .copied())
+    }
+
+    /// The threshold with the fewest decimals that answers the same rows as `point`.
+    pub fn round_threshold(&self, point: RiskPoint) -> f64 {
+        let next = self
+            .points
+            .iter()
+            .find(|next| next.threshold < point.threshold);
+        next.map_or(0.0, |next| roundest(next.threshold, point.threshold))
     }
 }
 

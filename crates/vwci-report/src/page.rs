@@ -1,7 +1,9 @@
 //! The HTML page.
 
+use vwci_eval::RuleFigures;
+
 use crate::plot::{KINDS, Kind};
-use crate::text::escape;
+use crate::text::{escape, shorten};
 use crate::{Model, Plot, Table};
 
 const STYLE: &str = include_str!("page.css");
@@ -66,7 +68,7 @@ pub(crate) fn frame(title: &str, layout: &str, body: &str) -> String {
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <title>{title}</title>
 <style>
 {STYLE}</style>
@@ -87,14 +89,51 @@ pub(crate) fn note(text: &str) -> String {
     format!("<p class=\"note\">{}</p>\n", escape(text))
 }
 
+/// Terms with their meanings.
+pub(crate) fn glossary<'a>(terms: impl Iterator<Item = (&'a str, String)>) -> String {
+    let entry = |(term, meaning): (&str, String)| {
+        format!("<dt>{}</dt><dd>{}</dd>\n", escape(term), escape(&meaning))
+    };
+    format!("<dl>\n{}</dl>\n", String::from_iter(terms.map(entry)))
+}
+
+/// Small JPEGs, each with its name and two lines of caption.
+pub(crate) fn gallery<'a>(
+    cards: impl Iterator<Item = (Option<&'a [u8]>, &'a str, [String; 2])>,
+) -> String {
+    let mut html = String::from("<div class=\"gallery\">\n");
+    for (jpeg, name, lines) in cards {
+        let ([first, second], title) = (lines.map(|line| escape(&line)), escape(name));
+        let image = jpeg.map(|bytes| {
+            format!(
+                "<img alt=\"{title}\" src=\"data:image/jpeg,{}\">",
+                percent_encode(bytes)
+            )
+        });
+        let file = escape(&shorten(
+            name.rsplit(['/', '\\']).next().unwrap_or(name),
+            24.0,
+        ));
+        html += &format!(
+            "<figure title=\"{title}\">{}<figcaption><b>{first}</b><br>{second}<br>{file}</figcaption></figure>\n",
+            image.unwrap_or_default()
+        );
+    }
+    html + "</div>\n"
+}
+
 /// One model's plots share a grid; several models get a section for each kind of plot.
-pub(crate) fn plots(models: &[Model]) -> String {
-    let mut html = String::new();
+pub(crate) fn plots(models: &[Model], rule: Option<&RuleFigures>) -> String {
+    let (mut html, noun) = (String::new(), models.first().map_or("row", Model::noun));
     if models.len() == 1 {
         html += "<div class=\"plots\">\n";
         for kind in KINDS {
-            for plot in (kind.draw)(models) {
-                html += &figure(&plot.retitled(kind.heading), kind.name, kind.caption);
+            for plot in (kind.draw)(models, rule) {
+                html += &figure(
+                    &plot.retitled(kind.heading),
+                    kind.name,
+                    &kind.caption.replace("{row}", noun),
+                );
             }
         }
         return html + "</div>\n";
@@ -106,11 +145,15 @@ pub(crate) fn plots(models: &[Model]) -> String {
         draw,
     } in KINDS
     {
+        let drawn = draw(models, rule);
+        if drawn.is_empty() {
+            continue;
+        }
         html += &format!(
             "<h2>{heading}</h2>\n{}<div class=\"plots\">\n",
-            note(caption)
+            note(&caption.replace("{row}", noun))
         );
-        for (index, plot) in draw(models).iter().enumerate() {
+        for (index, plot) in drawn.iter().enumerate() {
             html += &figure(plot, &format!("{name}-{}", index + 1), "");
         }
         html += "</div>\n";
@@ -124,13 +167,13 @@ fn figure(plot: &Plot, file: &str, caption: &str) -> String {
     format!(
         "<figure>\n{svg}<figcaption>{caption} <a download=\"{file}.svg\" \
          href=\"data:image/svg+xml;charset=utf-8,{}\">Save as SVG</a></figcaption>\n</figure>\n",
-        percent_encode(&svg),
+        percent_encode(svg.as_bytes()),
     )
 }
 
-fn percent_encode(text: &str) -> String {
-    let mut encoded = String::with_capacity(2 * text.len());
-    for byte in text.bytes() {
+fn percent_encode(bytes: &[u8]) -> String {
+    let mut encoded = String::with_capacity(2 * bytes.len());
+    for &byte in bytes {
         if byte.is_ascii_alphanumeric() || b"-.,=/:()".contains(&byte) {
             encoded.push(byte.into());
         } else {

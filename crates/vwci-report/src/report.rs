@@ -1,10 +1,12 @@
 //! Gathers models, notes and tables into a report.
 
+use vwci_eval::RuleFigures;
 use vwci_metrics::{DEFAULT_BINS, Predictions, Result};
 
 use crate::page::{frame, note, plots};
+use crate::summary::summary_of;
 use crate::text::escape;
-use crate::{Model, Plot, Table, conventions, plot, summary_table};
+use crate::{Model, Plot, Table, conventions, plot};
 
 /// Beyond this many diagrams in a row, their text is too small to read on a page.
 const MOST_COLUMNS: usize = 4;
@@ -16,9 +18,15 @@ pub struct Report {
     title: String,
     notes: Vec<String>,
     findings: Vec<String>,
-    tables: Vec<(String, Table)>,
+    /// Each with its heading, as markup.
+    sections: Vec<(String, String)>,
     bins: usize,
     models: Vec<(String, Predictions)>,
+    /// What can be promised, which comes before all else.
+    pub(crate) opening: Vec<String>,
+    /// What the risk curve marks.
+    pub(crate) rule: Option<RuleFigures>,
+    pub(crate) noun: &'static str,
 }
 
 impl Report {
@@ -28,7 +36,10 @@ impl Report {
             title: title.into(),
             notes: Vec::new(),
             findings: Vec::new(),
-            tables: Vec::new(),
+            sections: Vec::new(),
+            opening: Vec::new(),
+            rule: None,
+            noun: "row",
             bins: DEFAULT_BINS,
             models: Vec::new(),
         }
@@ -59,8 +70,12 @@ impl Report {
     }
 
     /// Adds a table under its own heading, after the plots.
-    pub fn table(mut self, heading: impl Into<String>, table: Table) -> Self {
-        self.tables.push((heading.into(), table));
+    pub fn table(self, heading: impl Into<String>, table: Table) -> Self {
+        self.section(heading, table.to_html())
+    }
+
+    pub(crate) fn section(mut self, heading: impl Into<String>, markup: String) -> Self {
+        self.sections.push((heading.into(), markup));
         self
     }
 
@@ -80,11 +95,16 @@ impl Report {
     }
 
     /// Each kind of plot as one picture of all the models, with a name fit for a file:
-    /// `reliability`, `confidence`, `risk-coverage` and `worst-classes`.
+    /// `reliability`, `confidence`, `risk-coverage`, `worst-classes` and, for two classes, `positive-class`.
     pub fn plots(&self) -> Result<Vec<(&'static str, Plot)>> {
         let models = self.measure()?;
-        let draw = |kind: &plot::Kind| (kind.name, side_by_side((kind.draw)(&models)));
-        Ok(plot::KINDS.iter().map(draw).collect())
+        let drawn = plot::KINDS
+            .iter()
+            .map(|kind| (kind.name, (kind.draw)(&models, self.rule.as_ref())));
+        let drawn = drawn.filter(|(_, plots)| !plots.is_empty());
+        Ok(drawn
+            .map(|(name, plots)| (name, side_by_side(plots)))
+            .collect())
     }
 
     fn measure(&self) -> Result<Vec<Model>> {
@@ -93,7 +113,9 @@ impl Report {
         }
         let models = self.models.iter();
         models
-            .map(|(name, predictions)| Model::new(name, predictions, self.bins))
+            .map(|(name, predictions)| {
+                Ok(Model::new(name, predictions, self.bins)?.with_noun(self.noun))
+            })
             .collect()
     }
 }
@@ -106,12 +128,28 @@ fn side_by_side(plots: Vec<Plot>) -> Plot {
 
 fn render(report: &Report, models: &[Model]) -> String {
     let mut body = String::from_iter(report.notes.iter().map(|text| note(text)));
+    if !report.opening.is_empty() {
+        let lines = String::from_iter(
+            report
+                .opening
+                .iter()
+                .map(|line| format!("<p>{}</p>\n", escape(line))),
+        );
+        body += &format!(
+            "<h2>What can be promised</h2>\n<div class=\"verdict promise\">\n{lines}</div>\n"
+        );
+        body += "<h2>Can its confidence be believed?</h2>\n";
+    }
     body += &verdicts(report, models);
-    body += &summary_table(models.iter().map(|model| (model.name(), model.summary()))).to_html();
+    body += &summary_of(
+        report.noun,
+        models.iter().map(|model| (model.name(), model.summary())),
+    )
+    .to_html();
     body += &note(&conventions(report.bins).replace('\n', " "));
-    body += &plots(models);
-    for (heading, table) in &report.tables {
-        body += &format!("<h2>{}</h2>\n{}", escape(heading), table.to_html());
+    body += &plots(models, report.rule.as_ref());
+    for (heading, markup) in &report.sections {
+        body += &format!("<h2>{}</h2>\n{markup}", escape(heading));
     }
     let layout = match models.len() {
         1 => "single",

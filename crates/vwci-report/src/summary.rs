@@ -4,14 +4,23 @@ use vwci_metrics::Summary;
 
 use crate::Table;
 use crate::number::{count, decimal, percent};
+use crate::text::plural_heading;
 
 /// One row of basic figures for each named model. Print [`conventions`] under it.
 pub fn summary_table<'a>(
     models: impl IntoIterator<Item = (impl Into<String>, &'a Summary)>,
 ) -> Table {
+    summary_of("row", models)
+}
+
+/// The same where a row is called `noun`.
+pub(crate) fn summary_of<'a>(
+    noun: &str,
+    models: impl IntoIterator<Item = (impl Into<String>, &'a Summary)>,
+) -> Table {
     let header = [
         "Model",
-        "Rows",
+        &plural_heading(noun),
         "Accuracy",
         "Confidence",
         "ECE",

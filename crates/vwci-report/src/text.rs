@@ -36,6 +36,18 @@ pub fn wrap(text: &str) -> String {
     lines.join("\n")
 }
 
+/// "Rows" for "row".
+pub(crate) fn plural_heading(noun: &str) -> String {
+    let mut letters = noun.chars();
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .chain(['s'])
+        .collect()
+}
+
 fn is_unsafe(character: char) -> bool {
     character.is_control()
         || matches!(

@@ -51,4 +51,4 @@ pub use folder::{Metrics, RunFolder};
 pub use history::Epoch;
 pub use recipe::{Inherited, Kind, Recipe, Setting};
 pub use run::{Bench, Settings, Timing, Training, check_networks};
-pub use vwci_metrics::{Calibrator, Conformal};
+pub use vwci_metrics::{Calibrator, Conformal, Rule};

@@ -8,8 +8,8 @@ use vwci_metrics::Method;
 use vwci_train::{Rows, Sampling};
 
 use crate::global::Global;
-use crate::input::One;
 use crate::input::flags::{Measuring, between, positive};
+use crate::input::{Beside, One, Source, file_column};
 use crate::output;
 use crate::save::{self, ReportFlags};
 
@@ -26,8 +26,8 @@ Give the result to `predict`, `export`, `evaluate` or `apply` as --calibrator.";
 pub struct Args {
     #[command(flatten)]
     input: One,
-    /// temperature, vector, matrix (Dirichlet), isotonic, histogram, or auto for the lowest
-    /// cross-validated NLL [default: temperature; auto for --confidences]
+    /// temperature, vector, matrix (Dirichlet), isotonic, histogram, platt or beta (two classes), or auto
+    /// for the best that these rows support [default: temperature; auto for --confidences]
     #[arg(long)]
     method: Option<Method>,
     /// Where to save the calibrator; without this, its effect is only shown
@@ -49,14 +49,17 @@ pub struct Args {
     #[arg(long, value_name = "X", value_parser = positive)]
     penalty: Option<f64>,
     #[command(flatten)]
+    beside: Beside,
+    #[command(flatten)]
     measuring: Measuring,
     #[command(flatten)]
     report: ReportFlags,
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    args.report
-        .check(&[args.out.as_deref()], &args.input.source().files())?;
+    let source = args.input.source();
+    let inputs = Vec::from_iter(source.files().into_iter().chain(args.beside.files()));
+    args.report.check(&[args.out.as_deref()], &inputs)?;
     let mut request = CalibrateRequest::default();
     (request.method, request.folds, request.penalty) =
         (args.method, Some(args.folds), args.penalty);
@@ -67,9 +70,25 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         Rows::Validation
     };
     let (passes, seed) = (args.passes, request.measuring.seed);
-    let (held_out, test) = args
-        .input
-        .held_out(rows, Sampling { passes, seed }, global)?;
+    let (held_out, test) = match &source {
+        Source::File(file) if passes.is_none() && rows != Rows::Train => {
+            (args.beside.read_with(file, &args.input.reading)?, None)
+        }
+        _ => {
+            let (mut held_out, test) =
+                args.input
+                    .held_out(rows, Sampling { passes, seed }, global)?;
+            if let Some(runs) = args
+                .input
+                .runs(None, global)?
+                .filter(|_| args.beside.is_given())
+            {
+                held_out.identifiers.extend(file_column(&runs, rows));
+                args.beside.add_to(&mut held_out, &args.input.reading)?;
+            }
+            (held_out, test)
+        }
+    };
     let (calibrator, mut result) = match request.run(&held_out, test.as_ref()) {
         Err(error @ Error::Calibrate { .. }) if args.if_possible => {
             output::warn(error);

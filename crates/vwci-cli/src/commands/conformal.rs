@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use vwci_eval::ConformalRequest;
 use vwci_eval::files::write_sets_csv;
+use vwci_eval::{ConformalRequest, Fitted};
 use vwci_metrics::ConformalMethod;
 use vwci_train::{Rows, Sampling};
 
@@ -16,7 +16,7 @@ use crate::{output, save};
 const EXAMPLES: &str = "\
 Examples:
   vwci conformal runs/pets --coverage 95% --out conformal.json
-  vwci conformal --logits val.npy --labels val-labels.npy --coverage 95%
+  vwci conformal --logits val.npy --labels val-labels.npy --coverage 95% --per-class
   vwci conformal --logits val.npy --labels val-labels.npy --method aps --new new.npy --out sets.csv
 
 Give rows that the model was not trained on. A run folder is fitted on its validation rows.";
@@ -34,6 +34,12 @@ pub struct Args {
     /// How often a set must hold the label
     #[arg(long, value_name = "SHARE", default_value = "0.9", value_parser = inner_share)]
     coverage: f64,
+    /// Make the coverage hold for each class, and not only on average
+    #[arg(long)]
+    per_class: bool,
+    /// Make the sets from the scores after this calibrator, which becomes part of the predictor
+    #[arg(long, value_name = "FILE.json")]
+    calibrator: Option<PathBuf>,
     /// Let a set be empty; by default it holds at least the top label
     #[arg(long)]
     allow_empty: bool,
@@ -49,7 +55,7 @@ pub struct Args {
     /// Scores to make sets for, of the same kind as the input; they need no labels
     #[arg(long, value_name = "F", requires = "out")]
     new: Option<String>,
-    /// FILE.json to save the predictor, for `vwci predict --conformal`. With --new, FILE.csv to
+    /// FILE.json to save the predictor, for `predict` or `apply`. With --new, FILE.csv to
     /// save those sets: a line for each class in each row's set, likeliest first
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -65,12 +71,18 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let new = args.new.as_deref().map(|file| args.input.more(file));
     let mut inputs = args.input.source().files();
     inputs.extend(new.iter().flat_map(|file| file.paths()));
+    inputs.extend(args.calibrator.clone());
     save::check_outputs(&[args.out.as_deref()], &inputs)?;
 
     let mut request = ConformalRequest::default();
     (request.method, request.coverage, request.seed) = (args.method, args.coverage, args.seed);
     (request.rank_penalty, request.free_ranks) = (args.rank_penalty, args.free_ranks);
-    request.allow_empty = args.allow_empty;
+    (request.allow_empty, request.per_class) = (args.allow_empty, args.per_class);
+    request.calibrator = args
+        .calibrator
+        .as_deref()
+        .map(Fitted::read_calibrator)
+        .transpose()?;
     let (held_out, test) = args
         .input
         .held_out(Rows::Validation, Sampling::default(), global)?;

@@ -2,25 +2,26 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use vwci_data::Corruption;
-use vwci_eval::{Column, EvaluateRequest, Fitted};
-use vwci_metrics::Predictions;
-use vwci_train::{NetworkRequest, Rows, Runs, Unfamiliar};
+use vwci_eval::files::write_mistakes_csv;
+use vwci_eval::{EvaluateRequest, Fitted, Input};
+use vwci_train::{NetworkRequest, Rows, Unfamiliar};
 
 use crate::global::Global;
-use crate::input::One;
 use crate::input::flags::{Bootstrap, Measuring, between, share};
+use crate::input::{Beside, One, Source, file_column};
 use crate::output;
 use crate::save::{self, ReportFlags};
 
 const EXAMPLES: &str = "\
 Examples:
   vwci evaluate runs/first
+  vwci evaluate runs/pets --rule rule.json --data new-labelled-photos --report report.html
   vwci evaluate runs/first --passes 20 --corruptions --fgsm 1,4 --unfamiliar noise
   vwci evaluate runs/seed-0 runs/seed-1 runs/seed-2
   vwci evaluate --logits logits.npy --labels labels.npy --report report.html
-  vwci evaluate --probabilities out.npz:probs --labels out.npz:labels --top-k 5 --max-error 1%
+  vwci evaluate --probabilities out.npz:probs --labels out.npz:labels --top-k 5 --groups sites.csv
   vwci evaluate --logits test.npy --labels test-labels.npy --calibrator calibrator.json";
 
 #[derive(clap::Args)]
@@ -33,13 +34,18 @@ pub struct Args {
     /// Measure the predictions after this calibrator, which `vwci calibrate` saved
     #[arg(long, value_name = "FILE.json")]
     calibrator: Option<PathBuf>,
+    /// Add what this rule from `vwci threshold` does, after the calibrator that it holds
+    #[arg(long, value_name = "RULE.json")]
+    rule: Option<PathBuf>,
+    #[command(flatten)]
+    beside: Beside,
     /// Add the share of rows whose label is among the K likeliest classes; K may be a list: 3,5
     #[arg(long, value_name = "K", value_delimiter = ',', value_parser = between(1, u32::MAX as usize))]
     top_k: Vec<usize>,
     /// Add the ECE of class 1's probability, which many tools call binary ECE (two classes only)
     #[arg(long)]
     positive_class_ece: bool,
-    /// Find the confidence threshold that answers the most rows at this error rate
+    /// Find the threshold that gives these very rows this error rate; `vwci threshold` promises one for new rows
     #[arg(long, value_name = "SHARE", value_parser = share)]
     max_error: Option<f64>,
     /// The model's scores on out-of-distribution rows, of the same kind as the input
@@ -47,12 +53,15 @@ pub struct Args {
     ood: Option<String>,
     #[command(flatten)]
     bootstrap: Bootstrap,
-    /// Skip the bootstrap intervals and the trial of temperature scaling
+    /// Skip the bootstrap intervals and the trials of calibrators
     #[arg(long, conflicts_with_all = ["resamples", "level"])]
     quick: bool,
     /// Save the probabilities that were measured, as .npy or .csv
     #[arg(long, value_name = "FILE", value_parser = save::probabilities_path)]
     save_probabilities: Option<PathBuf>,
+    /// Save every mistake, the surest first, and whether its label looks wrong
+    #[arg(long, value_name = "FILE.csv", value_parser = save::table_path)]
+    save_mistakes: Option<PathBuf>,
     /// What to call the model on the page and the plots [default: the input's file name]
     #[arg(long)]
     name: Option<String>,
@@ -65,6 +74,9 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "For a run folder")]
 struct NetworkFlags {
+    /// Measure these labelled photos, in a folder for each class or in a table, in place of the test rows
+    #[arg(long, value_name = "PHOTOS", conflicts_with = "split")]
+    data: Option<PathBuf>,
     /// The rows to measure [default: test]
     #[arg(long, ignore_case = true)]
     split: Option<Split>,
@@ -108,6 +120,7 @@ impl NetworkFlags {
             self.fgsm.first().map(|_| "--fgsm"),
             self.unfamiliar.first().map(|_| "--unfamiliar"),
             self.split.map(|_| "--split"),
+            self.data.as_ref().map(|_| "--data"),
         ];
         flags.into_iter().flatten().next()
     }
@@ -130,55 +143,89 @@ impl NetworkFlags {
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    let (source, ood) = (
-        args.input.source(),
-        args.ood.map(|file| args.input.more(&file)),
-    );
-    let (probabilities, passes) = (
+    let (source, reading) = (args.input.source(), &args.input.reading);
+    let ood = args.ood.as_deref().map(|file| args.input.more(file));
+    let (probabilities, mistakes) = (
         args.save_probabilities.as_deref(),
-        args.network.save_passes.as_deref(),
+        args.save_mistakes.as_deref(),
     );
+    let passes = args.network.save_passes.as_deref();
     let mut inputs = source.files();
     inputs.extend(
         ood.iter()
             .flat_map(|file| file.paths())
-            .chain(args.calibrator.clone()),
+            .chain(args.beside.files()),
     );
-    args.report.check(&[probabilities, passes], &inputs)?;
+    inputs.extend(
+        [&args.calibrator, &args.rule, &args.network.data]
+            .into_iter()
+            .flatten()
+            .cloned(),
+    );
+    args.report
+        .check(&[probabilities, mistakes, passes], &inputs)?;
 
-    let mut request = EvaluateRequest::default();
-    (request.measuring, request.bootstrap) = (args.measuring.get(), args.bootstrap.get());
-    (request.quick, request.positive_class_ece) = (args.quick, args.positive_class_ece);
-    (request.top_k, request.max_error) = (args.top_k, args.max_error);
-    request.calibrator = args
-        .calibrator
-        .as_deref()
-        .map(Fitted::read_calibrator)
-        .transpose()?;
-    request.ood = ood
-        .map(|file| args.input.reading.unlabelled(&file))
-        .transpose()?;
-    let (rows, more) = args.network.request();
+    let mut request = args.request()?;
+    request.ood = ood.map(|file| reading.unlabelled(&file)).transpose()?;
+    let mut measured = None;
+    let mut keep = |input: &mut Input| {
+        input.name = args.name.clone().unwrap_or(input.name.clone());
+        measured = Some(input.clone());
+    };
     let runs = args.input.runs(args.network.first_given(), global)?;
-    let mut identifiers = Vec::new();
-    let (evaluation, moments) = if let Some(runs) = &runs {
-        runs.evaluate(rows, args.name.as_deref(), &request, &more)?
-    } else {
-        let mut input = source.read(&args.input.reading)?;
-        input.name = args.name.unwrap_or(input.name);
-        identifiers = std::mem::take(&mut input.identifiers);
-        if let Some(path) = probabilities {
-            save::check_form(path, &input.predictions)?;
+    let (evaluation, moments) = match &source {
+        Source::Runs(_) => {
+            let mut runs = runs.context("there is no run to evaluate")?;
+            if let Some(path) = &args.network.data {
+                runs = runs.with_test_photos(path)?;
+            }
+            let (rows, more) = args.network.request();
+            let is_table = probabilities.is_some_and(|path| save::ends_in(path, "csv"));
+            let needs_files =
+                is_table || mistakes.is_some() || args.report.has_page() || args.beside.is_given();
+            let prepare = |input: &mut Input| {
+                input
+                    .notes
+                    .iter()
+                    .for_each(|note| output::status(format_args!("note: {note}")));
+                input
+                    .identifiers
+                    .extend(needs_files.then(|| file_column(&runs, rows)).flatten());
+                args.beside.add_to(input, reading).map(|()| keep(input))
+            };
+            let (mut evaluation, moments) = runs.evaluate(rows, prepare, &request, &more)?;
+            if args.report.has_page() {
+                runs.add_thumbnails(&mut evaluation);
+            }
+            (evaluation, moments)
         }
-        (request.run(&input)?, None)
+        Source::File(file) => {
+            let mut input = args.beside.read_with(file, reading)?;
+            keep(&mut input);
+            if let Some(path) = probabilities {
+                save::check_form(path, &input.predictions)?;
+            }
+            (request.run(&input)?, None)
+        }
     };
 
     let mut saved = Vec::new();
-    if let Some((path, (_, measured))) = probabilities.zip(evaluation.context.plotted.last()) {
-        if let Some(runs) = runs.filter(|_| save::ends_in(path, "csv")) {
-            identifiers = files_and_labels(&runs, rows, measured);
+    if let Some((mut input, (_, rows))) = measured.zip(evaluation.context.plotted.last()) {
+        saved
+            .extend(mistakes.map(|path| {
+                save::stream(path, |file| Ok(write_mistakes_csv(file, rows, &input)?))
+            }));
+        if let Some(path) = probabilities {
+            if input.averaging.is_some() {
+                let labels = rows
+                    .outcomes()
+                    .iter()
+                    .map(|row| rows.class_name(row.label()).into());
+                input.identifiers.push(("label".into(), labels.collect()));
+                input.identifiers.retain(|_| save::ends_in(path, "csv"));
+            }
+            saved.push(save::probabilities(path, rows, &input.identifiers));
         }
-        saved.push(save::probabilities(path, measured, &identifiers));
     }
     if let Some((path, moments)) = passes.zip(moments) {
         saved.push(save::stream(path, |file| Ok(moments.write(file)?)));
@@ -187,15 +234,18 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     global.finish(&evaluation, &evaluation.context, saved)
 }
 
-fn files_and_labels(runs: &Runs, rows: Rows, measured: &Predictions) -> Vec<Column> {
-    let files = runs.image_files(rows).unwrap_or_else(|error| {
-        output::warn(format_args!("the photos' files are left out: {error}"));
-        None
-    });
-    let labels = measured
-        .outcomes()
-        .iter()
-        .map(|row| measured.class_name(row.label()).into());
-    let files = files.map(|files| ("file".into(), files)).into_iter();
-    files.chain([("label".into(), labels.collect())]).collect()
+impl Args {
+    fn request(&self) -> Result<EvaluateRequest> {
+        let mut request = EvaluateRequest::default();
+        (request.measuring, request.bootstrap) = (self.measuring.get(), self.bootstrap.get());
+        (request.quick, request.positive_class_ece) = (self.quick, self.positive_class_ece);
+        (request.top_k, request.max_error) = (self.top_k.clone(), self.max_error);
+        request.calibrator = self
+            .calibrator
+            .as_deref()
+            .map(Fitted::read_calibrator)
+            .transpose()?;
+        request.rule = self.rule.as_deref().map(Fitted::read_rule).transpose()?;
+        Ok(request)
+    }
 }

@@ -16,9 +16,11 @@ const EXAMPLES: &str = "\
 Examples:
   vwci export runs/pets --onnx pets.onnx
   vwci export runs/pets --onnx pets.onnx --calibrator calibrator.json
+  vwci export runs/pets --onnx pets.onnx --rule rule.json
 
 The model takes `image` (f32, batch x channels x height x width, from 0 to 1) and gives
-`probabilities`. It can hold a temperature, vector or matrix calibrator.";
+`probabilities`. With a rule it also gives `answer`, which is false where a person should look.
+It can hold any calibrator but isotonic and histogram.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
@@ -55,9 +57,13 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let folded = folded_temperature.map_or(String::new(), |temperature| {
         format!(" The network's own temperature of {temperature:.2} is folded into it.")
     });
+    let answer = args.model.rule.map_or(
+        "",
+        |_| " Its output `answer` says whether the rule answers.",
+    );
     output::text(wrap(&format!(
         "{} takes `image` (f32, batch x {channels} x {height} x {width}, from 0 to 1) and gives \
-         `probabilities` of {} classes, with {}.{folded}",
+         `probabilities` of {} classes, with {}.{folded}{answer}",
         printable(&args.onnx.to_string_lossy()),
         classifier.class_names().len(),
         calibrator.map_or("no calibrator".into(), |used| describe_calibrator(

@@ -11,8 +11,10 @@ mod demo;
 mod doctor;
 mod evaluate;
 mod export;
+mod monitor;
 mod predict;
 mod sweep;
+mod threshold;
 mod train;
 
 use anyhow::Result;
@@ -34,13 +36,17 @@ pub enum Command {
     Evaluate(Box<evaluate::Args>),
     /// Fit a calibrator on held-out predictions, and save it
     Calibrate(calibrate::Args),
-    /// Turn new scores into calibrated probabilities with a saved calibrator
+    /// Find the confidence above which an error rate can be promised, and save that rule
+    Threshold(threshold::Args),
+    /// Turn new scores into calibrated probabilities, decisions or sets
     Apply(apply::Args),
     /// Make sets of classes that hold the label with a chosen probability
     Conformal(conformal::Args),
+    /// Estimate the accuracy of new rows without labels, and say whether they have shifted
+    Monitor(monitor::Args),
     /// Set models side by side, and test whether their differences are real
     Compare(compare::Args),
-    /// Save a run, with its calibrator, as an ONNX model
+    /// Save a run, with its calibrator or rule, as an ONNX model
     Export(export::Args),
     /// Time training steps or inference
     Bench(Box<bench::Args>),
@@ -66,6 +72,8 @@ impl Command {
             Self::Predict(args) => predict::run(args, global),
             Self::Evaluate(args) => evaluate::run(*args, global),
             Self::Calibrate(args) => calibrate::run(args, global),
+            Self::Threshold(args) => threshold::run(args, global),
+            Self::Monitor(args) => monitor::run(args, global),
             Self::Apply(args) => apply::run(args, global),
             Self::Conformal(args) => conformal::run(args, global),
             Self::Compare(args) => compare::run(args, matches, global),

@@ -1,4 +1,4 @@
-//! A run's network with the calibrator that is to go with it.
+//! A run's network with the calibrator or rule that is to go with it.
 
 use std::path::PathBuf;
 
@@ -25,20 +25,29 @@ pub struct Model {
     /// Divide the logits by this instead
     #[arg(long, value_name = "X", value_parser = positive, conflicts_with = "calibrator")]
     temperature: Option<f64>,
+    /// Answer only where this rule from `vwci threshold` allows, after the calibrator that it holds
+    #[arg(long, value_name = "RULE.json")]
+    pub rule: Option<PathBuf>,
 }
 
 impl Model {
     /// The files that no output may replace.
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files = Source::Runs(self.folders()).files();
-        files.extend(self.calibrator.clone());
+        files.extend(self.calibrator.iter().chain(&self.rule).cloned());
         files
     }
 
-    /// Warns if `fitted` is for another kind of mean than this model's.
-    pub fn warn_if_unlike<T>(&self, fitted: &Fitted<T>) {
+    /// Warns if `fitted` is for another model, or another kind of mean.
+    pub fn warn_if_unlike<T>(&self, fitted: &Fitted<T>) -> Result<()> {
+        let model = Runs::open(&self.folders())?.model();
+        output::warn_all(fitted.model_warning(self.averaging(), model.as_deref()));
+        Ok(())
+    }
+
+    fn averaging(&self) -> Option<Averaging> {
         let (runs, passes) = (self.folders().len(), None);
-        output::warn_all(fitted.warning(Some(Averaging { runs, passes })));
+        Some(Averaging { runs, passes })
     }
 
     fn folders(&self) -> Vec<PathBuf> {
@@ -51,17 +60,31 @@ impl Model {
 
     /// The classifier, and the calibrator in it.
     pub fn open(&self, device: &Device) -> Result<(Classifier, Option<Calibrator>)> {
-        let classifier = Runs::open(&self.folders())?
-            .device(device.clone())
-            .classifier()?;
+        let runs = Runs::open(&self.folders())?.device(device.clone());
+        let classifier = runs.classifier()?;
         let fitted = match (&self.calibrator, self.temperature) {
-            (Some(path), _) => Fitted::read_calibrator(path)?,
-            (_, Some(given)) => Fitted::new(Calibrator::from_temperature(given)?, None),
-            _ => return Ok((classifier, None)),
+            (Some(path), _) => Some(Fitted::read_calibrator(path)?),
+            (_, Some(given)) => Some(Fitted::new(Calibrator::from_temperature(given)?)),
+            _ => None,
+        };
+        if let Some(path) = &self.rule {
+            let rule = Fitted::read_rule(path)?;
+            let classifier = classifier.with_rule(rule.value.clone());
+            let classifier = classifier.with_context(|| format!("cannot apply {}", rule.name()))?;
+            rule.check(
+                self.averaging(),
+                runs.model().as_deref(),
+                fitted.as_ref().map(|fitted| &fitted.value),
+            )?;
+            output::warn_all(rule.empty_warning());
+            return Ok((classifier, rule.value.calibrator().cloned()));
+        }
+        let Some(fitted) = fitted else {
+            return Ok((classifier, None));
         };
         let classifier = classifier.with_calibrator(fitted.value.clone());
         let classifier = classifier.with_context(|| format!("cannot apply {}", fitted.name()))?;
-        self.warn_if_unlike(&fitted);
+        self.warn_if_unlike(&fitted)?;
         Ok((classifier, Some(fitted.value)))
     }
 }

@@ -46,6 +46,14 @@ impl One {
         Source::File(file)
     }
 
+    /// Takes out the paths after the first that are not runs.
+    pub fn take_photos(&mut self) -> Vec<PathBuf> {
+        let after_first = self.runs.len().min(1)..;
+        self.runs
+            .extract_if(after_first, |path| !Runs::is_run(path))
+            .collect()
+    }
+
     /// A file of further scores, which are of the same kind as these.
     pub fn more(&self, file: &str) -> PredictionFile {
         match self.source() {

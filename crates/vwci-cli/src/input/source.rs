@@ -58,7 +58,7 @@ impl Reading {
         (file.read_unlabelled(&self.reader()).map(noted)).map_err(explained)
     }
 
-    fn reader(&self) -> Reader {
+    pub(super) fn reader(&self) -> Reader {
         Reader::new()
             .ignore_label(self.ignore_label)
             .label_column(self.label_column.clone())
@@ -71,7 +71,7 @@ impl Reading {
 }
 
 /// Adds the flag that overrules a doubt.
-fn explained(error: vwci_eval::Error) -> anyhow::Error {
+pub(super) fn explained(error: vwci_eval::Error) -> anyhow::Error {
     match error {
         vwci_eval::Error::Read(read::Error::Doubtful(doubt)) => {
             anyhow!("{doubt}. If it is right as it stands, add --insist")

@@ -89,9 +89,15 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub fn new(mut entries: Vec<Entry>, warn: &mut Warn<'_>) -> Result<Self, String> {
+    /// The classes are the `known` ones, or else those of the training photos.
+    pub fn new(
+        mut entries: Vec<Entry>,
+        known: Option<&[String]>,
+        warn: &mut Warn<'_>,
+    ) -> Result<Self, String> {
         unify_spaces(&mut entries);
-        let classes = training_classes(&entries)?;
+        let classes =
+            known.map_or_else(|| training_classes(&entries), |known| Ok(known.to_vec()))?;
         let labels = labels(&entries, &classes, warn)?;
         let repeats = repeats(&entries, &labels)?;
         if !repeats.is_empty() {
@@ -168,12 +174,20 @@ fn labels(entries: &[Entry], classes: &[String], warn: &mut Warn<'_>) -> Result<
             [label] => Some(label),
             _ => None,
         };
-        exact.get(&entry.class).copied().or_else(similar).ok_or_else(|| {
-            format!(
-                "the class {:?} of {entry} is in the {} set but has no training photos; rename or remove it",
-                entry.class, entry.split
-            )
-        })
+        exact
+            .get(&entry.class)
+            .copied()
+            .or_else(similar)
+            .ok_or_else(|| {
+                format!(
+                    "the class {:?} of {entry}{} has no training photos; rename or remove it",
+                    entry.class,
+                    match entry.split {
+                        Split::Train => String::new(),
+                        split => format!(" is in the {split} set but"),
+                    }
+                )
+            })
     };
     entries.iter().map(label).collect()
 }

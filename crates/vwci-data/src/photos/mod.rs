@@ -13,7 +13,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::listing::{Listing, Photo, Split};
+use self::listing::{Entry, Listing, Photo, Split};
 pub use self::progress::Progress;
 use self::progress::{Observer, warn_through};
 pub use self::walk::image_files;
@@ -202,19 +202,48 @@ impl Photos {
         Ok((cache, outcomes, Some([low, high])))
     }
 
+    /// Lists the photos that a finished model is to be scored on, each with its place among `classes`,
+    /// without decoding them. If some are marked as the test set, it lists only those.
+    pub fn labelled_files(
+        &self,
+        classes: &[String],
+        mut observer: impl FnMut(Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<Vec<(PathBuf, u32)>> {
+        let mut entries = self.entries(&mut observer)?;
+        if entries.iter().any(|entry| entry.split == Split::Test) {
+            let _ = observer(Progress::Note("took only the test photos"));
+            entries.retain(|entry| entry.split == Split::Test);
+        }
+        let listing = Listing::new(entries, Some(classes), &mut warn_through(&mut observer));
+        let photos = listing
+            .map_err(|problem| Error::format(&self.path, problem))?
+            .photos;
+        Ok(photos
+            .into_iter()
+            .map(|photo| (photo.path, photo.label))
+            .collect())
+    }
+
     fn list(&self, observer: &mut Observer<'_>) -> Result<Listing> {
-        let entries = match self.path.try_exists().map_err(Error::io(&self.path))? {
-            false => return Err(Error::unknown_source(self.path.display())),
-            true if self.path.is_dir() => folders::list(&self.path, &mut warn_through(observer))?,
-            true => {
-                let (entries, note) =
-                    table::list(&self.path, &self.roles, &mut warn_through(observer))?;
-                let _ = observer(Progress::Note(&note));
-                entries
-            }
-        };
-        Listing::new(entries, &mut warn_through(observer))
+        Listing::new(self.entries(observer)?, None, &mut warn_through(observer))
             .map_err(|problem| Error::format(&self.path, problem))
+    }
+
+    fn entries(&self, observer: &mut Observer<'_>) -> Result<Vec<Entry>> {
+        Ok(
+            match self.path.try_exists().map_err(Error::io(&self.path))? {
+                false => return Err(Error::unknown_source(self.path.display())),
+                true if self.path.is_dir() => {
+                    folders::list(&self.path, &mut warn_through(observer))?
+                }
+                true => {
+                    let (entries, note) =
+                        table::list(&self.path, &self.roles, &mut warn_through(observer))?;
+                    let _ = observer(Progress::Note(&note));
+                    entries
+                }
+            },
+        )
     }
 
     /// The photos that have records, and those records.

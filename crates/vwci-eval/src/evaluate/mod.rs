@@ -1,24 +1,26 @@
 //! Can these confidences be believed?
 
+pub mod classes;
+pub mod groups;
 pub mod metrics;
+pub mod mistakes;
 pub mod network;
 pub mod ood;
 pub mod result;
+pub mod trials;
 
 use serde::{Deserialize, Serialize};
-use vwci_metrics::{CalibrationPlan, Calibrator, Method, Predictions};
+use vwci_metrics::{Calibrator, Predictions, Rule};
 
+use self::classes::Classes;
 use self::metrics::{Metrics, Shared};
 use self::network::{NetworkFigures, UnfamiliarSet};
-use self::result::{Bootstrapped, Evaluation, Selective, TemperatureTrial};
+use self::result::{Bootstrapped, Evaluation, RuleFigures, Selective};
 use crate::diagnosis::{Diagnosis, symptoms};
 use crate::error::{Error, Result};
 use crate::fitted::Fitted;
 use crate::input::{Context, Input};
 use crate::options::{Bootstrap, Measuring};
-
-/// With more scores than this, two folds estimate one temperature's effect as well as five do.
-const MANY_SCORES: usize = 5_000_000;
 
 /// Measures one model's calibration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -31,7 +33,7 @@ pub struct EvaluateRequest {
     /// The resamples and the level of the intervals.
     #[serde(flatten)]
     pub bootstrap: Bootstrap,
-    /// Skips the intervals and the trial of temperature scaling.
+    /// Skips the intervals and the trials of calibrators.
     pub quick: bool,
     /// Adds top-k accuracy for each of these.
     pub top_k: Vec<usize>,
@@ -42,6 +44,9 @@ pub struct EvaluateRequest {
     /// Measures the predictions after this calibrator.
     #[serde(skip)]
     pub calibrator: Option<Fitted<Calibrator>>,
+    /// Adds what this rule does, and measures the predictions after any calibrator that it holds.
+    #[serde(skip)]
+    pub rule: Option<Fitted<Rule>>,
     /// The same model's scores on out-of-distribution rows. Their labels play no part.
     #[serde(skip)]
     pub ood: Option<Input>,
@@ -51,9 +56,25 @@ impl EvaluateRequest {
     /// Measures `input`.
     pub fn run(&self, input: &Input) -> Result<Evaluation> {
         let (given, bins) = (&input.predictions, self.measuring.bins);
-        let (rows, mut context) = (&self.calibrated(given)?, Context::of(input));
-        if let Some(calibrator) = &self.calibrator {
-            context.warnings.extend(calibrator.warning(input.averaging));
+        let (calibrator, mut context) = (self.calibrator(), Context::of(input));
+        let rows = &match &self.rule {
+            Some(rule) => rule.prepare(input, self.calibrator.as_ref(), &mut context)?,
+            None => self.calibrated(given)?,
+        };
+        if let Some(rule) = &self.rule {
+            context.warnings.extend(rule.warning(input));
+            context
+                .warnings
+                .extend(rule.fitted_on.is_of(given).then(|| {
+                    format!(
+                        "{} was fitted on these same {}s, so they are no test of it",
+                        rule.name(),
+                        input.noun
+                    )
+                }));
+        }
+        if let Some(calibrator) = &calibrator {
+            context.warnings.extend(calibrator.warnings(input));
             context
                 .notes
                 .push(format!("After {}.", calibrator.describe()));
@@ -76,11 +97,15 @@ impl EvaluateRequest {
         let ood = ood.transpose()?.map(|set| set.ood);
         let risk = &rows.risk_coverage();
         let selective = self.max_error.map(|max_error| {
-            (risk.threshold_for_risk(max_error)).map(|best| Selective { max_error, best })
+            risk.threshold_for_risk(max_error).map(|best| Selective {
+                max_error,
+                best,
+                round_threshold: best.map(|best| risk.round_threshold(best)),
+            })
         });
         let selective = selective.transpose()?;
 
-        let diagnosis = Diagnosis::new(&input.name, rows, bins)?;
+        let diagnosis = Diagnosis::new(&input.name, rows, bins)?.with_noun(input.noun);
         let (summary, reliability) = (diagnosis.summary(), diagnosis.reliability());
         let classwise = rows.has_all_scores().then(|| rows.classwise(bins));
         let classwise = classwise.and_then(|found| context.optional("class-wise ECE", found));
@@ -89,14 +114,18 @@ impl EvaluateRequest {
         let intervals = (!self.quick)
             .then(|| resampling.intervals(rows))
             .transpose()?;
-        let may_scale = !self.quick && self.calibrator.is_none() && rows.has_all_scores();
-        let trial = (may_scale && diagnosis.is_miscalibrated()).then(|| self.try_temperature(rows));
+        let may_scale = !self.quick && calibrator.is_none() && rows.has_all_scores();
+        let trial = (may_scale && diagnosis.is_miscalibrated())
+            .then(|| trials::temperature(rows, self.measuring));
         let trial =
             trial.and_then(|found| context.optional("the trial of temperature scaling", found));
         context
             .warnings
             .extend(symptoms(&input.name, summary, rows.classes()));
-        let uncalibrated = self.calibrator.as_ref().map(|_| given.summary(bins));
+        let uncalibrated = calibrator.map(|_| given.summary(bins));
+        let rule = self.rule.as_ref().map(|rule| &rule.value);
+        let groups = groups::measure(rows, bins, rule)?;
+        let [surest_mistakes, doubtful_labels] = mistakes::to_show(rows, input);
         Ok(Evaluation {
             summary: summary.clone(),
             classes: rows.classes(),
@@ -115,6 +144,19 @@ impl EvaluateRequest {
             verdict: diagnosis.verdict(),
             intervals: intervals.map(|figures| Bootstrapped { resamples, figures }),
             temperature_scaling: trial,
+            beyond_temperature: may_scale
+                .then(|| trials::beyond_temperature(rows, self.measuring))
+                .flatten(),
+            rule: rule.map(|rule| RuleFigures {
+                effect: rule.effect(rows),
+                promise: rule.promise(),
+            }),
+            by_class: Classes::measure(rows, classwise, &diagnosis),
+            worst_group: groups.first().map(|group| group.name.clone()),
+            groups,
+            weighted: rows.is_weighted(),
+            surest_mistakes,
+            doubtful_labels,
             uncalibrated: uncalibrated.transpose()?,
             top_k_accuracy,
             positive_class_ece,
@@ -127,9 +169,19 @@ impl EvaluateRequest {
         })
     }
 
-    /// The predictions after the request's calibrator, if it has one.
+    /// The rule's calibrator, or else the request's own.
+    fn calibrator(&self) -> Option<Fitted<Calibrator>> {
+        let Some(rule) = &self.rule else {
+            return self.calibrator.clone();
+        };
+        let mut own = Fitted::new(rule.value.calibrator()?.clone());
+        own.file.clone_from(&rule.file);
+        Some(own)
+    }
+
+    /// The predictions after the calibrator of the request or its rule, if there is one.
     pub fn calibrated(&self, predictions: &Predictions) -> Result<Predictions> {
-        match &self.calibrator {
+        match self.calibrator() {
             Some(calibrator) => calibrator.apply(predictions),
             None => Ok(predictions.clone()),
         }
@@ -146,21 +198,8 @@ impl EvaluateRequest {
             ood: ood::detect(
                 &self.calibrated(familiar)?,
                 &rows,
-                self.calibrator.is_some(),
+                self.calibrator().is_some(),
             )?,
-        })
-    }
-
-    fn try_temperature(&self, rows: &Predictions) -> vwci_metrics::Result<TemperatureTrial> {
-        let is_large = rows.rows() * rows.classes() > MANY_SCORES;
-        let folds = if is_large { 2 } else { 5 };
-        let plan = CalibrationPlan::new(Method::Temperature)
-            .folds(folds)
-            .seed(self.measuring.seed);
-        Ok(TemperatureTrial {
-            temperature: plan.fit(rows)?.temperature().unwrap_or(f64::NAN),
-            folds: folds.min(rows.rows()),
-            after: plan.cross_validate(rows)?.summary(self.measuring.bins)?,
         })
     }
 }

@@ -3,11 +3,17 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use vwci_metrics::{Bin, BrierDecomposition, Intervals, PerfectCalibration, RiskPoint, Summary};
+use vwci_metrics::{
+    Bin, BrierDecomposition, Intervals, PerfectCalibration, Promise, RiskPoint, RuleEffect, Summary,
+};
 
+use super::classes::Classes;
+use super::groups::GroupFigures;
 use super::metrics::Metrics;
+use super::mistakes::Shown;
 use super::network::NetworkFigures;
 use super::ood::Detection;
+use super::trials::{BeyondTemperature, TemperatureTrial};
 use crate::diagnosis::ClassFigures;
 use crate::input::Context;
 
@@ -39,6 +45,21 @@ pub struct Evaluation {
     pub intervals: Option<Bootstrapped>,
     /// What a temperature would do for a miscalibrated model.
     pub temperature_scaling: Option<TemperatureTrial>,
+    /// What more than a temperature would do, where that is clearly better.
+    pub beyond_temperature: Option<BeyondTemperature>,
+    /// The promise of the rule that was given, and what it does on these rows.
+    pub rule: Option<RuleFigures>,
+    /// The figures of each class, the confusions, and the figures of two classes.
+    #[serde(flatten)]
+    pub by_class: Classes,
+    /// The figures of each group, from the lowest accuracy up.
+    #[serde(default)]
+    pub groups: Vec<GroupFigures>,
+    /// The name of the first of those.
+    pub worst_group: Option<String>,
+    /// Whether the rows count by weights.
+    #[serde(default)]
+    pub weighted: bool,
     /// The basic figures before the calibrator, if there was one.
     pub uncalibrated: Option<Summary>,
     /// Top-k accuracy for each k that was asked for.
@@ -59,6 +80,23 @@ pub struct Evaluation {
     /// What is not in the JSON.
     #[serde(skip)]
     pub context: Context,
+    /// The dozen surest mistakes, for the page.
+    #[serde(skip)]
+    pub surest_mistakes: Vec<Shown>,
+    /// The dozen likeliest wrong labels, for the page.
+    #[serde(skip)]
+    pub doubtful_labels: Vec<Shown>,
+}
+
+/// A rule on labelled rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RuleFigures {
+    /// What it does on them.
+    #[serde(flatten)]
+    pub effect: RuleEffect,
+    /// What it promises, and its figures on the rows that it was fitted on.
+    pub promise: Promise,
 }
 
 /// Bootstrap intervals.
@@ -72,18 +110,6 @@ pub struct Bootstrapped {
     pub figures: Intervals,
 }
 
-/// The effect of temperature scaling.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct TemperatureTrial {
-    /// The temperature fitted on all the rows.
-    pub temperature: f64,
-    /// The folds behind `after`.
-    pub folds: usize,
-    /// The cross-validated figures.
-    pub after: Summary,
-}
-
 /// Answering only above a confidence threshold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -92,4 +118,6 @@ pub struct Selective {
     pub max_error: f64,
     /// The threshold that answers the most rows; absent when none is strict enough.
     pub best: Option<RiskPoint>,
+    /// The threshold with the fewest decimals that answers the same rows.
+    pub round_threshold: Option<f64>,
 }

@@ -1,7 +1,9 @@
-//! Inputs from files of predictions, and probabilities and sets as files.
+//! Inputs from files of predictions, and probabilities, sets and mistakes as files.
 
 mod read;
 mod write;
 
 pub use read::PredictionFile;
-pub use write::{write_probabilities_csv, write_probabilities_npy, write_sets_csv};
+pub use write::{
+    write_mistakes_csv, write_probabilities_csv, write_probabilities_npy, write_sets_csv,
+};

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use vwci_metrics::read::{Loaded, Reader};
+use vwci_metrics::read::{Identifier, Loaded, Pairing, Reader};
 use vwci_metrics::{Predictions, ScoreKind, Scores};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::Input;
 
 /// A file of one model's predictions. Each file is given as `PATH` or `PATH:KEY`.
@@ -27,16 +27,21 @@ impl PredictionFile {
         Self { kind, file, labels }
     }
 
+    /// Splits `PATH` or `PATH:KEY`. Both may hold colons, so the longest part that is a file wins.
+    pub fn locate(given: &str) -> (PathBuf, Option<&str>) {
+        let splits = given
+            .rmatch_indices(':')
+            .map(|(at, _)| (&given[..at], Some(&given[at + 1..])));
+        let mut candidates = [(given, None)].into_iter().chain(splits);
+        let (path, key) = candidates
+            .find(|(path, _)| Path::new(path).is_file())
+            .unwrap_or((given, None));
+        (path.into(), key)
+    }
+
     /// The files behind it, without their keys.
     pub fn paths(&self) -> Vec<PathBuf> {
-        let path = |given: &String| {
-            let prefixes = given.rmatch_indices(':').map(|(at, _)| &given[..at]);
-            let mut candidates = [given.as_str()].into_iter().chain(prefixes);
-            candidates
-                .find(|path| Path::new(path).is_file())
-                .unwrap_or(given)
-                .into()
-        };
+        let path = |given: &String| Self::locate(given).0;
         [&self.file]
             .into_iter()
             .chain(&self.labels)
@@ -74,6 +79,49 @@ impl PredictionFile {
     }
 }
 
+impl Input {
+    /// Reads each row's group and weight from these files, which are given as `PATH` or `PATH:COLUMN`.
+    /// A table that has the rows' identifiers is joined on them.
+    pub fn read_beside(
+        &mut self,
+        reader: &Reader,
+        groups: Option<&str>,
+        weights: Option<&str>,
+    ) -> Result<()> {
+        let named = self
+            .identifiers
+            .iter()
+            .filter(|_| groups.or(weights).is_some());
+        let identifiers = Vec::from_iter(
+            named
+                .cloned()
+                .map(|(name, cells)| Identifier::new(name, cells)),
+        );
+        let pairing = Pairing {
+            rows: self.predictions.rows(),
+            identifiers: &identifiers,
+            ignored: &self.ignored,
+        };
+        let mut rows = self.predictions.clone();
+        if let Some(file) = groups {
+            let loaded = reader.groups(file, pairing)?;
+            rows = rows.with_groups(&loaded.value)?;
+            self.notes
+                .extend([loaded.reading].into_iter().chain(loaded.notes));
+        }
+        if let Some(file) = weights {
+            let loaded = reader.weights(file, pairing)?;
+            rows = rows
+                .with_weights(&loaded.value)
+                .map_err(Error::step(file))?;
+            self.notes
+                .extend([loaded.reading].into_iter().chain(loaded.notes));
+        }
+        self.predictions = rows;
+        Ok(())
+    }
+}
+
 fn with_remarks<T>(mut input: Input, loaded: Loaded<T>) -> Input {
     let identifiers = loaded.identifiers.into_iter();
     input.identifiers = identifiers
@@ -81,5 +129,6 @@ fn with_remarks<T>(mut input: Input, loaded: Loaded<T>) -> Input {
         .collect();
     input.notes = [vec![loaded.reading], loaded.notes].concat();
     input.warnings = loaded.warnings;
+    input.ignored = loaded.ignored;
     input
 }

@@ -1,4 +1,4 @@
-//! Probabilities and conformal sets as CSV or `.npy`.
+//! Probabilities, conformal sets and mistakes as CSV or `.npy`.
 
 use std::io::{self, Write};
 
@@ -7,7 +7,8 @@ use vwci_files::spreadsheet_text;
 use vwci_metrics::Predictions;
 
 use crate::error::{Error, Result};
-use crate::input::Column;
+use crate::evaluate::mistakes::mistakes;
+use crate::input::{Column, Input};
 
 /// Writes rows × classes probabilities in f64, since f32 would round small ones to 0.
 pub fn write_probabilities_npy(out: &mut dyn Write, predictions: &Predictions) -> Result<()> {
@@ -66,6 +67,45 @@ pub fn write_sets_csv(
             let name = named.class_name(class);
             table.write(Some(row), (row, set.len(), spreadsheet_text(&name)))?;
         }
+    }
+    Ok(table.csv.flush()?)
+}
+
+/// Writes a line for each mistake in `measured`, which are the rows of `input` after any calibrator, the
+/// surest first: the identifiers, `row`, `label`, `predicted`, `confidence`, `label_probability` and `doubtful_label`.
+pub fn write_mistakes_csv(
+    out: &mut dyn Write,
+    measured: &Predictions,
+    input: &Input,
+) -> Result<()> {
+    let mut table = Lines::new(out, &input.identifiers);
+    table.write(
+        None,
+        [
+            "row",
+            "label",
+            "predicted",
+            "confidence",
+            "label_probability",
+            "doubtful_label",
+        ],
+    )?;
+    for mistake in mistakes(measured) {
+        let name = |class| spreadsheet_text(&measured.class_name(class)).into_owned();
+        let classes = (
+            input.file_row(mistake.row),
+            name(mistake.label),
+            name(mistake.predicted),
+        );
+        table.write(
+            Some(mistake.row),
+            (
+                classes,
+                mistake.confidence,
+                mistake.label_probability,
+                mistake.doubtful_label,
+            ),
+        )?;
     }
     Ok(table.csv.flush()?)
 }

@@ -7,7 +7,8 @@ use crate::stored::{self, Header};
 use crate::{Error, Result};
 
 const FORMAT: &str = "vwci-conformal";
-const VERSION: u64 = 1;
+/// Version 2 adds thresholds for each class, and a calibrator. A predictor with neither is saved as 1.
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -27,6 +28,10 @@ struct Stored {
     rank: usize,
     /// `null` where the rank is above the rows, and the threshold therefore infinite.
     threshold: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    class_thresholds: Vec<ConformalThreshold>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    calibrator: Option<serde_json::Value>,
 }
 
 impl Conformal {
@@ -35,8 +40,9 @@ impl Conformal {
         let Self {
             plan, threshold, ..
         } = self;
+        let is_plain = self.class_thresholds.is_empty() && self.calibrator.is_none();
         stored::print(&Stored {
-            header: Header::new(FORMAT, VERSION),
+            header: Header::new(FORMAT, if is_plain { 1 } else { VERSION }),
             classes: self.classes,
             class_names: self.class_names.clone(),
             method: plan.method,
@@ -49,13 +55,15 @@ impl Conformal {
             rows: threshold.rows,
             rank: threshold.rank,
             threshold: (!threshold.is_trivial()).then_some(threshold.value),
+            class_thresholds: self.class_thresholds.clone(),
+            calibrator: self.calibrator.as_ref().map(stored::nest),
         })
     }
 
     /// Reads and checks what [`Self::to_json`] wrote.
     pub fn from_json(text: &str) -> Result<Self> {
         let header = Header::read(text, FORMAT).map_err(bad)?;
-        if header.version != VERSION {
+        if !(1..=VERSION).contains(&header.version) {
             return Err(Error::ConformalVersion {
                 found: header.version,
                 supported: VERSION,
@@ -65,6 +73,7 @@ impl Conformal {
         let plan = ConformalPlan::new(stored.method, stored.miscoverage)
             .randomised(stored.randomised)
             .allow_empty(stored.allow_empty)
+            .per_class(!stored.class_thresholds.is_empty())
             .rank_penalty(stored.rank_penalty, stored.free_ranks)
             .seed(stored.seed);
         plan.check_penalty()?;
@@ -79,8 +88,13 @@ impl Conformal {
         let Stored {
             classes,
             class_names,
+            class_thresholds,
+            calibrator,
             ..
         } = stored;
+        if ![0, classes].contains(&class_thresholds.len()) {
+            return Err(bad("it does not have one threshold for each class"));
+        }
         if class_names
             .as_ref()
             .is_some_and(|names| names.len() != classes)
@@ -92,6 +106,8 @@ impl Conformal {
             classes,
             class_names,
             threshold,
+            class_thresholds,
+            calibrator: calibrator.map(stored::unnest).transpose()?,
         })
     }
 }

@@ -3,108 +3,20 @@
 //! Each class of a row gets a score, and the set holds the classes whose score is at most a
 //! threshold: the ⌈(N + 1)(1 − miscoverage)⌉-th smallest score of the true classes of N held-out
 //! rows. If those and a new row are exchangeable, its set misses with at most that probability.
+//! With a threshold for each class, from that class's rows alone, the same holds within each class.
 
+mod coverage;
 mod json;
+mod method;
+mod threshold;
 
-use std::fmt;
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
-
-use crate::error::{check_lengths, check_no_nan, check_setting, find_by_name};
+pub use self::coverage::{ClassCoverage, ConformalSummary};
+use self::coverage::{Measured, summarise};
+pub use self::method::ConformalMethod;
+pub use self::threshold::ConformalThreshold;
+use crate::error::{check_lengths, check_setting};
 use crate::math::{first_index_of, max};
-use crate::{Error, Predictions, Result, ScoreKind, Scores};
-
-/// How a class is scored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ConformalMethod {
-    /// 1 − its probability. This gives the smallest sets on average.
-    Threshold,
-    /// The probability of the likelier classes, plus a random share of its own (Romano et al.,
-    /// 2020). Hard rows get larger sets.
-    Aps,
-    /// APS plus a penalty for low ranks, which keeps sets short (Angelopoulos et al., 2021).
-    Raps,
-}
-
-impl ConformalMethod {
-    /// Every method.
-    pub fn all() -> &'static [Self] {
-        &[Self::Threshold, Self::Aps, Self::Raps]
-    }
-
-    /// The name on the command line and in JSON.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Threshold => "threshold",
-            Self::Aps => "aps",
-            Self::Raps => "raps",
-        }
-    }
-}
-
-impl fmt::Display for ConformalMethod {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
-    }
-}
-
-impl FromStr for ConformalMethod {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        find_by_name("conformal method", text, Self::all(), Self::name)
-    }
-}
-
-/// The score up to which a class belongs in the set.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ConformalThreshold {
-    /// The number of held-out rows.
-    pub rows: usize,
-    /// The place of `value` among their scores, from 1.
-    pub rank: usize,
-    /// The threshold; infinite if [`Self::is_trivial`], which JSON writes as `null`.
-    #[serde(deserialize_with = "infinite_if_null")]
-    pub value: f64,
-}
-
-fn infinite_if_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<f64, D::Error> {
-    Ok(Option::deserialize(value)?.unwrap_or(f64::INFINITY))
-}
-
-impl ConformalThreshold {
-    /// The threshold for any held-out scores that are higher for worse guesses.
-    pub fn from_scores(mut scores: Vec<f64>, miscoverage: f64) -> Result<Self> {
-        let valid = miscoverage > 0.0 && miscoverage < 1.0;
-        check_setting(
-            valid,
-            "the miscoverage",
-            miscoverage,
-            "between 0 and 1, such as 0.1 for 90% coverage",
-        )?;
-        check_no_nan(&scores)?;
-        let rows = scores.len();
-        // 25 × (1 − 0.44) rounds to just above 14, and must not become 15.
-        let coverage = 1.0 - miscoverage - 4.0 * f64::EPSILON;
-        let rank = (((rows + 1) as f64 * coverage).ceil() as usize).max(1);
-        let value = if rank > rows {
-            f64::INFINITY
-        } else {
-            *scores.select_nth_unstable_by(rank - 1, f64::total_cmp).1
-        };
-        Ok(Self { rows, rank, value })
-    }
-
-    /// Whether there were too few rows for the coverage, so that every set holds every class.
-    /// Tell the user when this is so.
-    pub fn is_trivial(&self) -> bool {
-        self.rank > self.rows
-    }
-}
+use crate::{Calibrator, Predictions, Result, ScoreKind, Scores};
 
 /// A conformal method with its settings.
 ///
@@ -124,6 +36,7 @@ pub struct ConformalPlan {
     miscoverage: f64,
     randomised: bool,
     allow_empty: bool,
+    per_class: bool,
     penalty: f64,
     free_ranks: usize,
     seed: u64,
@@ -137,6 +50,7 @@ impl ConformalPlan {
             miscoverage,
             randomised: true,
             allow_empty: false,
+            per_class: false,
             penalty: 0.1,
             free_ranks: 1,
             seed: 0,
@@ -159,6 +73,12 @@ impl ConformalPlan {
         }
     }
 
+    /// Whether the coverage is to hold for each class, and not only on average. A class with too few
+    /// rows for that is in every set.
+    pub fn per_class(self, per_class: bool) -> Self {
+        Self { per_class, ..self }
+    }
+
     /// RAPS adds `penalty` for each rank after the first `free_ranks`. The defaults are 0.1 and 1.
     pub fn rank_penalty(self, penalty: f64, free_ranks: usize) -> Self {
         Self {
@@ -178,17 +98,57 @@ impl ConformalPlan {
         self.check_penalty()?;
         held_out.check_unweighted("a conformal set")?;
         let scores = self.map_rows(held_out, |scores, _, label| scores[label])?;
-        let threshold = ConformalThreshold::from_scores(scores, self.miscoverage)?;
+        let mut by_class = vec![
+            Vec::new();
+            if self.per_class {
+                held_out.classes()
+            } else {
+                0
+            }
+        ];
+        for (row, &score) in held_out
+            .outcomes()
+            .iter()
+            .zip(&scores)
+            .filter(|_| self.per_class)
+        {
+            by_class[row.label()].push(score);
+        }
+        let quantile = |scores| ConformalThreshold::from_scores(scores, self.miscoverage);
         Ok(Conformal {
             plan: *self,
             classes: held_out.classes(),
             class_names: held_out.class_names().map(<[String]>::to_vec),
-            threshold,
+            threshold: quantile(scores)?,
+            class_thresholds: by_class.into_iter().map(quantile).collect::<Result<_>>()?,
+            calibrator: None,
+        })
+    }
+
+    /// [`Self::fit`] on the scores after `calibrator`, which becomes part of the predictor. That
+    /// still takes the model's own scores.
+    pub fn fit_calibrated(
+        &self,
+        held_out: &Predictions,
+        calibrator: Calibrator,
+    ) -> Result<Conformal> {
+        let fitted = self.fit(&calibrator.apply(held_out)?)?;
+        Ok(Conformal {
+            calibrator: Some(calibrator),
+            ..fitted
         })
     }
 
     /// Fits on each half of the rows and measures the sets of the other half.
     pub fn cross_validate(&self, held_out: &Predictions) -> Result<ConformalSummary> {
+        Ok(self.cross_validate_by_class(held_out)?.0)
+    }
+
+    /// [`Self::cross_validate`], with the figures of each class that occurs as a label.
+    pub fn cross_validate_by_class(
+        &self,
+        held_out: &Predictions,
+    ) -> Result<(ConformalSummary, Vec<ClassCoverage>)> {
         let order = held_out.rows_for_folds(self.seed)?;
         let mut is_first = vec![false; order.len()];
         order[..order.len() / 2]
@@ -204,7 +164,7 @@ impl ConformalPlan {
             sets.extend(conformal.sizes_and_hits(measured)?);
             trivial |= conformal.threshold.is_trivial();
         }
-        Ok(ConformalSummary::new(&sets, trivial))
+        Ok(summarise(&sets, trivial))
     }
 
     fn check_penalty(&self) -> Result<()> {
@@ -282,38 +242,25 @@ pub struct Conformal {
     classes: usize,
     class_names: Option<Vec<String>>,
     threshold: ConformalThreshold,
-}
-
-/// How conformal sets did on labelled rows.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ConformalSummary {
-    /// The number of rows measured.
-    pub rows: usize,
-    /// The share of sets that hold the label.
-    pub coverage: f64,
-    /// The mean number of classes in a set.
-    pub mean_size: f64,
-    /// Whether too few held-out rows made sets hold every class. Tell the user when this is so.
-    pub trivial: bool,
-}
-
-impl ConformalSummary {
-    fn new(sets: &[(usize, bool)], trivial: bool) -> Self {
-        let rows = sets.len();
-        Self {
-            rows,
-            coverage: sets.iter().filter(|set| set.1).count() as f64 / rows as f64,
-            mean_size: sets.iter().map(|set| set.0).sum::<usize>() as f64 / rows as f64,
-            trivial,
-        }
-    }
+    /// Where there are any, they take the place of `threshold`.
+    class_thresholds: Vec<ConformalThreshold>,
+    calibrator: Option<Calibrator>,
 }
 
 impl Conformal {
     /// The fitted threshold.
     pub fn threshold(&self) -> ConformalThreshold {
         self.threshold
+    }
+
+    /// Each class's own threshold, or none if the coverage holds only on average.
+    pub fn class_thresholds(&self) -> &[ConformalThreshold] {
+        &self.class_thresholds
+    }
+
+    /// The calibrator that scores go through before their sets are made.
+    pub fn calibrator(&self) -> Option<&Calibrator> {
+        self.calibrator.as_ref()
     }
 
     /// The number of classes that it was fitted for.
@@ -338,45 +285,62 @@ impl Conformal {
 
     /// [`Self::sets`] for predictions. Their labels play no part.
     pub fn sets_of(&self, rows: &Predictions) -> Result<Vec<Vec<usize>>> {
-        self.check_classes(rows)?;
-        self.plan.map_rows(rows, |scores, probabilities, _| {
-            ranked(probabilities)
-                .into_iter()
-                .filter(self.membership(scores, probabilities))
-                .collect()
-        })
+        self.plan
+            .map_rows(&self.calibrated(rows)?, |scores, probabilities, _| {
+                ranked(probabilities)
+                    .into_iter()
+                    .filter(self.membership(scores, probabilities))
+                    .collect()
+            })
     }
 
     /// The coverage and size of the sets of these rows.
     pub fn evaluate(&self, predictions: &Predictions) -> Result<ConformalSummary> {
-        Ok(ConformalSummary::new(
+        Ok(self.evaluate_by_class(predictions)?.0)
+    }
+
+    /// [`Self::evaluate`], with the figures of each class that occurs as a label.
+    pub fn evaluate_by_class(
+        &self,
+        predictions: &Predictions,
+    ) -> Result<(ConformalSummary, Vec<ClassCoverage>)> {
+        Ok(summarise(
             &self.sizes_and_hits(predictions)?,
             self.threshold.is_trivial(),
         ))
     }
 
-    fn sizes_and_hits(&self, predictions: &Predictions) -> Result<Vec<(usize, bool)>> {
-        self.check_classes(predictions)?;
-        self.plan
-            .map_rows(predictions, |scores, probabilities, label| {
+    fn sizes_and_hits(&self, predictions: &Predictions) -> Result<Vec<Measured>> {
+        self.plan.map_rows(
+            &self.calibrated(predictions)?,
+            |scores, probabilities, label| {
                 let is_member = self.membership(scores, probabilities);
-                (
-                    (0..scores.len()).filter(&is_member).count(),
-                    is_member(&label),
-                )
-            })
+                Measured {
+                    label,
+                    size: (0..scores.len()).filter(&is_member).count(),
+                    holds_label: is_member(&label),
+                }
+            },
+        )
     }
 
     fn membership(&self, scores: &[f64], probabilities: &[f64]) -> impl Fn(&usize) -> bool {
         let always =
             (!self.plan.allow_empty).then(|| first_index_of(probabilities, max(probabilities)));
-        move |&class| scores[class] <= self.threshold.value || Some(class) == always
+        move |&class| {
+            let threshold = self.class_thresholds.get(class).unwrap_or(&self.threshold);
+            scores[class] <= threshold.value || Some(class) == always
+        }
     }
 
-    fn check_classes(&self, predictions: &Predictions) -> Result<()> {
+    fn calibrated(&self, predictions: &Predictions) -> Result<Predictions> {
         check_lengths(
             (self.classes, "classes in the held-out rows"),
             (predictions.classes(), "in the predictions"),
-        )
+        )?;
+        match &self.calibrator {
+            Some(calibrator) => calibrator.apply(predictions),
+            None => Ok(predictions.clone()),
+        }
     }
 }

@@ -204,6 +204,14 @@ impl Predictions {
         }
     }
 
+    /// The same top-label rows with one predicted class for all.
+    pub(crate) fn predicting(mut self, class: u32) -> Self {
+        Arc::make_mut(&mut self.outcomes)
+            .iter_mut()
+            .for_each(|row| row.predicted = class);
+        self
+    }
+
     /// Each row's confidence and whether it was right, with its weight, from the least confident.
     pub(crate) fn sorted_confidences(&self) -> Vec<(f64, bool, f64)> {
         let mut rows: Vec<_> = self

@@ -50,6 +50,11 @@ impl Outcome {
         self.confidence
     }
 
+    /// The probability of the true class, where every class has a score.
+    pub fn label_probability(&self) -> f64 {
+        (-self.nll).exp()
+    }
+
     /// Whether the predicted class is the true one.
     pub fn is_correct(&self) -> bool {
         self.label == self.predicted

@@ -41,6 +41,13 @@ pub(super) fn collect(
         let name = table.columns[place].name.clone();
         remarks.identifiers.push(Identifier { name, cells });
     }
+    let codes = labels
+        .iter()
+        .flat_map(|labels| labels.codes.iter().enumerate());
+    remarks.ignored = codes
+        .filter(|(_, code)| code.is_none())
+        .map(|(row, _)| row)
+        .collect();
     let role = (!places.is_empty()).then(|| columns::role(table, &places));
     (remarks.roles).extend(role.map(|role| format!("identifier {role}")));
     used.extend(places);
@@ -150,7 +157,7 @@ fn candidates([scores, labels]: [&Table; 2], label: &[usize]) -> Vec<Pair> {
 }
 
 /// Without its folder and file ending, and with a number in its plain spelling.
-fn stem(cell: &str) -> String {
+pub(super) fn stem(cell: &str) -> String {
     let name = cell.rsplit(['/', '\\']).next().unwrap_or(cell);
     let is_ending = |ending: &str| {
         ending == "0" || (ending.len() <= 4 && ending.starts_with(char::is_alphabetic))

@@ -19,6 +19,8 @@ pub struct Loaded<T> {
     pub warnings: Vec<String>,
     /// The columns that name the rows of predictions, without the ignored rows.
     pub identifiers: Vec<Identifier>,
+    /// The file's rows that have the ignored label, counted from 0 and in order.
+    pub ignored: Vec<usize>,
 }
 
 /// Rows of scores without labels.
@@ -45,11 +47,19 @@ pub struct Identifier {
     pub cells: Vec<String>,
 }
 
+impl Identifier {
+    /// A column with this heading and these cells.
+    pub fn new(name: String, cells: Vec<String>) -> Self {
+        Self { name, cells }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Remarks {
     /// One phrase for each role.
     pub roles: Vec<String>,
     pub identifiers: Vec<Identifier>,
+    pub ignored: Vec<usize>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     /// Errors, unless the user insists.
@@ -69,6 +79,7 @@ impl Remarks {
             notes: self.notes,
             warnings: [self.doubts, self.warnings].concat(),
             identifiers: self.identifiers,
+            ignored: self.ignored,
         })
     }
 }

@@ -18,6 +18,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod beside;
+mod by_class;
 mod classes;
 mod columns;
 mod confidences;
@@ -32,6 +34,8 @@ mod reader;
 mod scores;
 mod settings;
 
+pub use beside::Pairing;
+pub use by_class::Costs;
 pub use error::{Error, Result};
 pub use loaded::{Identifier, Loaded, ScoreRows};
 pub use settings::Reader;

@@ -86,6 +86,7 @@ struct Reading<'a> {
     key: Option<&'a str>,
     id: Option<usize>,
     label: Option<usize>,
+    aside: Vec<usize>,
     found: Found,
     /// The columns that have no role, in words.
     left_out: Option<String>,
@@ -105,8 +106,11 @@ impl<'a> Reading<'a> {
         };
         let (table, mut remarks) = (reader.open(at, arrays, label)?, Remarks::default());
         remarks.notes.clone_from(&table.notes);
+        let aside = reader.aside.iter().filter(|_| !table.is_array);
+        let aside = aside.flat_map(|key| columns::select(&table, key).unwrap_or_default());
         Ok(Self {
             id: identifiers::named(&table, reader.id_column.as_deref(), false)?,
+            aside: aside.collect(),
             reader,
             kind,
             table,
@@ -168,10 +172,12 @@ impl<'a> Reading<'a> {
     fn choose_scores(&mut self, labels: Option<&Labels>) -> Result<Vec<usize>> {
         let (table, remarks) = (&self.table, &mut self.remarks);
         let predicted = columns::single(table, self.reader.predicted_column.as_deref(), |_| false)?;
-        let taken = Vec::from_iter([self.id, self.label, predicted].into_iter().flatten());
+        let mut taken = Vec::from_iter([self.id, self.label, predicted].into_iter().flatten());
+        taken.extend(&self.aside);
         let chosen = scores::choose(table, self.key, self.kind, &taken, labels)?;
         let mut used = HashSet::from_iter(chosen.iter().copied().chain(self.label));
         identifiers::collect(table, self.id, &mut used, labels, remarks);
+        used.extend(&self.aside);
         let others = table.find(|c| !used.contains(&c.place) && !is_called(c, names::LABELS));
         if self.key.is_none() && !others.is_empty() {
             let note = format!("left out of the scores: column {}", titles(table, &others));

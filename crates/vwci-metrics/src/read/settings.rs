@@ -17,6 +17,7 @@ pub struct Reader {
     pub(super) predicted_column: Option<String>,
     pub(super) score_columns: Option<String>,
     pub(super) class_names: Option<Vec<String>>,
+    pub(super) aside: Vec<String>,
     pub(super) insists: bool,
 }
 
@@ -63,6 +64,12 @@ impl Reader {
         self
     }
 
+    /// Headings of columns that are neither scores nor labels, such as those of groups or weights.
+    pub fn set_aside(mut self, columns: impl IntoIterator<Item = String>) -> Self {
+        self.aside.extend(columns);
+        self
+    }
+
     /// Turns each [`Error::Doubtful`](super::Error::Doubtful) into a warning.
     pub fn insist(mut self, insists: bool) -> Self {
         self.insists = insists;
@@ -75,7 +82,8 @@ impl Reader {
         let (id, predicted) = (self.id_column.as_deref(), self.predicted_column.as_deref());
         let given = [label.filter(|&label| label != "*"), id, predicted]
             .into_iter()
-            .flatten();
+            .flatten()
+            .chain(self.aside.iter().map(String::as_str));
         let given = Vec::from_iter(given.flat_map(|all| all.split(',')).map(names::fold));
         let is_usual = |name: &str| names::is_class(name) || names::is_identifier(name);
         let is_known = |name: &str| is_usual(name) || given.contains(&names::fold(name));

@@ -133,7 +133,7 @@ fn a_stored_predictor_of_version_1_gives_its_sets() {
     assert_eq!(sets.unwrap(), [vec![2, 0], vec![1], vec![]]);
 
     for (old, new, complaint) in [
-        ("\"version\": 1", "\"version\": 2", "upgrade vwci"),
+        ("\"version\": 1", "\"version\": 3", "upgrade vwci"),
         ("vwci-conformal", "vwci-calibrator", "vwci-calibrator"),
         ("0.875", "null", "does not agree"),
         ("0.125", "-1", "rank penalty is -1"),

@@ -3,12 +3,15 @@
 mod calibrators;
 mod cases;
 mod conformal;
+mod decisions;
 mod figures;
 mod inputs;
 mod properties;
 #[cfg(feature = "read")]
 mod read;
 mod resampling;
+mod rules;
+mod weights;
 
 use std::fmt::Debug;
 

@@ -20,6 +20,7 @@ const MAX_BYTES: usize = i32::MAX as usize;
 
 const INPUT: &str = "image";
 const OUTPUT: &str = "probabilities";
+const ANSWER: &str = "answer";
 
 /// A network's single-shot prediction as an ONNX model. That takes `image` (f32, batch × channels ×
 /// height × width, with any batch size) and gives `probabilities` (f32, batch × classes).
@@ -41,6 +42,7 @@ pub struct Onnx<'a> {
     size: [usize; 2],
     normalization: Option<[&'a [f32]; 2]>,
     calibration: Option<Calibration<'a>>,
+    threshold: Option<f64>,
     metadata: BTreeMap<String, String>,
 }
 
@@ -62,6 +64,7 @@ impl<'a> Onnx<'a> {
             size: [height, width],
             normalization: None,
             calibration: None,
+            threshold: None,
             metadata: BTreeMap::new(),
         }
     }
@@ -86,6 +89,12 @@ impl<'a> Onnx<'a> {
             biases,
             floor,
         });
+        self
+    }
+
+    /// Adds the output `answer` (bool, one for each image): whether the highest probability reaches `threshold`.
+    pub fn threshold(mut self, threshold: f64) -> Self {
+        self.threshold = Some(threshold);
         self
     }
 
@@ -141,8 +150,27 @@ impl<'a> Onnx<'a> {
             logits = calibration.add(&mut graph, &logits, classes)?;
         }
         graph.push_named(OUTPUT, "Softmax", &[&logits], over_classes());
+        if let Some(threshold) = self.threshold {
+            add_answer(&mut graph, threshold);
+        }
         Ok(graph)
     }
+}
+
+/// Compares the sum of the other classes' probabilities, since f32 rounds the highest to 1 too soon.
+fn add_answer(graph: &mut proto::Graph, threshold: f64) {
+    let is_top = graph.push("Hardmax", &[OUTPUT], over_classes());
+    let others = graph.push("Sub", &[OUTPUT, &is_top], Vec::new());
+    let others = graph.push("Relu", &[&others], Vec::new());
+    let over_row = vec![Attribute::ints("axes", &[1]), Attribute::int("keepdims", 0)];
+    let doubt = graph.push("ReduceL1", &[&others], over_row);
+    let limit = graph.constant(
+        "rule.doubt",
+        &[],
+        &[(1.0 - threshold + f64::EPSILON / 2.0) as f32],
+    );
+    graph.push_named(ANSWER, "LessOrEqual", &[&doubt, limit], Vec::new());
+    graph.output.push(ValueInfo::flags(ANSWER));
 }
 
 fn normalise(

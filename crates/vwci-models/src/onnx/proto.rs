@@ -2,8 +2,9 @@
 
 use prost::Message;
 
-/// `TensorProto.DataType.FLOAT`.
+/// Of `TensorProto.DataType`.
 const FLOAT: i32 = 1;
+const BOOL: i32 = 9;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
@@ -148,6 +149,13 @@ pub struct ValueInfo {
 }
 
 impl ValueInfo {
+    /// Any number of truth values.
+    pub fn flags(name: &str) -> Self {
+        let mut flags = Self::batch(name, &[]);
+        flags.kind.tensor_type.elem_type = BOOL;
+        flags
+    }
+
     /// Any number of f32 arrays of `dims`.
     pub fn batch(name: &str, dims: &[usize]) -> Self {
         let free = Dimension {

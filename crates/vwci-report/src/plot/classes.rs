@@ -55,14 +55,14 @@ fn classes_from(model: &Model, start: f64) -> Plot {
     }
     let (name_end, rows_end) = (axes.left - 40.0, axes.left - 9.0);
     canvas.text((name_end, axes.top - 2.0), "Class", TICK.right());
-    canvas.text((rows_end + 3.0, axes.top - 2.0), "Rows", TICK.right());
+    canvas.text((rows_end + 3.0, axes.top - 2.0), "No.", TICK.right());
     for (place, (class, name)) in classes.iter().zip(&names).enumerate() {
         let y = axes.top + spacing * (place as f64 + 0.5);
         let at = |value| (axes.x(value), y);
         let tip = format!(
             "{}, predicted in {}: confidence {}, accuracy {}",
             class.name,
-            counted(class.rows, "row"),
+            counted(class.rows, model.noun()),
             percent(class.confidence),
             percent(class.accuracy),
         );

@@ -1,5 +1,7 @@
 //! The confidence histogram, split into right and wrong predictions.
 
+use vwci_metrics::Bin;
+
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, legend, percent_tick, round_scale};
 use super::canvas::{BLUE, Canvas, INK, ORANGE, Pen};
 use super::panel::{BELOW_TITLE, Plot};
@@ -24,8 +26,8 @@ pub(super) fn on_one_scale(models: &[Model]) -> Vec<Plot> {
 }
 
 fn tallest_bar(model: &Model) -> f64 {
-    let fullest = model.reliability().bins().iter().map(|bin| bin.rows).max();
-    fullest.unwrap_or(0) as f64 / model.summary().rows as f64
+    let masses = model.reliability().bins().iter().map(Bin::mass);
+    masses.clone().fold(0.0, f64::max) / masses.sum::<f64>()
 }
 
 fn histogram_up_to(model: &Model, tallest: f64) -> Plot {
@@ -34,21 +36,18 @@ fn histogram_up_to(model: &Model, tallest: f64) -> Plot {
     let (step, ceiling) = round_scale(tallest);
     let axes = Axes::new(BELOW_TITLE + 6.0, BOTTOM, ceiling);
     axes.y_grid(&mut canvas, step, percent_tick);
-    axes.y_label(&mut canvas, "Share of rows");
+    axes.y_label(&mut canvas, &format!("Share of {}s", model.noun()));
 
-    let height = |rows: usize| axes.y(rows as f64 / summary.rows as f64);
+    let all: f64 = model.reliability().bins().iter().map(Bin::mass).sum();
     for bin in model.reliability().bins().iter().filter(|bin| bin.rows > 0) {
         let (left, right) = axes.bar(bin.lower, bin.upper);
         let wrong = bin.rows - bin.correct;
         let tip = format!("{} right, {} wrong", count(bin.correct), count(wrong));
+        let [top, middle] =
+            [1.0, 1.0 - bin.accuracy.unwrap_or(1.0)].map(|share| axes.y(share * bin.mass() / all));
         canvas.with_tip(&tip, 1.0, |canvas| {
-            canvas.rectangle((left, height(wrong)), (right, axes.bottom), ORANGE, OPACITY);
-            canvas.rectangle(
-                (left, height(bin.rows)),
-                (right, height(wrong)),
-                BLUE,
-                OPACITY,
-            );
+            canvas.rectangle((left, middle), (right, axes.bottom), ORANGE, OPACITY);
+            canvas.rectangle((left, top), (right, middle), BLUE, OPACITY);
         });
     }
     for (value, pen) in [

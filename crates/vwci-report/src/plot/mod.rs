@@ -9,49 +9,59 @@ mod panel;
 mod reliability;
 mod risk;
 
+use vwci_eval::RuleFigures;
+
 use crate::Model;
 
 pub use classes::worst_classes;
 pub use confidence::confidence_histogram;
 pub use lines::Lines;
 pub use panel::Plot;
-pub use reliability::reliability_diagram;
+pub use reliability::{positive_class_diagram, reliability_diagram};
 pub use risk::risk_coverage;
 
 /// A kind of plot that every report holds.
 pub(crate) struct Kind {
     pub name: &'static str,
     pub heading: &'static str,
+    /// `{row}` stands for what a row is called.
     pub caption: &'static str,
-    pub draw: fn(&[Model]) -> Vec<Plot>,
+    pub draw: fn(&[Model], Option<&RuleFigures>) -> Vec<Plot>,
 }
 
 pub(crate) const KINDS: &[Kind] = &[
     Kind {
         name: "reliability",
         heading: "Reliability",
-        caption: "Rows are grouped by confidence. Points below the diagonal are overconfident, and points \
+        caption: "The {row}s are grouped by confidence. Points below the diagonal are overconfident, and points \
                   above it underconfident. Intervals are Wilson’s.",
-        draw: |models| models.iter().map(reliability_diagram).collect(),
+        draw: |models, _| models.iter().map(reliability_diagram).collect(),
+    },
+    Kind {
+        name: "positive-class",
+        heading: "The positive class",
+        caption: "The {row}s are grouped by their probability of the positive class. Below the diagonal, that \
+                  class is rarer than the model says.",
+        draw: |models, _| models.iter().filter_map(positive_class_diagram).collect(),
     },
     Kind {
         name: "confidence",
         heading: "Confidence",
-        caption: "How the rows spread over confidence. For a calibrated model the two lines meet.",
-        draw: confidence::on_one_scale,
+        caption: "How the {row}s spread over confidence. For a calibrated model the two lines meet.",
+        draw: |models, _| confidence::on_one_scale(models),
     },
     Kind {
         name: "risk-coverage",
         heading: "Risk and coverage",
-        caption: "The error rate when only the most confident rows are answered. The area under the curve \
+        caption: "The error rate when only the most confident {row}s are answered. The area under the curve \
                   (AURC) is small when mistakes come with low confidence.",
-        draw: |models| vec![risk_coverage(models)],
+        draw: |models, rule| vec![risk::with_rule(models, rule)],
     },
     Kind {
         name: "worst-classes",
-        heading: "Worst classes",
-        caption: "Rows are grouped by predicted class. First come the classes whose mean confidence lies \
+        heading: "Worst calibrated classes",
+        caption: "The {row}s are grouped by predicted class. First come the classes whose mean confidence lies \
                   furthest outside the interval of their accuracy.",
-        draw: classes::on_one_scale,
+        draw: |models, _| classes::on_one_scale(models),
     },
 ];

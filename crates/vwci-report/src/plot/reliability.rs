@@ -7,6 +7,7 @@ use super::canvas::{BLUE, Canvas, Font, GREY, INK, MUTED, NAVY, ORANGE, Pen};
 use super::panel::{BELOW_TITLE, Plot};
 use crate::Model;
 use crate::number::{compact, counted, decimal, percent};
+use crate::text::{plural_heading, shorten};
 
 const DIAGONAL: Pen = Pen::new(INK, 0.9).dashed("4 3");
 const BAR_OPACITY: f64 = 0.6;
@@ -20,10 +21,6 @@ const MOST_LABELLED_BINS: usize = 20;
 /// Each bin's accuracy with its 95% interval, its gap to the bin's mean confidence and its number
 /// of rows, headed by the model's accuracy, ECE and NLL.
 pub fn reliability_diagram(model: &Model) -> Plot {
-    let mut canvas = Canvas::default();
-    let axes = Axes::new(BELOW_TITLE + 20.0, BOTTOM - 58.0, 1.0);
-    let bins = model.reliability().bins();
-
     let summary = model.summary();
     let mut figures = format!(
         "Accuracy {} · ECE {}",
@@ -33,6 +30,33 @@ pub fn reliability_diagram(model: &Model) -> Plot {
     if let Some(nll) = summary.nll {
         figures += &format!(" · NLL {}", decimal(nll));
     }
+    let words = ["Confidence", "Accuracy", "Overconfident", "Underconfident"];
+    diagram(model, model.name(), figures, words)
+}
+
+/// For two classes, the same for the positive class's probability against how often it is the label.
+pub fn positive_class_diagram(model: &Model) -> Option<Plot> {
+    let positive = model.positive_class()?;
+    let summary = positive.summary();
+    let [said, found] = [summary.mean_confidence, summary.accuracy].map(percent);
+    let figures = format!(
+        "Predicted {said} · True {found} · ECE {}",
+        decimal(summary.ece)
+    );
+    let probability = format!("Probability of class {}", shorten(positive.name(), 24.0));
+    Some(diagram(
+        positive,
+        model.name(),
+        figures,
+        [&probability, "Frequency", "Too high", "Too low"],
+    ))
+}
+
+/// `words` name the two axes, and the gaps below and above the diagonal.
+fn diagram(model: &Model, title: &str, figures: String, words: [&str; 4]) -> Plot {
+    let mut canvas = Canvas::default();
+    let axes = Axes::new(BELOW_TITLE + 20.0, BOTTOM - 58.0, 1.0);
+    let (bins, noun) = (model.reliability().bins(), model.noun());
     canvas.text(
         (axes.middle(), BELOW_TITLE + 8.0),
         &figures,
@@ -40,32 +64,36 @@ pub fn reliability_diagram(model: &Model) -> Plot {
     );
 
     axes.y_grid(&mut canvas, 0.2, |value| format!("{value:.1}"));
-    axes.y_label(&mut canvas, "Accuracy");
+    axes.y_label(&mut canvas, words[1]);
     for bin in bins {
-        draw_bin(&mut canvas, axes, bin);
+        draw_bin(&mut canvas, axes, bin, noun, words);
     }
     canvas.line(&[axes.at(0.0, 0.0), axes.at(1.0, 1.0)], DIAGONAL);
     axes.baseline(&mut canvas);
-    draw_legend(&mut canvas);
+    draw_legend(&mut canvas, noun, words);
 
     let fullest = bins.iter().map(|bin| bin.rows).max().unwrap_or(1);
     let strip = Axes::new(axes.bottom + 18.0, BOTTOM, fullest as f64);
     draw_counts(&mut canvas, strip, bins);
+    strip.y_label(&mut canvas, &plural_heading(noun));
+    strip.x_axis(&mut canvas, words[0]);
 
-    let description = format!("Reliability diagram of {}: {figures}", model.name());
-    Plot::panel(canvas, model.name(), description, HEIGHT)
+    let description = format!("Reliability diagram of {title}: {figures}");
+    Plot::panel(canvas, title, description, HEIGHT)
 }
 
-fn draw_bin(canvas: &mut Canvas, axes: Axes, bin: &Bin) {
+fn draw_bin(canvas: &mut Canvas, axes: Axes, bin: &Bin, noun: &str, [across, up, ..]: [&str; 4]) {
     let (Some(accuracy), Some(confidence), Some((low, high))) =
         (bin.accuracy, bin.confidence, bin.accuracy_interval())
     else {
         return;
     };
     let tip = format!(
-        "{}: confidence {}, accuracy {} ({} to {})",
-        counted(bin.rows, "row"),
+        "{}: {} {}, {} {} ({} to {})",
+        counted(bin.rows, noun),
+        across.to_lowercase(),
         percent(confidence),
+        up.to_lowercase(),
         percent(accuracy),
         percent(low),
         percent(high),
@@ -89,16 +117,16 @@ fn draw_bin(canvas: &mut Canvas, axes: Axes, bin: &Bin) {
     });
 }
 
-fn draw_legend(canvas: &mut Canvas) {
+fn draw_legend(canvas: &mut Canvas, noun: &str, [_, up, over, under]: [&str; 4]) {
     let bars = [
-        (Key::Patch(BLUE, BAR_OPACITY), "Accuracy"),
+        (Key::Patch(BLUE, BAR_OPACITY), up),
         (Key::Whisker, "95% interval"),
     ];
     let gaps = [
-        (Key::Patch(ORANGE, GAP_OPACITY), "Overconfident"),
-        (Key::Patch(NAVY, GAP_OPACITY), "Underconfident"),
+        (Key::Patch(ORANGE, GAP_OPACITY), over),
+        (Key::Patch(NAVY, GAP_OPACITY), under),
     ];
-    let few = format!("Under {FEW_ROWS} rows");
+    let few = format!("Under {FEW_ROWS} {noun}s");
     let others = [
         (Key::Line(DIAGONAL), "Perfect"),
         (Key::Patch(BLUE, BAR_OPACITY * FAINT), &*few),
@@ -122,6 +150,4 @@ fn draw_counts(canvas: &mut Canvas, strip: Axes, bins: &[Bin]) {
     if bins.len() > MOST_LABELLED_BINS {
         strip.y_grid(canvas, strip.ceiling, |rows| compact(rows as usize));
     }
-    strip.y_label(canvas, "Rows");
-    strip.x_axis(canvas, "Confidence");
 }

@@ -1,7 +1,10 @@
 //! The risk–coverage curve: the error rate when only the most confident rows are answered.
 
+use vwci_eval::RuleFigures;
+use vwci_eval::number::{percent, spell_share};
+
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, LEFT, LEGEND_ROW, legend, percent_tick, round_scale};
-use super::canvas::{Canvas, Pen};
+use super::canvas::{Canvas, INK, MUTED, Pen};
 use super::panel::{BELOW_TITLE, Plot};
 use crate::Model;
 use crate::number::decimal;
@@ -9,13 +12,30 @@ use crate::text::shorten;
 
 /// The models' curves on one pair of axes, with the area under each.
 pub fn risk_coverage(models: &[Model]) -> Plot {
+    with_rule(models, None)
+}
+
+/// The same with a rule's limit, and the point at which its threshold lies.
+pub(super) fn with_rule(models: &[Model], rule: Option<&RuleFigures>) -> Plot {
+    let (noun, limit) = (
+        models.first().map_or("row", Model::noun),
+        rule.map(|rule| rule.promise.max_error),
+    );
     let mut canvas = Canvas::default();
     let points = models.iter().flat_map(|model| model.risk_curve());
-    let (step, ceiling) = round_scale(points.map(|point| point.risk).fold(0.0, f64::max));
+    let (step, ceiling) = round_scale(
+        points
+            .map(|point| point.risk)
+            .chain(limit)
+            .fold(0.0, f64::max),
+    );
     let axes = Axes::new(BELOW_TITLE + 6.0, BOTTOM, ceiling);
     axes.y_grid(&mut canvas, step, percent_tick);
-    axes.y_label(&mut canvas, "Risk: error rate of the rows answered");
-    axes.x_axis(&mut canvas, "Coverage: share of rows answered");
+    axes.y_label(
+        &mut canvas,
+        &format!("Risk: error rate of the {noun}s answered"),
+    );
+    axes.x_axis(&mut canvas, &format!("Coverage: share of {noun}s answered"));
 
     let label = |model: &Model| {
         format!(
@@ -41,9 +61,32 @@ pub fn risk_coverage(models: &[Model]) -> Plot {
         canvas.with_tip(model.name(), 1.0, |canvas| canvas.line(&line, pen));
         entries.push((Key::Line(pen), label.as_str()));
     }
+    let promised = limit.map(|limit| {
+        (
+            limit,
+            format!("Promised: at most {} wrong", spell_share(limit)),
+        )
+    });
+    if let Some((limit, label)) = &promised {
+        let pen = Pen::new(MUTED, 1.1).dashed("4 3");
+        canvas.line(&[axes.at(0.0, *limit), axes.at(1.0, *limit)], pen);
+        entries.push((Key::Line(pen), label));
+    }
+    let reached = rule.and_then(|rule| Some((rule.effect.coverage, rule.effect.risk?)));
+    let label = reached.map(|(coverage, risk)| {
+        format!(
+            "The rule: {} answered, {} wrong",
+            percent(coverage),
+            percent(risk)
+        )
+    });
+    if let Some(((coverage, risk), label)) = reached.zip(label.as_deref()) {
+        canvas.dot(axes.at(coverage, risk), 4.2, INK);
+        entries.push((Key::Dot(INK), label));
+    }
     legend(&mut canvas, LEFT + 20.0, &entries);
 
-    let height = HEIGHT + LEGEND_ROW * models.len().saturating_sub(2) as f64;
+    let height = HEIGHT + LEGEND_ROW * entries.len().saturating_sub(2) as f64;
     let description = format!("Risk against coverage: {}", labels.join(", "));
     let title = match models {
         [only] => only.name(),

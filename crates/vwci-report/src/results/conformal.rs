@@ -1,7 +1,7 @@
 //! How conformal sets did, in a table and a sentence.
 
 use vwci_eval::ConformalResult;
-use vwci_eval::number::{count, percent, spell_share};
+use vwci_eval::number::{count, counted, percent, spell_share};
 
 use super::render::{Render, notes, paragraphs};
 use crate::table::Table;
@@ -21,10 +21,26 @@ impl Render for ConformalResult {
             true => "on each half of the rows, with a threshold from the other half",
             false => "on the test rows",
         };
-        let mut reading = format!(
-            "Coverage and size were measured {how}. The promise holds on average over rows like these, \
-             not for each row or class."
-        );
+        let scope = match self.class_conditional {
+            true => "within each class, on average over rows like these",
+            false => "on average over rows like these, not for each row or class",
+        };
+        let mut reading =
+            format!("Coverage and size were measured {how}. The promise holds {scope}.");
+        if let Some(worst) = self
+            .per_class
+            .iter()
+            .min_by(|a, b| a.coverage.total_cmp(&b.coverage))
+        {
+            let (name, rows) = (&worst.name, counted(worst.rows, "row"));
+            reading += &format!(
+                " The least covered class is {name}, at {} of {rows}.",
+                percent(worst.coverage)
+            );
+            if !self.class_conditional && worst.coverage < self.wanted_coverage {
+                reading += " With --per-class, the promise holds for each class.";
+            }
+        }
         if !self.allow_empty && self.coverage > self.wanted_coverage + 0.01 {
             reading += " Every set keeps its top label, which can raise the coverage; --allow-empty turns that off.";
         }

@@ -1,38 +1,49 @@
 //! An evaluation as tables and sentences.
 
-use vwci_eval::number::{count, decimal, percent, significant, spell_share};
-use vwci_eval::{Evaluation, Selective, TemperatureTrial};
-use vwci_metrics::{Interval, Intervals, Result, Summary};
+use vwci_eval::number::{counted, decimal, percent, significant, spell_share, spell_threshold};
+use vwci_eval::{BeyondTemperature, Evaluation, Selective, TemperatureTrial};
+use vwci_metrics::{Interval, Intervals, Summary};
 
-use super::network;
-use super::render::{Render, RenderPage, notes, paragraphs, report, sentences};
-use crate::report::Report;
+use super::render::{Render, notes, paragraphs, sentences};
+use super::{classes, network, promise};
 use crate::summary::change;
 use crate::table::Table;
 
+/// How many classes, confusions and groups the terminal lists.
+const WORST: usize = 5;
+
 impl Render for Evaluation {
     fn to_text(&self) -> String {
-        let mut parts = vec![notes(&self.context)];
-        parts.extend(tables(self).map(|(_, table)| table.to_string()));
-        parts.push(sentences(
-            [&self.verdict].into_iter().chain(&findings(self)),
-        ));
+        let verdict = sentences(
+            [&self.verdict]
+                .into_iter()
+                .chain(&promise::of_rule(self))
+                .chain(&findings(self)),
+        );
+        let worst = [
+            classes::classes(self, self.by_class.by_recall().into_iter().take(WORST)),
+            classes::confusions(self, if self.classes > 2 { WORST } else { 0 }),
+            classes::groups(self, WORST),
+        ];
+        let cut = [
+            (self.by_class.per_class.len() > WORST)
+                .then(|| format!("The {WORST} worst classes:\n")),
+            Some("The commonest confusions:\n".into()),
+            (self.groups.len() > WORST).then(|| format!("The {WORST} worst groups:\n")),
+        ];
+        let worst = cut
+            .into_iter()
+            .zip(worst)
+            .filter(|(_, table)| !table.is_empty());
+        let mut parts = vec![verdict, notes(&self.context)];
+        parts.extend(figure_tables(self).map(|(_, table)| table.to_string()));
+        parts.extend(worst.map(|(title, table)| format!("{}{table}", title.unwrap_or_default())));
         paragraphs(parts)
     }
 }
 
-impl RenderPage for Evaluation {
-    fn to_report(&self) -> Result<Report> {
-        let title = format!("Calibration of {}", self.context.name);
-        let report = report(title, &self.context, self.summary.bins, &findings(self));
-        Ok(tables(self).fold(report, |report, (heading, table)| {
-            report.table(heading, table)
-        }))
-    }
-}
-
 /// The tables that have rows, each with its heading.
-fn tables(evaluation: &Evaluation) -> impl Iterator<Item = (String, Table)> {
+pub(super) fn figure_tables(evaluation: &Evaluation) -> impl Iterator<Item = (String, Table)> {
     let suffix = evaluation.uncalibrated.as_ref().map(|_| ", calibrated");
     let calibrated =
         |heading: &str, table| (heading.to_owned() + suffix.unwrap_or_default(), table);
@@ -130,18 +141,35 @@ fn interval(all: &Intervals, figure: &str) -> Option<Interval> {
 }
 
 /// What there is to say beyond the verdict.
-fn findings(evaluation: &Evaluation) -> Vec<String> {
+pub(super) fn findings(evaluation: &Evaluation) -> Vec<String> {
     let summary = &evaluation.summary;
     let effect = |before| format!("The calibrator takes {}.", change(before, summary));
     let lacking = "Figures marked n/a need a score for every class.";
     let findings = [
         (evaluation.temperature_scaling.as_ref()).map(|trial| temperature(summary, trial)),
+        evaluation
+            .beyond_temperature
+            .as_ref()
+            .map(beyond_temperature),
         (evaluation.network.monte_carlo.as_ref()).map(network::finding),
         evaluation.uncalibrated.as_ref().map(effect),
-        (evaluation.selective.as_ref()).map(|selective| threshold(summary, selective)),
+        (evaluation.selective.as_ref())
+            .map(|selective| threshold(summary, selective, evaluation.context.noun())),
         summary.brier.is_none().then(|| lacking.into()),
     ];
-    findings.into_iter().flatten().collect()
+    findings
+        .into_iter()
+        .flatten()
+        .chain(classes::findings(evaluation))
+        .collect()
+}
+
+fn beyond_temperature(trial: &BeyondTemperature) -> String {
+    format!(
+        "More than a temperature would help. Using the {} calibrator in its place takes {}. To save the best, run vwci calibrate --method auto.",
+        trial.method,
+        change(&trial.temperature, &trial.after),
+    )
 }
 
 fn temperature(before: &Summary, trial: &TemperatureTrial) -> String {
@@ -163,20 +191,19 @@ fn temperature(before: &Summary, trial: &TemperatureTrial) -> String {
     }
 }
 
-fn threshold(summary: &Summary, selective: &Selective) -> String {
+fn threshold(summary: &Summary, selective: &Selective, noun: &str) -> String {
     let wanted = spell_share(selective.max_error);
     let Some(point) = selective.best else {
         return format!(
-            "No confidence threshold brings the error rate down to {wanted} on these rows."
+            "No confidence threshold brings the error rate down to {wanted} on these {noun}s."
         );
     };
-    // The threshold is given in full: near 1, its last digits decide many rows.
     format!(
         "For at most {wanted} errors, answer when the confidence is at least {}. That answers {} of these \
-         {} rows, with {} errors; new rows may do a little worse.",
-        point.threshold,
+         {}, with {} errors. New {noun}s often do worse; vwci threshold fits a rule that holds for them.",
+        spell_threshold(selective.round_threshold.unwrap_or(point.threshold)),
         percent(point.coverage),
-        count(summary.rows),
+        counted(summary.rows, noun),
         percent(point.risk),
     )
 }

@@ -38,6 +38,7 @@ pub(super) fn report(title: String, context: &Context, bins: usize, findings: &[
         .notes
         .iter()
         .fold(Report::new(title).bins(bins), Report::note);
+    report.noun = context.noun();
     for (name, predictions) in &context.plotted {
         report = report.model(name, predictions);
     }

@@ -3,14 +3,14 @@
 use serde_json::json;
 use vwci_models::Onnx;
 
-use crate::{Classifier, Error, Result};
+use crate::{Classifier, Error, Result, Rule};
 
 /// The version of the metadata's keys and their meaning.
 const METADATA_VERSION: u64 = 1;
 
 impl Classifier {
     /// An ONNX model that takes `image` (f32, batch × channels × height × width, from 0 to 1) and
-    /// gives the single-shot `probabilities`.
+    /// gives the single-shot `probabilities` and, with a rule, whether to `answer`.
     ///
     /// The normalisation and the calibrator are nodes of it. The class names, and how a picture
     /// is framed, are JSON in its metadata. Conformal sets and stochastic passes are left out, and
@@ -55,6 +55,12 @@ impl Classifier {
             ("calibration", calibration),
         ] {
             onnx = onnx.metadata(key, value.to_string());
+        }
+        if let Some(promise) = self.rule.as_ref().map(Rule::promise) {
+            // No confidence reaches 2.
+            onnx = onnx
+                .threshold(promise.threshold.unwrap_or(2.0))
+                .metadata("rule", json!(promise).to_string());
         }
         Ok(onnx.to_bytes()?)
     }

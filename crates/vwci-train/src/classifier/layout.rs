@@ -45,7 +45,8 @@ struct Candidate<'a> {
 }
 
 impl<'a> PredictionLayout<'a> {
-    /// Rows that list the `top` likeliest classes, and name none where the confidence is below a limit.
+    /// Rows that list the `top` likeliest classes, and name none where the confidence is below a limit
+    /// or the classifier's rule abstains.
     pub fn new(classifier: &'a Classifier, top: usize, abstain_below: Option<f64>) -> Self {
         Self {
             class_names: &classifier.class_names,
@@ -66,7 +67,8 @@ impl<'a> PredictionLayout<'a> {
         };
         PredictionRow {
             file,
-            class: (confidence >= self.abstain_below.unwrap_or(0.0)).then(|| name(class)),
+            class: (prediction.is_answered() && confidence >= self.abstain_below.unwrap_or(0.0))
+                .then(|| name(class)),
             confidence,
             set: (prediction.set()).map(|set| set.iter().copied().map(name).collect()),
             passes: prediction.monte_carlo().map(|passes| Passes {

@@ -13,6 +13,7 @@ pub struct Prediction {
     pub(super) probabilities: Vec<f64>,
     pub(super) set: Option<Vec<usize>>,
     pub(super) monte_carlo: Option<MonteCarlo>,
+    pub(super) is_answered: bool,
 }
 
 impl Prediction {
@@ -30,6 +31,11 @@ impl Prediction {
     /// That class's probability.
     pub fn confidence(&self) -> f64 {
         self.probabilities[self.class()]
+    }
+
+    /// Whether the classifier's rule lets it answer. Without a rule, it always does.
+    pub fn is_answered(&self) -> bool {
+        self.is_answered
     }
 
     /// Up to `count` classes, from the likeliest down.

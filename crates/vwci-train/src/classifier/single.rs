@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
 use vwci_data::{Batcher, Framing, ImageSet, Normalization, Shape};
-use vwci_metrics::{Calibrator, Conformal, ScoreKind};
+use vwci_metrics::{Calibrator, Conformal, Rule, ScoreKind};
 use vwci_models::Predictor;
 
 use super::members::{self, Members};
@@ -41,6 +41,7 @@ pub struct Classifier {
     pub(super) framing: Framing,
     pub(super) class_names: Arc<[String]>,
     pub(super) conformal: Option<Conformal>,
+    pub(super) rule: Option<Rule>,
     pub(super) sampler: Option<Sampler>,
 }
 
@@ -77,6 +78,7 @@ impl Classifier {
             framing,
             class_names: run.class_names().into(),
             conformal: None,
+            rule: None,
             sampler: None,
             run,
         })
@@ -91,12 +93,34 @@ impl Classifier {
                 problem: "it maps only the top label's confidence".to_owned(),
             });
         }
+        if self.rule.is_some() {
+            let problem = "it would void the promise of the rule, which holds its own".to_owned();
+            return Err(Error::Unsuited {
+                what: "calibrator",
+                problem,
+            });
+        }
         self.check_classes("calibrator", calibrator.classes(), calibrator.class_names())?;
         Ok(Self { calibrator, ..self })
     }
 
+    /// Marks which predictions are [answered](Prediction::is_answered). The rule's own calibrator, or
+    /// its lack of one, replaces any other.
+    pub fn with_rule(self, rule: Rule) -> Result<Self> {
+        self.check_classes("rule", rule.classes(), rule.class_names())?;
+        let calibrator = rule
+            .calibrator()
+            .cloned()
+            .map_or(Calibrator::from_temperature(1.0), Ok)?;
+        let calibrated = Self { rule: None, ..self }.with_calibrator(calibrator)?;
+        Ok(Self {
+            rule: Some(rule),
+            ..calibrated
+        })
+    }
+
     /// Adds a [set of classes](Prediction::set) to each prediction. The sets are made from the
-    /// uncalibrated logits, so `conformal` must have been fitted on those.
+    /// network's logits, through no calibrator but the one that `conformal` may hold.
     pub fn with_conformal(self, conformal: Conformal) -> Result<Self> {
         let classes = Some(conformal.classes());
         self.check_classes("conformal predictor", classes, conformal.class_names())?;
@@ -200,9 +224,15 @@ impl Classifier {
         let sampled = self
             .sampler
             .map(|sampler| sampler.run(&self.members, image, 0));
+        let probabilities = (self.calibrator).probabilities(kind, logits.clone(), classes)?;
+        let confidence = probabilities.iter().copied().fold(0.0, f64::max);
         Ok(Prediction {
             class_names: Arc::clone(&self.class_names),
-            probabilities: (self.calibrator).probabilities(kind, logits.clone(), classes)?,
+            is_answered: self
+                .rule
+                .as_ref()
+                .is_none_or(|rule| rule.answers(confidence)),
+            probabilities,
             set: sets.transpose()?.and_then(|mut sets| sets.pop()),
             monte_carlo: sampled.transpose()?.and_then(|mut rows| rows.pop()),
             logits,

@@ -5,7 +5,7 @@ mod formats;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use vwci_eval::Fitted;
 use vwci_report::number::{count, counted};
@@ -13,15 +13,15 @@ use vwci_train::{Classifier, Error, PredictionLayout, Runs};
 
 use self::formats::{Format, Unreadable, Writer};
 use crate::global::Global;
-use crate::input::Model;
 use crate::input::flags::{between, share};
+use crate::input::{Model, image_files};
 use crate::progress::Meter;
 use crate::{output, save};
 
 const EXAMPLES: &str = "\
 Examples:
   vwci predict runs/pets cat.jpg more-photos/
-  vwci predict runs/pets photos/ --calibrator calibrator.json --abstain-below 80% --out found.csv
+  vwci predict runs/pets photos/ --rule rule.json --out found.csv
   vwci predict runs/pets photos/ --conformal conformal.json --passes 20 --json
   vwci predict runs/seed-0 runs/seed-1 runs/seed-2 photos/
 
@@ -44,8 +44,8 @@ pub struct Args {
     /// How many of the likeliest classes to list
     #[arg(long, value_name = "K", default_value_t = 3, value_parser = between(1, u32::MAX as usize))]
     top_k: usize,
-    /// Name no class where the confidence is below this, such as 0.8 or 80%
-    #[arg(long, value_name = "SHARE", value_parser = share)]
+    /// Name no class where the confidence is below this, such as 0.8 or 80%. Unlike --rule, it promises nothing
+    #[arg(long, value_name = "SHARE", value_parser = share, conflicts_with = "rule")]
     abstain_below: Option<f64>,
     /// Add each image's set of classes, by this file from `vwci conformal`
     #[arg(long, value_name = "FILE.json")]
@@ -69,7 +69,7 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
     (args.model.others, args.images) = args.images.into_iter().partition(|path| Runs::is_run(path));
     let format = args.format(global)?;
     let classifier = args.classifier(global)?;
-    let files = args.image_files()?;
+    let files = image_files(&args.images)?;
     if files.is_empty() {
         return Err(output::usage(
             "these are all run folders; add the images to classify",
@@ -120,40 +120,16 @@ impl Args {
         }
     }
 
-    fn image_files(&self) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for path in &self.images {
-            let found = path.metadata();
-            let found = found.with_context(|| format!("cannot open {}", path.display()))?;
-            if !found.is_dir() {
-                files.push(path.clone());
-                continue;
-            }
-            let inside = vwci_data::image_files(path)?;
-            if inside.is_empty() {
-                bail!(
-                    "{} holds no JPEG, PNG, WebP, BMP or TIFF file",
-                    path.display()
-                );
-            }
-            files.extend(inside);
-        }
-        Ok(files)
-    }
-
     fn classifier(&self, global: &Global) -> Result<Classifier> {
         let (mut classifier, _) = self.model.open(&global.device()?)?;
         if let Some(path) = &self.conformal {
             let conformal = Fitted::read_conformal(path)?;
-            if conformal.value.threshold().is_trivial() {
-                output::warn(format_args!(
-                    "{} was fitted on too few rows for its coverage, so every set holds all classes",
-                    path.display()
-                ));
-            }
             let with_sets = classifier.with_conformal(conformal.value.clone());
             classifier = with_sets.with_context(|| format!("cannot apply {}", path.display()))?;
-            self.model.warn_if_unlike(&conformal);
+            self.model.warn_if_unlike(&conformal)?;
+            output::warn_all(
+                conformal.scarcity_warning(|class| classifier.class_names()[class].clone()),
+            );
         }
         Ok(match self.passes {
             Some(passes) => classifier.with_passes(passes, self.seed)?,
@@ -173,9 +149,9 @@ impl Args {
                 "out": out.to_string_lossy(),
             }));
         }
-        let abstained = match self.abstain_below {
-            Some(_) => format!(", and abstained on {} of them", count(tally.abstained)),
-            None => String::new(),
+        let abstained = match self.abstain_below.is_some() || self.model.rule.is_some() {
+            true => format!(", and abstained on {} of them", count(tally.abstained)),
+            false => String::new(),
         };
         let images = counted(tally.rows, "image");
         output::text(format_args!("Classified {images}{abstained}."))

@@ -4,6 +4,7 @@ mod arrays;
 mod doubts;
 mod fuzz;
 mod kinds;
+mod promises;
 mod property;
 mod sample;
 mod tables;

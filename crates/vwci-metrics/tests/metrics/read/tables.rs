@@ -268,7 +268,10 @@ fn confidence_tables_are_read_by_name_or_by_place() {
         );
     }
     for (rows, cause) in [
-        ("0,0,0.5\n1,1,75", "line 3: row index 1 has the value 75"),
+        (
+            "0,0,0.5\n1,1,75",
+            "line 3: column \"confidence\" holds \"75\"",
+        ),
         (
             "0,0,high\n1,1,0.5",
             "line 2: column \"confidence\" holds \"high\"",

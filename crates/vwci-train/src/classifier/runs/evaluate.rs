@@ -35,18 +35,18 @@ impl NetworkRequest {
 }
 
 impl Runs {
-    /// Evaluates some of the rows, under the name `name` if there is one.
+    /// Evaluates some of the rows. `prepare` may first change their input, to name it or to add groups.
     pub fn evaluate(
         &self,
         rows: Rows,
-        name: Option<&str>,
+        prepare: impl FnOnce(&mut Input) -> vwci_eval::Result<()>,
         request: &EvaluateRequest,
         more: &NetworkRequest,
     ) -> Result<(Evaluation, Option<Moments>)> {
         let (seed, bins, passes) = (request.measuring.seed, request.measuring.bins, more.passes);
         let sampling = Sampling { passes, seed };
         let evaluate = |mut input: Input| {
-            input.name = name.map_or(input.name, String::from);
+            prepare(&mut input)?;
             request.run(&input)
         };
         if more.is_empty() {

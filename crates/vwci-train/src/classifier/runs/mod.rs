@@ -4,6 +4,7 @@ mod error;
 mod evaluate;
 mod moments;
 mod open;
+mod photos;
 
 pub use error::RunsError;
 pub use evaluate::NetworkRequest;

@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 
 use candle_core::Device;
 use vwci_data::{DataDir, ImageSet, Source};
-use vwci_eval::{Averaging, Input};
+use vwci_eval::number::counted;
+use vwci_eval::{Averaging, Input, fingerprint};
 use vwci_metrics::Predictions;
 
 use super::error::{Result, RunsError};
+use super::photos::NewPhotos;
+use crate::folder::Split;
 use crate::{Classifier, Error, MonteCarlo, Rows, RunFolder, ensemble_predictions};
 
 /// One finished run, or several as an ensemble.
@@ -28,6 +31,7 @@ pub struct Runs {
     device: Device,
     data_dir: Option<PathBuf>,
     pub(super) progress: Box<Progress>,
+    pub(super) photos: Option<NewPhotos>,
 }
 
 type Progress = dyn Fn(&'static str, usize, usize) + Send + Sync;
@@ -68,6 +72,7 @@ impl Runs {
             device: Device::Cpu,
             data_dir: None,
             progress: Box::new(|_, _, _| {}),
+            photos: None,
         })
     }
 
@@ -120,11 +125,41 @@ impl Runs {
         Ok(Classifier::ensemble(&self.runs, &self.device)?)
     }
 
+    /// What tells these runs from any others, wherever they are kept: a digest of their test logits.
+    pub fn model(&self) -> Option<String> {
+        let logits = self
+            .runs
+            .iter()
+            .map(|run| Some(run.arrays(Split::Test).ok()?.0));
+        let logits = logits.collect::<Option<Vec<_>>>()?;
+        Some(fingerprint(
+            logits.iter().flatten().map(|logit| logit.to_bits().into()),
+        ))
+    }
+
+    /// Whether every run has validation rows.
+    pub fn has_validation(&self) -> bool {
+        self.runs
+            .iter()
+            .all(|run| run.metrics().validation.is_some())
+    }
+
+    fn new_photos(&self, rows: Rows) -> Option<&NewPhotos> {
+        self.photos.as_ref().filter(|_| rows == Rows::Test)
+    }
+
+    fn is_on_photos(&self) -> bool {
+        let data = self.runs[0].recipe().data.as_deref().unwrap_or_default();
+        data.parse().is_ok_and(|source: Source| source.is_photos())
+    }
+
     /// The predictions on some of the rows: the stored ones, where those will do.
     pub fn input(&self, rows: Rows, sampling: Sampling) -> Result<Input> {
         let predictions = if rows == Rows::Train || sampling.passes.is_some() {
             let images = self.images(rows)?;
             self.predict(&self.classifier()?, &images, sampling, |_| {})?
+        } else if let Some(photos) = self.new_photos(rows) {
+            self.predict_files(&photos.files, &photos.labels)?
         } else {
             ensemble_predictions(&self.runs, rows)?
         };
@@ -149,6 +184,9 @@ impl Runs {
 
     /// Reads the images of some of the rows again. They must be the same for every run.
     pub fn images(&self, rows: Rows) -> Result<ImageSet> {
+        if let Some(photos) = self.new_photos(rows) {
+            return self.decode(photos);
+        }
         let data_dir = self.resolved_data_dir()?;
         let read = |run: &RunFolder| {
             let data = run.recipe().data.clone().unwrap_or_default();
@@ -162,8 +200,8 @@ impl Runs {
         let images = read(&self.runs[0])?;
         for other in &self.runs[1..] {
             if read(other)? != images {
-                let (first, other, row) =
-                    (self.runs[0].path().into(), other.path().into(), noun(rows));
+                let (first, other) = (self.runs[0].path().into(), other.path().into());
+                let row = noun(rows, self.is_on_photos());
                 return Err(RunsError::OtherRows { first, other, row });
             }
         }
@@ -172,17 +210,17 @@ impl Runs {
 
     /// The file of each of those images, if they are photos and not from a benchmark set.
     pub fn image_files(&self, rows: Rows) -> Result<Option<Vec<String>>> {
-        let data = self.runs[0].recipe().data.as_deref().unwrap_or_default();
-        if !data.parse().is_ok_and(|source: Source| source.is_photos()) {
-            return Ok(None);
-        }
         let names = |files: Vec<&Path>| {
             files
                 .iter()
                 .map(|file| file.display().to_string())
                 .collect()
         };
-        Ok(self.images(rows)?.files().map(names))
+        Ok(match self.new_photos(rows) {
+            Some(photos) => Some(names(photos.files.iter().map(PathBuf::as_path).collect())),
+            None if self.is_on_photos() => self.images(rows)?.files().map(names),
+            None => None,
+        })
     }
 
     pub(super) fn resolved_data_dir(&self) -> Result<DataDir> {
@@ -223,7 +261,38 @@ impl Runs {
             None => "single-shot logits".into(),
         };
         let folders = Vec::from_iter(self.runs.iter().map(|run| run.path().to_string_lossy()));
-        let mut input = Input::described(folders.join(" + "), predictions, noun(rows), &scores);
+        let new = self.new_photos(rows);
+        let is_photo = new.is_some() || self.is_on_photos();
+        let mut input = Input::described(
+            folders.join(" + "),
+            predictions,
+            noun(rows, is_photo),
+            &scores,
+        );
+        if is_photo {
+            let (rows, classes) = (
+                counted(input.predictions.rows(), noun(rows, true)),
+                input.predictions.classes(),
+            );
+            let data = new
+                .map(|new| &*new.source)
+                .or(self.runs[0].recipe().data.as_deref());
+            let mean = if runs > 1 || passes.is_some() {
+                format!(", by {scores}")
+            } else {
+                String::new()
+            };
+            input.description = format!(
+                "{}: {rows} from {}, {classes} classes{mean}.",
+                input.source,
+                data.unwrap_or_default()
+            );
+            input.noun = "photo";
+        }
+        input
+            .notes
+            .extend(new.iter().flat_map(|new| new.notes.clone()));
+        input.model = self.model();
         input.averaging = Some(Averaging { runs, passes });
         if runs > 1 {
             input.name = format!("ensemble of {runs}");
@@ -240,10 +309,11 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
         .map(|entry| entry.path())
 }
 
-fn noun(rows: Rows) -> &'static str {
-    match rows {
-        Rows::Test => "test row",
-        Rows::Validation => "validation row",
-        Rows::Train => "training row",
-    }
+fn noun(rows: Rows, is_photo: bool) -> &'static str {
+    let nouns = match rows {
+        Rows::Test => ["test row", "test photo"],
+        Rows::Validation => ["validation row", "validation photo"],
+        Rows::Train => ["training row", "training photo"],
+    };
+    nouns[usize::from(is_photo)]
 }

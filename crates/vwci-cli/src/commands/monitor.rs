@@ -1,0 +1,80 @@
+//! `vwci monitor`: whether new rows, which have no labels, are still like those that were measured.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use vwci_eval::{Fitted, MonitorRequest};
+use vwci_train::{Rows, Sampling};
+
+use crate::global::Global;
+use crate::input::{One, image_files};
+use crate::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  vwci monitor runs/pets new-photos --rule rule.json
+  vwci monitor --logits val.npy --labels val-labels.npy --new today.npy
+
+The reference is labelled rows that the model was not trained on. For a run folder, it is the
+validation rows, or the test rows if there are none. A shift doesn't change the exit code.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
+#[command(mut_arg("runs", |flag| flag.value_name("RUN NEW_PHOTOS").help("A run folder, and then new image files or folders of them")))]
+#[command(mut_arg("confidences", |flag| flag.hide(true)))]
+pub struct Args {
+    #[command(flatten)]
+    input: One,
+    /// The same model's scores on new rows, of the same kind as the reference; they need no labels
+    #[arg(long, value_name = "F")]
+    new: Option<String>,
+    /// Add how many rows this rule from `vwci threshold` answers
+    #[arg(long, value_name = "RULE.json")]
+    rule: Option<PathBuf>,
+    /// Compare the predictions after this calibrator
+    #[arg(long, value_name = "FILE.json")]
+    calibrator: Option<PathBuf>,
+    /// Seeds the permutations of the test
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+pub fn run(mut args: Args, global: &Global) -> Result<()> {
+    let photos = args.input.take_photos();
+    if photos.is_empty() == args.new.is_none() {
+        return Err(output::usage(
+            "give the new rows once: as photos after the run folder, or as scores with --new F",
+        ));
+    }
+    let mut request = MonitorRequest::default();
+    request.seed = args.seed;
+    request.rule = args.rule.as_deref().map(Fitted::read_rule).transpose()?;
+    request.calibrator = args
+        .calibrator
+        .as_deref()
+        .map(Fitted::read_calibrator)
+        .transpose()?;
+    let runs = args
+        .input
+        .runs(photos.first().map(|_| "classifying photos"), global)?;
+    let reference = match &runs {
+        Some(runs) if runs.has_validation() => runs.input(Rows::Validation, Sampling::default())?,
+        _ => args.input.source().read(&args.input.reading)?,
+    };
+    let new = match (runs, &args.new) {
+        (Some(runs), None) => {
+            let names = Vec::from_iter(photos.iter().map(|path| path.to_string_lossy()));
+            let source = if names.len() > 3 {
+                "The new photos".into()
+            } else {
+                names.join(", ")
+            };
+            runs.unlabelled(&source, &image_files(&photos)?)?
+        }
+        (_, new) => {
+            (args.input.reading).unlabelled(&args.input.more(new.as_deref().unwrap_or_default()))?
+        }
+    };
+    let found = request.run(&reference, &new)?;
+    global.finish(&found, &found.context, [])
+}

@@ -1,0 +1,99 @@
+//! Above which confidence can an error rate be promised?
+
+use serde::{Deserialize, Serialize};
+use vwci_metrics::{Calibrator, Promise, Rule, RuleEffect, RulePlan};
+
+use crate::error::{Error, Result};
+use crate::fitted::Fitted;
+use crate::input::{Context, Input};
+
+/// Fits the rule that answers the most rows while it keeps a promised error rate.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ThresholdRequest {
+    /// The share of the answers that may be wrong; 0.05 by default.
+    pub max_error: f64,
+    /// The chance that the promise is true; 0.9 by default.
+    pub level: f64,
+    /// Judges the confidences after this calibrator, which becomes part of the rule.
+    #[serde(skip)]
+    pub calibrator: Option<Fitted<Calibrator>>,
+}
+
+impl Default for ThresholdRequest {
+    fn default() -> Self {
+        Self {
+            max_error: 0.05,
+            level: 0.9,
+            calibrator: None,
+        }
+    }
+}
+
+/// What can be promised: the JSON of `vwci threshold`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ThresholdResult {
+    /// The threshold, and its figures on the held-out rows.
+    #[serde(flatten)]
+    pub promise: Promise,
+    /// The fewest rows that could support such a promise, if all were answered and right.
+    pub least_rows: usize,
+    /// If nothing can be promised, about how many rows like these would do, if any number would.
+    pub rows_needed: Option<usize>,
+    /// What the rule does on the test rows, if there were any. They played no part in the fit.
+    pub test: Option<RuleEffect>,
+    /// Where the caller saved the rule.
+    pub out: Option<String>,
+    /// What is not in the JSON.
+    #[serde(skip)]
+    pub context: Context,
+}
+
+impl ThresholdRequest {
+    /// Fits on `held_out`, which the model must not have been trained on, and measures any `test` rows.
+    pub fn run(
+        &self,
+        held_out: &Input,
+        test: Option<&Input>,
+    ) -> Result<(Fitted<Rule>, ThresholdResult)> {
+        let (rows, mut context) = (&held_out.predictions, Context::of(held_out));
+        let mut plan = RulePlan::new(self.max_error).level(self.level);
+        if let Some(calibrator) = &self.calibrator {
+            context.warnings.extend(calibrator.warnings(held_out));
+            context.warnings.extend(calibrator.reuse_warning(held_out));
+            context.notes.push(format!(
+                "After {}, which the rule holds.",
+                calibrator.describe()
+            ));
+            plan = plan.calibrator(calibrator.value.clone());
+        }
+        let rule = plan.fit(rows).map_err(Error::step(format!(
+            "cannot fit a rule on {}",
+            held_out.source
+        )))?;
+        let (promise, least_rows) = (rule.promise(), plan.least_rows());
+        let needed = promise
+            .threshold
+            .is_none()
+            .then(|| plan.rows_needed(rows))
+            .transpose()?;
+        let test = test
+            .map(|test| rule.calibrate(&test.predictions))
+            .transpose()?;
+        let result = ThresholdResult {
+            promise,
+            least_rows,
+            // These rows did not do, so an estimate below their number would be no advice.
+            rows_needed: needed.flatten().map(|needed| match needed > rows.rows() {
+                true => needed.max(least_rows),
+                false => 2 * rows.rows(),
+            }),
+            test: test.map(|test| rule.effect(&test)),
+            out: None,
+            context,
+        };
+        Ok((Fitted::on(held_out, rule), result))
+    }
+}

@@ -1,0 +1,157 @@
+//! Small tables with a row for each class: its share, or the costs of deciding.
+
+use std::path::Path;
+
+use vwci_files::table::{Table, number};
+use vwci_files::{listed, quoted};
+
+use super::error::Result;
+use super::location::Location;
+use super::names::loosely;
+use super::settings::Reader;
+use crate::Predictions;
+
+/// Far above a thousand decisions for each of a thousand classes.
+const MAX_CELLS: usize = 1 << 24;
+
+type Grid = Vec<Vec<String>>;
+
+/// What each decision costs for each true class.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Costs {
+    /// The decisions' names.
+    pub decisions: Vec<String>,
+    /// A row for each class, in the order of the scores, with a cost for each decision.
+    pub costs: Vec<Vec<f64>>,
+}
+
+impl Reader {
+    /// Reads a share for each class of `named`, in one row or one column, with the classes' names or
+    /// else in their order.
+    pub fn prior(&self, file: impl AsRef<Path>, named: &Predictions) -> Result<Vec<f64>> {
+        let (table, grid) = self.grid(file.as_ref(), "prior priors shares")?;
+        let across =
+            (0..grid[0].len()).map(|place| grid.iter().map(|row| row[place].clone()).collect());
+        let shares = |grid: &Grid| {
+            let (_, rows) = by_class(grid, named, Some(1))?;
+            Ok::<_, String>(rows.concat())
+        };
+        // Two rows of two cells can be read either way, but only one way has the classes' names.
+        let (down, across) = (shares(&grid), shares(&across.collect()));
+        let found = if grid.len() >= grid[0].len() {
+            down.or_else(|problem| across.map_err(|_| problem))
+        } else {
+            across
+        };
+        Ok(found.map_err(|problem| table.origin.error(problem))?)
+    }
+
+    /// Reads a row for each true class of `named`, with a column for each decision. A header names the
+    /// decisions, which are otherwise the classes, and a first column may name the rows.
+    pub fn costs(&self, file: impl AsRef<Path>, named: &Predictions) -> Result<Costs> {
+        let (table, grid) = self.grid(file.as_ref(), "cost costs")?;
+        let (header, costs) =
+            by_class(&grid, named, None).map_err(|problem| table.origin.error(problem))?;
+        let classes = named.classes();
+        let decisions = match header {
+            Some(names) => names,
+            None if costs[0].len() == classes => (0..classes)
+                .map(|class| named.class_name(class).into())
+                .collect(),
+            None => {
+                let problem = format!(
+                    "found {} costs in a row, for {classes} classes; name each decision in a header",
+                    costs[0].len()
+                );
+                return Err(table.origin.error(problem).into());
+            }
+        };
+        Ok(Costs { decisions, costs })
+    }
+
+    /// Every cell, and any header. A first row such as `0,1` may be either, which only the number of
+    /// classes can tell.
+    fn grid(&self, file: &Path, arrays: &str) -> Result<(Table, Grid)> {
+        let table = self.open(&Location::parse(file, None)?, arrays, Some("*"))?;
+        let places = table.find(|_| true);
+        if !(1..=MAX_CELLS).contains(&(table.rows * places.len())) {
+            return Err(table
+                .origin
+                .error("expected a small table with a row for each class")
+                .into());
+        }
+        let header = table.has_header().then(|| {
+            places
+                .iter()
+                .map(|&at| table.columns[at].name.clone())
+                .collect()
+        });
+        let rows = (0..table.rows).map(|row| {
+            places
+                .iter()
+                .map(|&at| table.text(row, at).to_string())
+                .collect()
+        });
+        let grid = header.into_iter().chain(rows).collect();
+        Ok((table, grid))
+    }
+}
+
+/// The headings of the numbers, if there are any, and each class's numbers. There must be `width` of them.
+fn by_class(
+    grid: &Grid,
+    named: &Predictions,
+    width: Option<usize>,
+) -> Result<(Option<Vec<String>>, Vec<Vec<f64>>), String> {
+    let classes = named.classes();
+    let names = Vec::from_iter((0..classes).map(|class| loosely(&named.class_name(class))));
+    let is_heading = |cell: &String| number(cell).is_none();
+    // Numbers head the columns only if they are the classes, and there is a row to spare.
+    let lists_classes = grid[0].iter().map(|cell| loosely(cell)).eq(names.iter().cloned());
+    let is_titled = grid[0].iter().skip(1).any(is_heading) || (is_heading(&grid[0][0]) && width.is_none()) || grid[0][0].is_empty();
+    let has_header = grid[0].iter().all(is_heading)
+        || (grid.len() == classes + 1 && (lists_classes || is_titled));
+    let (header, rows) = grid.split_at(usize::from(has_header));
+    if rows.len() != classes {
+        return Err(format!("it lists {} classes, but the scores have {classes}", rows.len()));
+    }
+    let has_names = rows.iter().any(|row| is_heading(&row[0]))
+        || match (width, header.first()) {
+            (Some(width), _) => grid[0].len() > width,
+            (None, Some(header)) => {
+                grid[0].len() > classes && !names.contains(&loosely(&header[0]))
+            }
+            (None, None) => false,
+        };
+    let skip = usize::from(has_names);
+    if grid[0].len() == skip || width.is_some_and(|width| grid[0].len() != skip + width) {
+        return Err(
+            "expected one share for each class, with its name or in the order of the scores".into(),
+        );
+    }
+    let mut numbers = vec![None; classes];
+    for (place, row) in rows.iter().enumerate() {
+        let name = loosely(&row[0]);
+        let class = match has_names {
+            true => names.iter().position(|own| *own == name).ok_or_else(|| {
+                let known = listed((0..classes).map(|class| quoted(&named.class_name(class))));
+                format!("{} is none of the scores' classes, which are {known}; name them with --class-names", quoted(&row[0]))
+            })?,
+            false => place,
+        };
+        let read =
+            |cell: &String| number(cell).ok_or_else(|| format!("{} is not a number", quoted(cell)));
+        let values = row[skip..]
+            .iter()
+            .map(read)
+            .collect::<Result<Vec<_>, _>>()?;
+        if numbers[class].replace(values).is_some() {
+            return Err(format!("the class {} is listed twice", quoted(&row[0])));
+        }
+    }
+    Ok((
+        header.first().map(|header| header[skip..].to_vec()),
+        numbers.into_iter().flatten().collect(),
+    ))
+}

@@ -1,0 +1,151 @@
+//! Rows without labels: have they shifted from labelled ones, and how many of them are right?
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::bins::Z_95;
+use crate::sum::total;
+use crate::{Calibrator, Method, Predictions, Result};
+
+/// Each of the two tests has this level, so that together they raise at most 4% false alarms.
+const SIGNIFICANCE: f64 = 0.02;
+const PERMUTATIONS: usize = 199;
+
+/// How two sets of rows differ. Their labels play no part.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Shift {
+    /// The test of the confidences, by Kolmogorov and Smirnov. Its distance is the widest gap
+    /// between the shares of rows that a threshold answers.
+    pub confidence_shift: ShiftTest,
+    /// The test of the predicted classes, by permuting a χ² statistic. Its distance is the share of
+    /// rows that would have to predict another class.
+    pub class_shift: ShiftTest,
+}
+
+/// One test for a shift.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ShiftTest {
+    /// How far apart the two sets are, from 0 to 1.
+    pub distance: f64,
+    /// The chance that two sets of like rows differ as much.
+    pub p_value: f64,
+}
+
+impl ShiftTest {
+    /// Whether the difference stands out from noise.
+    pub fn is_significant(&self) -> bool {
+        self.p_value <= SIGNIFICANCE
+    }
+}
+
+impl Shift {
+    /// Compares `new` rows with `reference` ones. `seed` decides the permutations.
+    pub fn between(reference: &Predictions, new: &Predictions, seed: u64) -> Self {
+        Self {
+            confidence_shift: confidences(reference, new),
+            class_shift: predicted_classes(reference, new, seed),
+        }
+    }
+
+    /// Whether either test finds a shift. Like rows are accused at most 4% of the time.
+    pub fn is_significant(&self) -> bool {
+        self.confidence_shift.is_significant() || self.class_shift.is_significant()
+    }
+}
+
+fn confidences(reference: &Predictions, new: &Predictions) -> ShiftTest {
+    let (ours, theirs) = (reference.rows() as f64, new.rows() as f64);
+    let sides = [(reference, 1.0 / ours), (new, -1.0 / theirs)];
+    // In f32, the same scores are still equal after another CPU's rounding.
+    let steps = sides.iter().flat_map(|&(rows, step)| {
+        rows.outcomes()
+            .iter()
+            .map(move |row| (row.confidence as f32, step))
+    });
+    let mut steps = Vec::from_iter(steps);
+    steps.sort_unstable_by_key(|step| step.0.to_bits());
+    let (mut gap, mut distance) = (0.0, 0.0f64);
+    for tied in steps.chunk_by(|a, b| a.0 == b.0) {
+        gap += total(tied.iter().map(|step| step.1));
+        distance = distance.max(gap.abs());
+    }
+    let exponent = -2.0 * distance * distance * ours * theirs / (ours + theirs);
+    ShiftTest {
+        distance,
+        p_value: (2.0 * exponent.exp()).min(1.0),
+    }
+}
+
+fn predicted_classes(reference: &Predictions, new: &Predictions, seed: u64) -> ShiftTest {
+    let (few, many) = if reference.rows() < new.rows() {
+        (reference, new)
+    } else {
+        (new, reference)
+    };
+    let mut pooled = Vec::from_iter(
+        few.outcomes()
+            .iter()
+            .chain(many.outcomes())
+            .map(|row| row.predicted),
+    );
+    let classes = few.classes().max(many.classes());
+    let count = |rows: &[u32]| {
+        let mut counts = vec![0.0; classes];
+        rows.iter().for_each(|&class| counts[class as usize] += 1.0);
+        counts
+    };
+    let (totals, ours) = (count(&pooled), count(&pooled[..few.rows()]));
+    let share = few.rows() as f64 / pooled.len() as f64;
+    let statistic = |counts: &[f64]| {
+        let terms = counts
+            .iter()
+            .zip(&totals)
+            .map(|(own, all)| (own - share * all).powi(2) / all.max(1.0));
+        terms.sum::<f64>()
+    };
+    let observed = statistic(&ours) * (1.0 - 1e-12);
+    pooled.sort_unstable();
+    let mut parent = fastrand::Rng::with_seed(seed);
+    let streams = Vec::from_iter((0..PERMUTATIONS).map(|_| parent.fork()));
+    let reaches = |mut rng: fastrand::Rng| {
+        // Takes each row with the chance that leaves exactly as many as the smaller set has.
+        let (mut counts, mut wanted) = (vec![0.0; classes], few.rows());
+        for (seen, &class) in pooled.iter().enumerate() {
+            let is_taken = rng.usize(..pooled.len() - seen) < wanted;
+            counts[class as usize] += f64::from(is_taken);
+            wanted -= usize::from(is_taken);
+        }
+        usize::from(statistic(&counts) >= observed)
+    };
+    let reached: usize = streams.into_par_iter().map(reaches).sum();
+    let gap = |(own, all): (&f64, &f64)| {
+        (own / few.rows() as f64 - (all - own) / many.rows() as f64).abs()
+    };
+    ShiftTest {
+        distance: ours.iter().zip(&totals).map(gap).sum::<f64>() / 2.0,
+        p_value: (reached + 1) as f64 / (PERMUTATIONS + 1) as f64,
+    }
+}
+
+impl Predictions {
+    /// The accuracy of `new` rows, whose labels play no part, with a 95% interval. Each new row is
+    /// taken to be right as often as these labelled rows are at its confidence, by isotonic regression.
+    /// The interval covers the noise of both sets of rows, and no change in that relation.
+    pub fn estimate_accuracy(&self, new: &Self) -> Result<(f64, (f64, f64))> {
+        let top_label = |rows: &Self| rows.with_confidences(|_, confidence| confidence);
+        let curve = Calibrator::fit(Method::Isotonic, &top_label(self))?;
+        let chances = curve.apply(&top_label(new))?;
+        let chances = chances.outcomes().iter().map(|row| row.confidence);
+        let (ours, theirs) = (self.rows() as f64, new.rows() as f64);
+        let estimate = total(chances.clone()) / theirs;
+        // The curve fits its own rows too well, most of all where they are few.
+        let spread = total(chances.map(|chance| chance * (1.0 - chance))) / theirs + 2.0 / ours;
+        let reach = Z_95 * (spread * (1.0 / ours + 1.0 / theirs)).sqrt();
+        Ok((
+            estimate,
+            ((estimate - reach).max(0.0), (estimate + reach).min(1.0)),
+        ))
+    }
+}

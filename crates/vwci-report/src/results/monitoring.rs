@@ -1,0 +1,83 @@
+//! How new rows look, in sentences and a table.
+
+use vwci_eval::Monitoring;
+use vwci_eval::number::{count, counted, percent};
+
+use super::render::{Render, notes, paragraphs, sentences};
+use crate::table::Table;
+
+impl Render for Monitoring {
+    fn to_text(&self) -> String {
+        let mut table = Table::new(["", "Reference", "New"]);
+        table.row([
+            "Number".into(),
+            count(self.reference_rows),
+            count(self.rows),
+        ]);
+        table.row([
+            "Confidence".into(),
+            percent(self.reference_confidence),
+            percent(self.mean_confidence),
+        ]);
+        table.row([
+            "Accuracy".into(),
+            percent(self.reference_accuracy),
+            format!("about {}", percent(self.estimated_accuracy)),
+        ]);
+        if let Some(rule) = self.rule {
+            table.row([
+                "Answered".into(),
+                percent(rule.reference_coverage),
+                percent(rule.coverage),
+            ]);
+        }
+        paragraphs([
+            sentences(&findings(self)),
+            notes(&self.context),
+            table.to_string(),
+        ])
+    }
+}
+
+fn findings(found: &Monitoring) -> [String; 2] {
+    let (noun, rows) = (
+        found.context.noun(),
+        counted(found.rows, found.context.noun()),
+    );
+    let (lower, upper) = found.accuracy_interval;
+    let estimate = format!(
+        "Their accuracy is estimated at {}, with a 95% interval from {} to {}.",
+        percent(found.estimated_accuracy),
+        percent(lower),
+        percent(upper)
+    );
+    if !found.shifted {
+        return [
+            format!(
+                "No shift stands out in these {rows}. A change that leaves the model's outputs as they were can't be seen without labels."
+            ),
+            estimate,
+        ];
+    }
+    let signs = [
+        (
+            found.shift.confidence_shift,
+            "the share above some confidence",
+        ),
+        (found.shift.class_shift, "the mix of predicted classes"),
+    ];
+    let signs = signs.iter().filter(|(test, _)| test.is_significant());
+    let signs =
+        Vec::from_iter(signs.map(|(test, what)| {
+            format!("{what} has moved by {:.1} points", 100.0 * test.distance)
+        }));
+    [
+        format!(
+            "These {rows} have shifted, so a promise made on the reference {noun}s no longer covers them: {}.",
+            signs.join(", and ")
+        ),
+        format!(
+            "{estimate} After a shift the truth can lie well below that, so label some of them and fit again."
+        ),
+    ]
+}

@@ -1,0 +1,131 @@
+//! What can be promised, in plain words.
+
+use vwci_eval::number::{count, counted, percent, spell_share, spell_threshold};
+use vwci_eval::{Evaluation, ThresholdResult};
+use vwci_metrics::{Promise, RuleEffect};
+
+use super::render::{Render, notes, paragraphs, sentences};
+
+impl Render for ThresholdResult {
+    fn to_text(&self) -> String {
+        let (promise, noun) = (&self.promise, self.context.noun());
+        let mut found = vec![terms(promise, noun)];
+        if let Some((risk, bound)) = promise.risk.zip(promise.risk_bound) {
+            found.push(format!(
+                "It answers {} of the {} that it was fitted on. Of those answers {} are wrong, with an upper bound of {}.",
+                percent(promise.coverage),
+                counted(promise.rows, noun),
+                percent(risk),
+                percent(bound),
+            ));
+            found.extend(
+                self.test
+                    .iter()
+                    .map(|test| effect(promise, test, &format!("test {noun}"))),
+            );
+        } else {
+            found.push(shortfall(self));
+        }
+        paragraphs([sentences(&found), notes(&self.context)])
+    }
+}
+
+/// What it would take to promise anything.
+fn shortfall(result: &ThresholdResult) -> String {
+    let (least, noun) = (count(result.least_rows), result.context.noun());
+    let need = match result.rows_needed {
+        Some(needed) => format!(
+            "About {} like these would probably do.",
+            counted(needed, noun)
+        ),
+        None => format!("Even the most confident of these {noun}s are wrong more often than that."),
+    };
+    format!(
+        "{need} A model that is never wrong would need {least}. You can also allow more errors with --max-error."
+    )
+}
+
+/// The rule and its promise, or that there is none.
+pub(super) fn terms(promise: &Promise, noun: &str) -> String {
+    let (limit, level) = (spell_share(promise.max_error), spell_share(promise.level));
+    let rule = match promise.threshold {
+        None => {
+            return format!(
+                "Nothing can be promised: {} can't show, with {level} certainty, that at most {limit} of the answers are wrong.",
+                counted(promise.rows, &format!("held-out {noun}"))
+            );
+        }
+        Some(0.0) => format!("Answer every {noun}."),
+        Some(threshold) => format!(
+            "Answer only when the confidence is at least {}.",
+            spell_threshold(threshold)
+        ),
+    };
+    format!(
+        "{rule} Then at most {limit} of the answers are wrong, with {level} certainty, on new {noun}s like the {} that were held out.",
+        count(promise.rows)
+    )
+}
+
+/// What a rule did on rows, which are called `noun`, and whether that fits its promise.
+fn effect(promise: &Promise, effect: &RuleEffect, noun: &str) -> String {
+    let Some(risk) = effect.risk else {
+        return format!("It answers none of the {noun}s.");
+    };
+    let reading = match () {
+        _ if effect.broken => {
+            "That breaks the promise by more than chance explains, so don't rely on it for such data."
+        }
+        _ if risk > promise.max_error => {
+            "That is over the limit, but by no more than chance explains."
+        }
+        _ => "That keeps the promise.",
+    };
+    format!(
+        "It answers {} of the {noun}s, and {} of those answers are wrong ({} of {}). {reading}",
+        percent(effect.coverage),
+        percent(risk),
+        count(effect.errors),
+        count(effect.answered),
+    )
+}
+
+/// The promise of an evaluation's rule, and how it did; nothing without a rule.
+pub(super) fn of_rule(evaluation: &Evaluation) -> Vec<String> {
+    let noun = evaluation.context.noun();
+    let Some(rule) = &evaluation.rule else {
+        return Vec::new();
+    };
+    let mut lines = vec![terms(&rule.promise, noun)];
+    lines.extend(
+        rule.promise
+            .threshold
+            .map(|_| effect(&rule.promise, &rule.effect, &format!("measured {noun}"))),
+    );
+    lines
+}
+
+/// What the page opens with.
+pub(super) fn opening(evaluation: &Evaluation) -> Vec<String> {
+    let (summary, noun) = (&evaluation.summary, evaluation.context.noun());
+    let mut lines = of_rule(evaluation);
+    let range = evaluation.intervals.as_ref().map(|found| {
+        let (accuracy, level) = (found.figures.accuracy, spell_share(found.figures.level));
+        format!(
+            " On new {noun}s like them, expect {} to {}, with {level} certainty.",
+            percent(accuracy.lower),
+            percent(accuracy.upper)
+        )
+    });
+    lines.push(format!(
+        "If it answers every {noun}, it is right on {} of these {}.{}",
+        percent(summary.accuracy),
+        count(summary.rows),
+        range.unwrap_or_default()
+    ));
+    lines.push(match evaluation.rule {
+        Some(_) => format!("The promise is about all the answers together. It doesn't hold for each class or group, nor for {noun}s of another kind or source."),
+        None => format!("No lower error rate is promised. To promise one by leaving the doubtful {noun}s to a person, fit a rule with vwci threshold."),
+    });
+    lines
+}
