@@ -1,7 +1,9 @@
 //! `vwci threshold`, `monitor` and `apply`, and what uses their files.
 
 use serde_json::{Value, json};
-use vwci_data::{Corruption, DataDir, Source};
+use vwci_data::{Corruption, DataDir, ImageSet, Source};
+use vwci_eval::{Input, MonitorRequest};
+use vwci_train::{Rows, Runs, Sampling};
 
 use crate::evaluate::{check, says};
 use crate::predict::{stored_run, write_photos};
@@ -439,4 +441,44 @@ fn a_run_is_scored_on_new_photos_and_shows_its_mistakes() {
     sandbox
         .run("evaluate run --data later")
         .fails(1, &["\"owl\"", "no training photos"]);
+}
+
+#[test]
+#[ignore = "trains for half a minute"]
+fn slow_monitor_flags_every_harmful_corruption() {
+    let sandbox = Sandbox::new();
+    let recipe = "--model vgg16 --width 0.125 --loss ce --epochs 12 --batch 32 --lr 0.015 --val-fraction 0.3";
+    sandbox
+        .run(&format!("train --data sample {recipe} --out run"))
+        .succeeds();
+    let runs = Runs::open(&[sandbox.path("run")]).unwrap();
+    let reference = runs.input(Rows::Validation, Sampling::default()).unwrap();
+    let (classifier, test) = (runs.classifier().unwrap(), runs.images(Rows::Test).unwrap());
+    let monitor = |name: String, images: &ImageSet| {
+        let new = Input::new("new", classifier.predict_set(images).unwrap());
+        let found = MonitorRequest::default().run(&reference, &new).unwrap();
+        let (accuracy, estimate) = (
+            new.predictions.summary(1).unwrap().accuracy,
+            found.estimated_accuracy,
+        );
+        println!(
+            "{name:12} accuracy {accuracy:.3}, estimated {estimate:.3}, shifted {}",
+            found.shifted
+        );
+        (accuracy, found.shifted)
+    };
+    let (clean, shifted) = monitor("clean".into(), &test);
+    assert!(!shifted);
+    let mut harmful = 0;
+    for &kind in Corruption::all() {
+        for strength in 1..=Corruption::STRONGEST {
+            let (accuracy, shifted) = monitor(
+                format!("{kind} {strength}"),
+                &test.corrupt(kind, strength, 0).unwrap(),
+            );
+            harmful += usize::from(accuracy < clean - 0.03);
+            assert!(shifted || accuracy >= clean - 0.03);
+        }
+    }
+    assert!(harmful >= 3);
 }

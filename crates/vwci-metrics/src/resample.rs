@@ -54,6 +54,26 @@ pub struct Intervals {
     pub brier: Option<Interval>,
 }
 
+impl Intervals {
+    /// The least intervals that hold both.
+    fn spanning(self, other: Self) -> Self {
+        let span = |a: Interval, b: Interval| Interval {
+            lower: a.lower.min(b.lower),
+            upper: a.upper.max(b.upper),
+            ..a
+        };
+        Self {
+            level: self.level,
+            accuracy: span(self.accuracy, other.accuracy),
+            ece: span(self.ece, other.ece),
+            mce: span(self.mce, other.mce),
+            overconfidence: span(self.overconfidence, other.overconfidence),
+            nll: self.nll.zip(other.nll).map(|(a, b)| span(a, b)),
+            brier: self.brier.zip(other.brier).map(|(a, b)| span(a, b)),
+        }
+    }
+}
+
 /// The ECE that these confidences would show if each were exactly the chance of being right.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -133,10 +153,14 @@ impl Resampling {
         let order = predictions.sorted_rows();
         let (rows, units) = (
             Rows::new(predictions, &order, self.bins),
-            Units::new(predictions, &order)?,
+            Units::new(predictions, &order),
         );
         let draws = self.repeat(|rng| rows.figures(&units.draw(rng)));
-        Ok(self.summarise(figures_of(&predictions.summary(self.bins)?), &draws))
+        let found = self.summarise(figures_of(&predictions.summary(self.bins)?), &draws);
+        match units.are_few() {
+            true => Ok(found.spanning(self.intervals(&predictions.clone().without_groups())?)),
+            false => Ok(found),
+        }
     }
 
     /// Bootstrap intervals for `first`'s figures minus `second`'s. Both must hold the same rows in
@@ -159,7 +183,7 @@ impl Resampling {
         order.sort_unstable_by_key(|&row| (left[row].sort_key(), right[row].sort_key()));
         let rows = [first, second].map(|model| Rows::new(model, &order, self.bins));
         let subtract = |a: Figures, b: Figures| std::array::from_fn(|index| a[index] - b[index]);
-        let units = Units::new(first, &order)?;
+        let units = Units::new(first, &order);
         let draws = self.repeat(|rng| {
             let counts = units.draw(rng);
             subtract(rows[0].figures(&counts), rows[1].figures(&counts))
@@ -168,7 +192,11 @@ impl Resampling {
             figures_of(&first.summary(self.bins)?),
             figures_of(&second.summary(self.bins)?),
         );
-        Ok(self.summarise(estimates, &draws))
+        let found = self.summarise(estimates, &draws);
+        match units.are_few() {
+            true => Ok(found.spanning(self.compare(&first.clone().without_groups(), second)?)),
+            false => Ok(found),
+        }
     }
 
     /// Redraws whether each row is right, with its confidence as the chance.
@@ -269,27 +297,26 @@ struct Units {
 }
 
 impl Units {
-    fn new(predictions: &Predictions, order: &[usize]) -> Result<Self> {
+    fn new(predictions: &Predictions, order: &[usize]) -> Self {
         let groups = predictions.groups();
         if groups.is_empty() {
-            return Ok(Self {
+            return Self {
                 count: order.len(),
                 group_at: Vec::new(),
-            });
+            };
         }
         let count = groups.len();
-        check_setting(
-            count >= 2,
-            "the number of groups",
-            1.0,
-            "at least 2 to resample",
-        )?;
         let mut of_row = vec![0; order.len()];
         for (group, (_, rows)) in (0..).zip(groups) {
             rows.into_iter().for_each(|row| of_row[row] = group);
         }
         let group_at = order.iter().map(|&row| of_row[row]).collect();
-        Ok(Self { count, group_at })
+        Self { count, group_at }
+    }
+
+    /// A few groups may happen to agree, and would then give an interval narrower than the rows allow.
+    fn are_few(&self) -> bool {
+        !self.group_at.is_empty() && self.count < 30
     }
 
     fn draw(&self, rng: &mut Rng) -> Vec<u8> {

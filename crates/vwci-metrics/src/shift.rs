@@ -7,8 +7,8 @@ use crate::bins::Z_95;
 use crate::sum::total;
 use crate::{Calibrator, Method, Predictions, Result};
 
-/// Each of the two tests has this level, so that together they raise at most 4% false alarms.
-const SIGNIFICANCE: f64 = 0.02;
+/// Each of the two tests has this level, so that together they raise at most 2% false alarms.
+const SIGNIFICANCE: f64 = 0.01;
 const PERMUTATIONS: usize = 199;
 
 /// How two sets of rows differ. Their labels play no part.
@@ -49,7 +49,7 @@ impl Shift {
         }
     }
 
-    /// Whether either test finds a shift. Like rows are accused at most 4% of the time.
+    /// Whether either test finds a shift. Like rows are accused at most 2% of the time.
     pub fn is_significant(&self) -> bool {
         self.confidence_shift.is_significant() || self.class_shift.is_significant()
     }

@@ -125,9 +125,14 @@ pub(crate) fn gallery<'a>(
 /// One model's plots share a grid; several models get a section for each kind of plot.
 pub(crate) fn plots(models: &[Model], rule: Option<&RuleFigures>) -> String {
     let (mut html, noun) = (String::new(), models.first().map_or("row", Model::noun));
+    // With two classes, the positive class's diagram says all that a ranking of classes would.
+    let is_binary = models.iter().all(|model| model.positive_class().is_some());
+    let kinds = KINDS
+        .iter()
+        .filter(|kind| !is_binary || kind.name != "worst-classes");
     if models.len() == 1 {
         html += "<div class=\"plots\">\n";
-        for kind in KINDS {
+        for kind in kinds {
             for plot in (kind.draw)(models, rule) {
                 html += &figure(
                     &plot.retitled(kind.heading),
@@ -143,7 +148,7 @@ pub(crate) fn plots(models: &[Model], rule: Option<&RuleFigures>) -> String {
         heading,
         caption,
         draw,
-    } in KINDS
+    } in kinds
     {
         let drawn = draw(models, rule);
         if drawn.is_empty() {

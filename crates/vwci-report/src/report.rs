@@ -24,6 +24,8 @@ pub struct Report {
     models: Vec<(String, Predictions)>,
     /// What can be promised, which comes before all else.
     pub(crate) opening: Vec<String>,
+    /// How many of the sections come before the plots.
+    early: usize,
     /// What the risk curve marks.
     pub(crate) rule: Option<RuleFigures>,
     pub(crate) noun: &'static str,
@@ -38,6 +40,7 @@ impl Report {
             findings: Vec::new(),
             sections: Vec::new(),
             opening: Vec::new(),
+            early: 0,
             rule: None,
             noun: "row",
             bins: DEFAULT_BINS,
@@ -72,6 +75,12 @@ impl Report {
     /// Adds a table under its own heading, after the plots.
     pub fn table(self, heading: impl Into<String>, table: Table) -> Self {
         self.section(heading, table.to_html())
+    }
+
+    /// Puts the plots after the sections so far.
+    pub(crate) fn then_plots(mut self) -> Self {
+        self.early = self.sections.len();
+        self
     }
 
     pub(crate) fn section(mut self, heading: impl Into<String>, markup: String) -> Self {
@@ -147,10 +156,12 @@ fn render(report: &Report, models: &[Model]) -> String {
     )
     .to_html();
     body += &note(&conventions(report.bins).replace('\n', " "));
+    let section =
+        |(heading, markup): &(String, String)| format!("<h2>{}</h2>\n{markup}", escape(heading));
+    let (early, late) = report.sections.split_at(report.early);
+    body.extend(early.iter().map(section));
     body += &plots(models, report.rule.as_ref());
-    for (heading, markup) in &report.sections {
-        body += &format!("<h2>{}</h2>\n{markup}", escape(heading));
-    }
+    body.extend(late.iter().map(section));
     let layout = match models.len() {
         1 => "single",
         2 => "pair",

@@ -175,7 +175,7 @@ fn the_page_is_self_contained_and_stays_small() {
         .collect();
     let html = Report::new("").model("", &rows(&groups)).to_html().unwrap();
     assert!(html.len() < 150_000, "{}", html.len());
-    assert_eq!(html.matches("<svg").count(), 5);
+    assert_eq!(html.matches("<svg").count(), 4);
     assert_eq!(
         html.matches("href=").count(),
         html.matches("href=\"data:").count()

@@ -71,7 +71,11 @@ pub(super) fn beyond_temperature(
             .ok()
     };
     let is_plenty = taken >= 2 * ROWS_PER_CLASS * classes * classes;
-    let method = if is_plenty && classes > 2 { Method::Matrix } else { Method::Vector };
+    let method = if is_plenty && classes > 2 {
+        Method::Matrix
+    } else {
+        Method::Vector
+    };
     let (temperature, after) = (figures(Method::Temperature)?, figures(method)?);
     let gain = temperature.nll? - after.nll?;
     let is_clear = gain > 0.05 * temperature.nll? && gain * taken as f64 > 5.0;

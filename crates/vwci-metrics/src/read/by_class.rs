@@ -108,13 +108,21 @@ fn by_class(
     let names = Vec::from_iter((0..classes).map(|class| loosely(&named.class_name(class))));
     let is_heading = |cell: &String| number(cell).is_none();
     // Numbers head the columns only if they are the classes, and there is a row to spare.
-    let lists_classes = grid[0].iter().map(|cell| loosely(cell)).eq(names.iter().cloned());
-    let is_titled = grid[0].iter().skip(1).any(is_heading) || (is_heading(&grid[0][0]) && width.is_none()) || grid[0][0].is_empty();
+    let lists_classes = grid[0]
+        .iter()
+        .map(|cell| loosely(cell))
+        .eq(names.iter().cloned());
+    let is_titled = grid[0].iter().skip(1).any(is_heading)
+        || (is_heading(&grid[0][0]) && width.is_none())
+        || grid[0][0].is_empty();
     let has_header = grid[0].iter().all(is_heading)
         || (grid.len() == classes + 1 && (lists_classes || is_titled));
     let (header, rows) = grid.split_at(usize::from(has_header));
     if rows.len() != classes {
-        return Err(format!("it lists {} classes, but the scores have {classes}", rows.len()));
+        return Err(format!(
+            "it lists {} classes, but the scores have {classes}",
+            rows.len()
+        ));
     }
     let has_names = rows.iter().any(|row| is_heading(&row[0]))
         || match (width, header.first()) {

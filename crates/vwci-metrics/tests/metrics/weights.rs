@@ -105,6 +105,12 @@ fn the_bootstrap_draws_whole_groups() {
     };
     // 2 × 1.96 × √(0.25 / n), for 1,600 rows and for 100 patients.
     assert_close(width(&rows), 0.049, 0.005);
+    // Two sites that happen to agree are no surer than their rows.
+    assert_close(
+        width(&rows.clone().with_groups(&["a", "b"].repeat(800)).unwrap()),
+        0.049,
+        0.005,
+    );
     assert_close(width(&rows.with_groups(&groups).unwrap()), 0.196, 0.02);
 }
 

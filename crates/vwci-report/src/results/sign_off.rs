@@ -1,5 +1,7 @@
 //! The page of an evaluation, for the person who must answer for the model.
 
+use std::collections::BTreeSet;
+
 use vwci_eval::number::{count, percent};
 use vwci_eval::{Evaluation, Shown};
 use vwci_metrics::Result;
@@ -99,13 +101,14 @@ impl RenderPage for Evaluation {
         let doubt = format!(
             "The model is as sure of another class here as it usually is when it is right, and it recognises most other {noun}s with the label. Check these labels by eye."
         );
-        page = mistakes(page, "Surest mistakes", "", &self.surest_mistakes);
-        page = mistakes(
-            page,
-            "Likeliest wrong labels",
-            &doubt,
-            &self.doubtful_labels,
-        );
+        let rows = |shown: &[Shown]| BTreeSet::from_iter(shown.iter().map(|one| one.mistake.row));
+        let heading = if rows(&self.surest_mistakes) == rows(&self.doubtful_labels) {
+            "Surest mistakes, and likeliest wrong labels"
+        } else {
+            page = mistakes(page, "Surest mistakes", "", &self.surest_mistakes);
+            "Likeliest wrong labels"
+        };
+        page = mistakes(page, heading, &doubt, &self.doubtful_labels).then_plots();
         page = figure_tables(self).fold(page, add);
         if is_long {
             let all = classes::classes(self, &by_class.per_class).to_html();
