@@ -42,31 +42,38 @@ pub(super) fn fit(held_out: &Predictions) -> Curves<Knots> {
     let outcomes = held_out.outcomes();
     let Ok(table) = held_out.table("") else {
         let right = outcomes.iter().filter(|outcome| outcome.is_correct());
-        let mut blocks = Blocks::around(right.map(|outcome| outcome.confidence).collect());
+        let mut blocks = Blocks::around(
+            right
+                .map(|outcome| (outcome.confidence, outcome.weight))
+                .collect(),
+        );
         let wrong = outcomes.iter().filter(|outcome| !outcome.is_correct());
-        wrong.for_each(|outcome| blocks.add_negative(outcome.confidence));
+        wrong.for_each(|outcome| blocks.add_negative(outcome.confidence, outcome.weight));
         return Curves::TopLabel(blocks.pool());
     };
     let mut probabilities = vec![0.0; table.classes];
     let mut positives = vec![Vec::new(); table.classes];
     for (row, outcome) in outcomes.iter().enumerate() {
         table.probabilities(row, &mut probabilities);
-        positives[outcome.label()].push(probabilities[outcome.label()]);
+        positives[outcome.label()].push((probabilities[outcome.label()], outcome.weight));
     }
     let mut classes: Vec<Blocks> = positives.into_iter().map(Blocks::around).collect();
     for (row, outcome) in outcomes.iter().enumerate() {
         table.probabilities(row, &mut probabilities);
         for (class, blocks) in classes.iter_mut().enumerate() {
             if class != outcome.label() {
-                blocks.add_negative(probabilities[class]);
+                blocks.add_negative(probabilities[class], outcome.weight);
             }
         }
     }
     Curves::PerClass(classes.into_iter().map(Blocks::pool).collect())
 }
 
+/// A probability and its row's weight.
+type Weighted = (f64, f64);
+
 /// Probabilities order as their bits do, once −0 has lost its sign.
-fn order(probability: &f64) -> u64 {
+fn order((probability, _): &Weighted) -> u64 {
     probability.abs().to_bits()
 }
 
@@ -74,19 +81,20 @@ fn order(probability: &f64) -> u64 {
 struct Block {
     lowest: f64,
     highest: f64,
-    rows: u64,
-    positives: u64,
+    /// This and `positives` are sums of weights.
+    rows: f64,
+    positives: f64,
 }
 
 impl Block {
     const EMPTY: Self = Self {
         lowest: f64::INFINITY,
         highest: f64::NEG_INFINITY,
-        rows: 0,
-        positives: 0,
+        rows: 0.0,
+        positives: 0.0,
     };
 
-    fn at(probability: f64, rows: u64, positives: u64) -> Self {
+    fn at(probability: f64, rows: f64, positives: f64) -> Self {
         let (lowest, highest) = (probability, probability);
         Self {
             lowest,
@@ -104,30 +112,30 @@ impl Block {
     }
 
     fn frequency(&self) -> f64 {
-        self.positives as f64 / self.rows as f64
+        self.positives / self.rows
     }
 }
 
 /// One class's rows: the positives in order, and the negatives counted in the gaps between them.
 struct Blocks {
-    positives: Vec<f64>,
+    positives: Vec<Weighted>,
     /// Gap i holds the negatives below `positives[i]` and at or above the one before.
     gaps: Vec<Gap>,
     /// Negatives are sorted in batches and merged, since a search for each would miss the cache.
-    waiting: Vec<f64>,
+    waiting: Vec<Weighted>,
 }
 
 #[derive(Clone, Copy)]
 struct Gap {
     /// The negatives that equal the positive below.
-    tied: u64,
+    tied: f64,
     above: Block,
 }
 
 impl Blocks {
-    fn around(mut positives: Vec<f64>) -> Self {
+    fn around(mut positives: Vec<Weighted>) -> Self {
         positives.sort_unstable_by_key(order);
-        let (tied, above) = (0, Block::EMPTY);
+        let (tied, above) = (0.0, Block::EMPTY);
         Self {
             gaps: vec![Gap { tied, above }; positives.len() + 1],
             waiting: Vec::new(),
@@ -135,16 +143,18 @@ impl Blocks {
         }
     }
 
-    fn add_negative(&mut self, probability: f64) {
+    fn add_negative(&mut self, probability: f64, weight: f64) {
         // With many classes, most negatives lie below every positive.
         if self
             .positives
             .first()
-            .is_none_or(|&first| probability < first)
+            .is_none_or(|&(first, _)| probability < first)
         {
-            return self.gaps[0].above.absorb(Block::at(probability, 1, 0));
+            return self.gaps[0]
+                .above
+                .absorb(Block::at(probability, weight, 0.0));
         }
-        self.waiting.push(probability);
+        self.waiting.push((probability, weight));
         if self.waiting.len() >= 4 * self.positives.len() {
             self.merge();
         }
@@ -153,17 +163,19 @@ impl Blocks {
     fn merge(&mut self) {
         self.waiting.sort_unstable_by_key(order);
         let mut gap = 1;
-        for probability in self.waiting.drain(..) {
+        for (probability, weight) in self.waiting.drain(..) {
             while self
                 .positives
                 .get(gap)
-                .is_some_and(|&next| next <= probability)
+                .is_some_and(|&(next, _)| next <= probability)
             {
                 gap += 1;
             }
-            match probability == self.positives[gap - 1] {
-                true => self.gaps[gap].tied += 1,
-                false => self.gaps[gap].above.absorb(Block::at(probability, 1, 0)),
+            match probability == self.positives[gap - 1].0 {
+                true => self.gaps[gap].tied += weight,
+                false => self.gaps[gap]
+                    .above
+                    .absorb(Block::at(probability, weight, 0.0)),
             }
         }
     }
@@ -172,14 +184,17 @@ impl Blocks {
     fn pool(mut self) -> Knots {
         self.merge();
         let mut seen = 0;
-        let rest = self.positives.chunk_by(|a, b| a == b).flat_map(|equal| {
-            seen += equal.len();
-            let (gap, count) = (self.gaps[seen], equal.len() as u64);
-            [Block::at(equal[0], count + gap.tied, count), gap.above]
-        });
+        let rest = self
+            .positives
+            .chunk_by(|a, b| a.0 == b.0)
+            .flat_map(|equal| {
+                seen += equal.len();
+                let (gap, weight) = (self.gaps[seen], equal.iter().map(|row| row.1).sum::<f64>());
+                [Block::at(equal[0].0, weight + gap.tied, weight), gap.above]
+            });
         let blocks = [self.gaps[0].above].into_iter().chain(rest);
         let mut pooled: Vec<Block> = Vec::new();
-        for mut block in blocks.filter(|block| block.rows > 0) {
+        for mut block in blocks.filter(|block| block.rows > 0.0) {
             while let Some(last) = pooled.pop_if(|last| last.frequency() >= block.frequency()) {
                 block.absorb(last);
             }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::affine::{Affine, Shape};
+use super::affine::Affine;
 use super::{Calibrator, Map, temperature};
 use crate::stored::{self, Header};
 use crate::{Error, Result};
 
 const FORMAT: &str = "vwci-calibrator";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -32,7 +32,7 @@ impl Calibrator {
     /// The calibrator as versioned JSON, from which it is restored exactly.
     pub fn to_json(&self) -> String {
         stored::print(&Stored {
-            header: Header::new(FORMAT, VERSION),
+            header: Header::new(FORMAT, first_version(&self.map)),
             classes: self.classes,
             class_names: self.class_names.clone(),
             _fitted_on: IgnoredAny,
@@ -43,7 +43,7 @@ impl Calibrator {
     /// Reads and checks what [`Self::to_json`] wrote.
     pub fn from_json(text: &str) -> Result<Self> {
         let header = Header::read(text, FORMAT).map_err(bad)?;
-        if header.version != VERSION {
+        if !(1..=VERSION).contains(&header.version) {
             return Err(Error::CalibratorVersion {
                 found: header.version,
                 supported: VERSION,
@@ -55,14 +55,20 @@ impl Calibrator {
             map,
             ..
         } = stored::parse(text).map_err(bad)?;
-        let fits = |affine: &Affine, shape: Shape| {
-            classes == Some(affine.biases.len())
-                && affine.weights.len() == shape.weights(affine.biases.len())
+        if header.version < first_version(&map) {
+            return Err(bad("its method is newer than its format version"));
+        }
+        let is_plain = |affine: &Affine, power: u32| {
+            let weights = affine.biases.len().checked_pow(power);
+            weights == Some(affine.weights.len()) && affine.floor.is_none() && !affine.top_label
         };
         let valid = match &map {
             Map::Temperature { temperature } => temperature::check(*temperature).map(|()| true)?,
-            Map::Vector(affine) => fits(affine, Shape::Diagonal),
-            Map::Matrix(affine) => fits(affine, Shape::Full),
+            Map::Vector(affine) => affine.is_valid(classes) && is_plain(affine, 1),
+            Map::Matrix(affine) => affine.is_valid(classes) && is_plain(affine, 2),
+            Map::Platt(affine) | Map::Beta(affine) | Map::Structured(affine) => {
+                affine.is_valid(classes)
+            }
             Map::Isotonic(curves) => curves.is_valid(classes),
             Map::Histogram(curves) => curves.is_valid(classes),
         };
@@ -82,6 +88,14 @@ impl Calibrator {
             classes,
             class_names,
         })
+    }
+}
+
+/// A file takes the oldest version that has its method, so that older releases read all they can.
+fn first_version(map: &Map) -> u64 {
+    match map {
+        Map::Platt(_) | Map::Beta(_) | Map::Structured(_) => 2,
+        _ => 1,
     }
 }
 

@@ -7,8 +7,6 @@ use crate::{Error, Result};
 
 const MEMORY: usize = 20;
 const MAX_STEPS: usize = 2_000;
-/// The search ends when a step promises to lower the function by less than this.
-const TOLERANCE: f64 = 1e-12;
 
 struct Secant {
     step: Vec<f64>,
@@ -16,13 +14,16 @@ struct Secant {
     curvature: f64,
 }
 
-/// Minimises `function`, which returns its value and gradient, from the origin. `diagonal`
-/// approximates the diagonal of its Hessian.
+/// Minimises `function`, which returns its value and gradient, from `start`, until a step promises
+/// to lower it by less than `tolerance`. `diagonal` approximates the diagonal of its Hessian.
+/// Returns the point and the value there.
 pub(super) fn minimise(
+    start: &[f64],
     diagonal: &[f64],
+    tolerance: f64,
     function: impl Fn(&[f64]) -> (f64, Vec<f64>),
-) -> Result<Vec<f64>> {
-    let mut point = vec![0.0; diagonal.len()];
+) -> Result<(Vec<f64>, f64)> {
+    let mut point = start.to_vec();
     let (mut value, mut gradient) = function(&point);
     let mut history = VecDeque::new();
     for _ in 0..MAX_STEPS {
@@ -34,8 +35,8 @@ pub(super) fn minimise(
                     steps: history.len(),
                 });
             }
-            if promised <= TOLERANCE {
-                return Ok(point);
+            if promised <= tolerance {
+                return Ok((point, value));
             }
             let mut next = point.clone();
             add_scaled(&mut next, 1.0, &step);

@@ -13,7 +13,8 @@ use crate::error::find_by_name;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Method {
-    /// Whichever of the others has the lowest cross-validated NLL.
+    /// A temperature or structured scaling, whichever has the lower cross-validated NLL, or a curve
+    /// if that is clearly better still.
     Auto,
     /// One divisor for all logits. It never changes a prediction.
     Temperature,
@@ -25,10 +26,20 @@ pub enum Method {
     Isotonic,
     /// The observed frequency in each bin of each class's probability.
     Histogram,
+    /// One slope, and a bias for each class. With two classes, or the top label alone, this is
+    /// logistic regression on the log-odds.
+    Platt,
+    /// A slope and a bias for each class, held near [`Self::Platt`]. With two classes, or the top
+    /// label alone, this is logistic regression on ln p and ln (1 − p).
+    Beta,
+    /// Matrix scaling with a floor and penalties that are estimated from the rows. With over 128
+    /// classes, or under 10 rows for each, the matrix is diagonal. Like [`Self::Platt`] and
+    /// [`Self::Beta`], it does not count a class's absence from the rows against it.
+    Structured,
 }
 
 impl Method {
-    /// Every method: `Auto`, then the others from the simplest on.
+    /// Every method: `Auto`, then the others.
     pub fn all() -> &'static [Self] {
         &[
             Self::Auto,
@@ -37,6 +48,9 @@ impl Method {
             Self::Matrix,
             Self::Isotonic,
             Self::Histogram,
+            Self::Platt,
+            Self::Beta,
+            Self::Structured,
         ]
     }
 
@@ -49,6 +63,9 @@ impl Method {
             Self::Matrix => "matrix",
             Self::Isotonic => "isotonic",
             Self::Histogram => "histogram",
+            Self::Platt => "platt",
+            Self::Beta => "beta",
+            Self::Structured => "structured",
         }
     }
 }

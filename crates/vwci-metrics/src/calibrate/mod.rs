@@ -1,6 +1,7 @@
 //! Calibrators: maps from a model's scores to better probabilities, fitted on held-out rows.
 
 mod affine;
+mod auto;
 mod curve;
 mod histogram;
 mod isotonic;
@@ -8,7 +9,11 @@ mod json;
 mod lbfgs;
 mod method;
 mod plan;
+mod regression;
+mod structured;
 mod temperature;
+mod vector;
+mod weights;
 
 use std::sync::Arc;
 
@@ -55,22 +60,41 @@ enum Map {
     Matrix(Affine),
     Isotonic(Curves<isotonic::Knots>),
     Histogram(Curves<histogram::Steps>),
+    Platt(Affine),
+    Beta(Affine),
+    Structured(Affine),
 }
 
 impl Map {
+    fn affine(&self) -> Option<&Affine> {
+        match self {
+            Self::Vector(affine)
+            | Self::Matrix(affine)
+            | Self::Platt(affine)
+            | Self::Beta(affine)
+            | Self::Structured(affine) => Some(affine),
+            _ => None,
+        }
+    }
+
     /// What the map writes, or `None` if it maps the top label's confidence alone.
     fn output(&self) -> Option<ScoreKind> {
         match self {
-            Self::Temperature { .. } | Self::Vector(_) | Self::Matrix(_) => Some(ScoreKind::Logits),
             Self::Isotonic(Curves::TopLabel(_)) | Self::Histogram(Curves::TopLabel(_)) => None,
             Self::Isotonic(_) | Self::Histogram(_) => Some(ScoreKind::Probabilities),
+            _ if self.affine().is_some_and(|affine| affine.top_label) => None,
+            _ => Some(ScoreKind::Logits),
         }
     }
 
     fn fill(&self, table: &Table, row: usize, out: &mut [f64]) {
         match self {
             Self::Temperature { temperature } => temperature::fill(*temperature, table, row, out),
-            Self::Vector(affine) | Self::Matrix(affine) => affine.fill(table, row, out),
+            Self::Vector(affine)
+            | Self::Matrix(affine)
+            | Self::Platt(affine)
+            | Self::Beta(affine)
+            | Self::Structured(affine) => affine.fill(table, row, out),
             Self::Isotonic(curves) => curves.fill(table, row, out),
             Self::Histogram(curves) => curves.fill(table, row, out),
         }
@@ -80,7 +104,9 @@ impl Map {
         match self {
             Self::Isotonic(curves) => curves.confidence(confidence),
             Self::Histogram(curves) => curves.confidence(confidence),
-            _ => confidence,
+            _ => self
+                .affine()
+                .map_or(confidence, |affine| affine.confidence(confidence)),
         }
     }
 }
@@ -115,6 +141,9 @@ impl Calibrator {
             Map::Matrix(_) => Method::Matrix,
             Map::Isotonic(_) => Method::Isotonic,
             Map::Histogram(_) => Method::Histogram,
+            Map::Platt(_) => Method::Platt,
+            Map::Beta(_) => Method::Beta,
+            Map::Structured(_) => Method::Structured,
         }
     }
 
@@ -126,12 +155,11 @@ impl Calibrator {
         }
     }
 
-    /// The weights and biases, if this is vector or matrix scaling.
+    /// The weights and biases, if this is vector, matrix, Platt, beta or structured scaling of
+    /// every class's score.
     pub fn affine(&self) -> Option<AffineMap<'_>> {
-        match &*self.map {
-            Map::Vector(affine) | Map::Matrix(affine) => Some(affine.map()),
-            _ => None,
-        }
+        let affine = self.map.affine().filter(|affine| !affine.top_label);
+        affine.map(Affine::map)
     }
 
     /// Whether it maps the top label's confidence alone, and so gives no other probabilities.

@@ -1,14 +1,16 @@
 //! Fitting a calibrator, and finding out by cross-validation what it is worth.
 
-use super::affine::{Affine, Shape};
-use super::{Calibrator, Map, Method, apply_by_row, histogram, isotonic, temperature};
+use super::regression::Shape;
+use super::weights::{effective_rows, rows_that_count};
+use super::{
+    Calibrator, Map, Method, apply_by_row, auto, histogram, isotonic, structured, temperature,
+    vector,
+};
 use crate::bins::check_bins;
 use crate::error::check_setting;
 use crate::sum::total;
 use crate::{DEFAULT_BINS, Error, Predictions, Result, Summary};
 
-/// `Auto` tries matrix scaling only with this many rows for each of its weights.
-const ROWS_PER_MATRIX_WEIGHT: usize = 10;
 /// Bounds the histograms of all folds, which are held at once, to 512 MiB.
 const MAX_FOLD_CELLS: usize = 1 << 25;
 
@@ -57,7 +59,7 @@ pub struct Candidate {
     pub method: Method,
     /// Its cross-validated figures, or why there are none.
     pub summary: Result<Summary>,
-    /// What `Auto` minimises: the NLL or, for top-label predictions, the NLL of being right or
+    /// What `Auto` ranks by: the NLL or, for top-label predictions, the NLL of being right or
     /// wrong. Infinite where there are no figures.
     pub loss: f64,
 }
@@ -86,7 +88,7 @@ impl CalibrationPlan {
         Self { bins, ..self }
     }
 
-    /// The number of folds, from 2 to 100. With fewer rows than this, each row is a fold.
+    /// The number of folds, from 2 to 100. With fewer rows or groups than this, each is a fold.
     pub fn folds(self, folds: usize) -> Self {
         Self { folds, ..self }
     }
@@ -96,7 +98,7 @@ impl CalibrationPlan {
         Self { seed, ..self }
     }
 
-    /// How firmly vector and matrix scaling are held near temperature scaling; above 0.
+    /// How firmly the affine methods are held near temperature scaling; above 0.
     pub fn penalty(self, penalty: f64) -> Self {
         Self { penalty, ..self }
     }
@@ -104,15 +106,24 @@ impl CalibrationPlan {
     /// Fits on all the rows.
     pub fn fit(&self, held_out: &Predictions) -> Result<Calibrator> {
         self.check()?;
+        let held_out = &match self.method {
+            Method::Auto => held_out.clone(),
+            _ => rows_that_count(held_out)?,
+        };
         let map = match self.method {
-            Method::Auto => return Ok(self.run(held_out)?.calibrator),
+            Method::Auto => return Ok(self.choose(held_out)?.0),
             Method::Temperature => Map::Temperature {
                 temperature: temperature::fit(held_out)?,
             },
-            Method::Vector => Map::Vector(Affine::fit(Shape::Diagonal, self.penalty, held_out)?),
-            Method::Matrix => Map::Matrix(Affine::fit(Shape::Full, self.penalty, held_out)?),
+            Method::Vector => Map::Vector(vector::fit(Shape::Diagonal, self.penalty, held_out)?),
+            Method::Matrix => Map::Matrix(vector::fit(Shape::Full, self.penalty, held_out)?),
             Method::Isotonic => Map::Isotonic(isotonic::fit(held_out)),
             Method::Histogram => Map::Histogram(histogram::fit(self.bins, held_out)?),
+            Method::Platt => Map::Platt(structured::fit(Shape::Empty, self.penalty, held_out)?),
+            Method::Beta => Map::Beta(structured::fit(Shape::Diagonal, self.penalty, held_out)?),
+            Method::Structured => {
+                Map::Structured(structured::fit(Shape::Full, self.penalty, held_out)?)
+            }
         };
         Ok(Calibrator::fitted(map, held_out))
     }
@@ -161,29 +172,24 @@ impl CalibrationPlan {
         Ok(Calibration {
             before: held_out.summary(self.bins)?,
             after: chosen.map_or(Err(Error::NoRows), |candidate| candidate.summary.clone()),
-            folds: self.folds.min(held_out.rows()),
+            folds: held_out
+                .folds(self.folds, self.seed)
+                .map_or(1, |(_, folds)| folds),
             calibrator,
             candidates,
         })
     }
 
     fn choose(&self, held_out: &Predictions) -> Result<(Calibrator, Vec<Candidate>)> {
-        let weights = Shape::Full.weights(held_out.classes());
-        let suits = |method: &&Method| match method {
-            Method::Auto => false,
-            Method::Temperature | Method::Vector => held_out.has_all_scores(),
-            Method::Matrix => {
-                held_out.has_all_scores() && held_out.rows() / ROWS_PER_MATRIX_WEIGHT >= weights
-            }
-            Method::Isotonic | Method::Histogram => true,
-        };
-        let methods = Method::all().iter().filter(suits);
-        let candidates: Vec<_> = methods
+        let candidates: Vec<_> = auto::methods(held_out)
+            .iter()
             .map(|&method| self.with_method(method).candidate(held_out))
             .collect();
         // The sort is stable, so a tie goes to the simpler method.
         let mut ranked: Vec<_> = candidates.iter().collect();
-        ranked.sort_by(|a, b| a.loss.total_cmp(&b.loss));
+        let rows = effective_rows(held_out);
+        let rank = |candidate: &Candidate| candidate.loss + auto::handicap(candidate.method) / rows;
+        ranked.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
         let mut fitted = Err(Error::NoRows);
         for candidate in ranked {
             fitted = fitted.or_else(|_| self.with_method(candidate.method).fit(held_out));
@@ -228,12 +234,10 @@ impl CalibrationPlan {
 }
 
 fn top_label_nll(predictions: &Predictions) -> f64 {
-    let losses = predictions
-        .outcomes()
-        .iter()
-        .map(|outcome| match outcome.is_correct() {
-            true => -outcome.confidence.ln(),
-            false => -(1.0 - outcome.confidence).ln(),
-        });
-    total(losses) / predictions.rows() as f64
+    let rows = predictions.outcomes().iter().filter(|row| row.weight > 0.0);
+    let losses = rows.map(|row| match row.is_correct() {
+        true => -row.weight * row.confidence.ln(),
+        false => -row.weight * (1.0 - row.confidence).ln(),
+    });
+    total(losses) / predictions.total_weight()
 }

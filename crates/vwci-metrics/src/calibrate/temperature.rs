@@ -106,7 +106,7 @@ fn depths(held_out: &Predictions, table: &Table, beta: f64) -> [f64; 3] {
     })
 }
 
-/// Sums `terms(logits, label, predicted class)` over the rows.
+/// Sums `terms(logits, label, predicted class)` over the rows, each times its weight.
 fn sum_rows(
     held_out: &Predictions,
     table: &Table,
@@ -121,7 +121,7 @@ fn sum_rows(
             let terms = terms(logits, outcomes[row].label(), outcomes[row].predicted());
             sums.iter_mut()
                 .zip(terms)
-                .for_each(|(sum, term)| sum.add(term));
+                .for_each(|(sum, term)| sum.add(outcomes[row].weight * term));
         },
         |sums, more| {
             sums.iter_mut()

@@ -5,10 +5,59 @@ use vwci_metrics::{CalibrationPlan, Calibrator, Error, Method, Predictions, Scor
 
 use crate::{assert_close, assert_refused, simulate, top_label};
 
-/// Files of format version 1 must be read for ever: add to this fixture, never change it.
+/// Files of format version 2, which added Platt, beta and structured scaling.
+const VERSION_2: &str = r#"{
+  "platt": {
+    "format": "vwci-calibrator", "version": 2, "classes": 2,
+    "method": "platt", "weights": [2.0, 2.0], "biases": [0.0, 0.6931471805599453]
+  },
+  "beta-top-label": {
+    "format": "vwci-calibrator", "version": 2,
+    "method": "beta", "weights": [1.0, 2.0], "biases": [0.0, 0.0], "top_label": true
+  },
+  "structured": {
+    "format": "vwci-calibrator", "version": 2, "classes": 2,
+    "method": "structured", "weights": [1.0, 1.0, 0.0, 2.0], "biases": [0.0, 0.0],
+    "floor": -0.6931471805599453
+  }
+}"#;
+
+/// Files of every format version must be read for ever: add to these fixtures, never change them.
 fn stored(name: &str) -> Value {
-    let all: Value = serde_json::from_str(include_str!("../fixtures/calibrators-v1.json")).unwrap();
-    all[name].clone()
+    let versions = [include_str!("../fixtures/calibrators-v1.json"), VERSION_2];
+    let find = |text: &str| text.parse::<Value>().unwrap().get(name).cloned();
+    versions.into_iter().find_map(find).unwrap()
+}
+
+fn auto(held_out: &Predictions) -> Calibrator {
+    Calibrator::fit(Method::Auto, held_out).unwrap()
+}
+
+/// Two classes in turn, whose log-odds are `score` of a bell curve about ±`distance` / 2, with a
+/// variance of 1.
+fn two_bells(seed: u64, rows: usize, distance: f64, score: impl Fn(f64) -> f64) -> Predictions {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let labels = Vec::from_iter((0..rows).map(|row| (row % 2) as u8));
+    let logits = Vec::from_iter(labels.iter().flat_map(|&label| {
+        let noise: f64 = (0..12).map(|_| rng.f64() - 0.5).sum();
+        [0.0, score(noise + distance * (f64::from(label) - 0.5))]
+    }));
+    Predictions::from_logits(logits, 2, &labels).unwrap()
+}
+
+fn top_label_of(predictions: &Predictions) -> Predictions {
+    let rows = predictions.outcomes().iter();
+    top_label(&Vec::from_iter(
+        rows.map(|row| (row.confidence(), row.is_correct())),
+    ))
+}
+
+/// The largest difference between the confidences that two calibrators give to `rows`.
+fn largest_gap(first: &Calibrator, second: &Calibrator, rows: &Predictions) -> f64 {
+    let [first, second] = [first, second].map(|calibrator| calibrator.apply(rows).unwrap());
+    let pairs = first.outcomes().iter().zip(second.outcomes());
+    let gaps = pairs.map(|(a, b)| (a.confidence() - b.confidence()).abs());
+    gaps.max_by(f64::total_cmp).unwrap()
 }
 
 fn nll(predictions: &Predictions) -> f64 {
@@ -27,6 +76,9 @@ fn stored_calibrators_keep_their_meaning() {
         ("histogram", softened(0.3 / (0.3 + 0.2))),
         ("isotonic-top-label", softened(0.6)),
         ("histogram-top-label", softened(0.7)),
+        ("platt", 0.64 / (0.64 + 2.0 * 0.04)),
+        ("beta-top-label", 0.64 / (0.64 + 0.2)),
+        ("structured", 0.4 / (0.4 + 0.25)),
     ] {
         let calibrator = Calibrator::from_json(&format!("\u{feff}{}", stored(name))).unwrap();
         assert!(name.starts_with(calibrator.method().name()));
@@ -42,9 +94,14 @@ fn stored_calibrators_keep_their_meaning() {
 #[test]
 fn damaged_files_are_refused() {
     for (name, key, value, word) in [
-        ("temperature", "version", json!(2), "version 2"),
+        ("temperature", "version", json!(3), "version 3"),
+        ("platt", "version", json!(1), "newer than"),
+        ("platt", "weights", json!([1, 2, 3]), "as many"),
+        ("platt", "top_label", json!(true), "as many"),
+        ("structured", "floor", json!(1), "range"),
+        ("vector", "floor", json!(-5), "range"),
         ("temperature", "format", json!("other"), "\"other\""),
-        ("temperature", "method", json!("platt"), "platt"),
+        ("temperature", "method", json!("spline"), "spline"),
         ("temperature", "temperature", json!(-1), "is -1"),
         (
             "temperature",
@@ -181,7 +238,9 @@ fn biases_recover_the_frequencies() {
             .probabilities(0)
             .unwrap();
         for (got, want) in probabilities.into_iter().zip([0.625, 0.25, 0.125]) {
-            assert_close(got, want, 1e-5);
+            // These three stop within 1e-7 of the least NLL.
+            let stops_early = [Method::Platt, Method::Beta, Method::Structured].contains(&method);
+            assert_close(got, want, if stops_early { 5e-4 } else { 1e-5 });
         }
     }
 }
@@ -227,9 +286,9 @@ fn auto_picks_the_method_that_undoes_the_distortion() {
     let shifted = plan
         .run(&simulate(3, 4000, 4, |class, z| 2.5 * z + class as f64))
         .unwrap();
-    assert!([Method::Vector, Method::Matrix].contains(&shifted.calibrator.method()));
+    assert!(shifted.calibrator.affine().is_some());
     for calibration in [sharpened, shifted] {
-        assert_eq!(calibration.candidates.len(), 5);
+        assert_eq!(calibration.candidates.len(), 4);
         assert!(calibration.before.nll.unwrap() > truth + 0.2);
         assert_close(calibration.after.unwrap().nll.unwrap(), truth, 0.005);
     }
@@ -237,7 +296,195 @@ fn auto_picks_the_method_that_undoes_the_distortion() {
         .map(|row| (0.9 + f64::from(row) / 2000.0, row % 2 == 0))
         .collect();
     let top = plan.run(&top_label(&rows)).unwrap();
-    assert!(top.candidates.len() == 2 && top.after.unwrap().ece < 0.05);
+    assert!(top.candidates.len() == 3 && top.after.unwrap().ece < 0.05);
+}
+
+#[test]
+fn auto_takes_a_curve_where_no_scaling_fits() {
+    let rows = (0..4000).map(|row| {
+        let (step, draw) = (row % 40, row / 40);
+        let percent = [5, 45, 50, 95][step / 10];
+        (0.5 + step as f64 / 81.0, draw < percent)
+    });
+    let calibrator = auto(&top_label(&Vec::from_iter(rows)));
+    assert!([Method::Isotonic, Method::Histogram].contains(&calibrator.method()));
+}
+
+#[test]
+fn a_class_with_no_rows_is_not_pushed_down() {
+    let all = simulate(5, 6000, 12, |class, z| 2.0 * z + (class % 2) as f64);
+    let rows_of = |rows: std::ops::Range<usize>, absent: bool| {
+        let kept = rows.filter(|&row| (all.outcomes()[row].label() < 4) == absent);
+        all.select(kept).unwrap()
+    };
+    let (held_out, unseen) = (rows_of(0..3000, false), rows_of(3000..6000, true));
+    let weights = all.outcomes().iter().map(|row| f64::from(row.label() >= 4));
+    let weightless = all.clone().with_weights(&Vec::from_iter(weights)).unwrap();
+    let recall = |rows: &Predictions| rows.summary(15).unwrap().accuracy;
+    for held_out in [held_out, weightless] {
+        let after = |method| {
+            recall(
+                &Calibrator::fit(method, &held_out)
+                    .unwrap()
+                    .apply(&unseen)
+                    .unwrap(),
+            )
+        };
+        assert!(after(Method::Vector) < 0.1);
+        for method in [
+            Method::Auto,
+            Method::Platt,
+            Method::Beta,
+            Method::Structured,
+        ] {
+            assert!(after(method) > recall(&unseen) - 0.03, "{method}");
+        }
+    }
+}
+
+#[test]
+fn auto_copes_with_few_mistakes_or_none() {
+    // The true log-odds are the distance times the score. The second model's threshold is off.
+    for (distance, scale, offset, mistakes) in [(7.0, 1.0, 0.0, false), (5.0, 0.5, 1.0, true)] {
+        let rows = |seed, rows| two_bells(seed, rows, distance, |x| scale * x + offset);
+        let held_out = rows(0, 250);
+        assert_eq!(held_out.summary(15).unwrap().accuracy < 1.0, mistakes);
+        let calibrator = auto(&held_out);
+        assert!(calibrator.affine().is_some());
+        let truth = nll(&two_bells(1, 20_000, distance, |x| distance * x));
+        assert_close(
+            nll(&calibrator.apply(&rows(1, 20_000)).unwrap()),
+            truth,
+            0.01,
+        );
+    }
+    let all_right = top_label(&[(0.7, true); 100]);
+    let confidence = auto(&all_right).apply(&all_right).unwrap().outcomes()[0].confidence();
+    assert!((0.9..0.9999).contains(&confidence), "{confidence}");
+}
+
+#[test]
+fn auto_undoes_confused_classes() {
+    // Each odd class's logit takes in the one before it.
+    let last = std::cell::Cell::new(0.0);
+    let confuse = |class, z| z + last.replace(z) * (class % 2) as f64;
+    let (held_out, new) = (simulate(6, 1000, 9, confuse), simulate(7, 5000, 9, confuse));
+    let after = |method| {
+        nll(&Calibrator::fit(method, &held_out)
+            .unwrap()
+            .apply(&new)
+            .unwrap())
+    };
+    assert!(after(Method::Auto) < after(Method::Vector) - 0.1);
+    assert!(after(Method::Auto) < after(Method::Matrix));
+}
+
+#[test]
+fn a_floor_keeps_sure_mistakes_from_flattening_the_rest() {
+    // Calibrated at 60% and at 90%, but no better where it is certain.
+    let rows = [(0.6, 60), (0.9, 90), (1.0, 95)].map(|(confidence, right)| {
+        Vec::from_iter((0..1000).map(|row| (confidence, row % 100 < right)))
+    });
+    let held_out = top_label(&rows.concat());
+    let ece = |method| {
+        let calibrator = Calibrator::fit(method, &held_out).unwrap();
+        assert!(calibrator.is_top_label_only() && calibrator.affine().is_none());
+        calibrator
+            .apply(&held_out)
+            .unwrap()
+            .summary(100)
+            .unwrap()
+            .ece
+    };
+    assert!(ece(Method::Structured) < 0.01);
+    assert!(ece(Method::Platt) > 0.05);
+}
+
+#[test]
+fn many_classes_get_no_full_matrix() {
+    for (rows, classes, weights) in [(50, 5, 25), (49, 5, 5), (1290, 129, 129)] {
+        let calibrator = Calibrator::fit(Method::Structured, &simulate(0, rows, classes, |_, z| z));
+        assert_eq!(calibrator.unwrap().affine().unwrap().weights.len(), weights);
+    }
+}
+
+#[test]
+fn whole_weights_fit_as_repeated_rows_do() {
+    let scored = simulate(8, 600, 3, |class, z| 2.0 * z + class as f64);
+    for rows in [top_label_of(&scored), scored] {
+        let times = |row: usize| {
+            row % 3
+                * if rows.outcomes()[row].is_correct() {
+                    1
+                } else {
+                    3
+                }
+        };
+        let weights = Vec::from_iter((0..600).map(|row| times(row) as f64));
+        let weighted = rows.clone().with_weights(&weights).unwrap();
+        let repeated = rows
+            .select((0..600).flat_map(|row| vec![row; times(row)]))
+            .unwrap();
+        for &method in &Method::all()[1..] {
+            // Repeated rows count as more evidence against a penalty.
+            let fit = |rows| CalibrationPlan::new(method).penalty(1e-9).fit(rows);
+            let Ok(plain) = fit(&rows) else { continue };
+            let (by_weight, by_repeat) = (fit(&weighted).unwrap(), fit(&repeated).unwrap());
+            let tolerance = match method {
+                // The floors that are tried depend on the number of rows.
+                Method::Structured => 0.06,
+                Method::Platt | Method::Beta => 2e-3,
+                Method::Vector | Method::Matrix => 1e-5,
+                _ => 1e-9,
+            };
+            assert_close(largest_gap(&by_weight, &by_repeat, &rows), 0.0, tolerance);
+            assert!(largest_gap(&by_weight, &plain, &rows) > 0.2, "{method}");
+        }
+    }
+}
+
+#[test]
+fn a_row_of_no_weight_changes_no_fit() {
+    // The last row is certain and wrong, which would leave a temperature no optimum.
+    let scores = [[0.9, 0.1].repeat(4), [0.2, 0.8].repeat(2), vec![1.0, 0.0]].concat();
+    let all = Predictions::from_probabilities(scores, 2, &[0, 0, 0, 1, 1, 1, 1]).unwrap();
+    let rest = all.select(0..6).unwrap();
+    let weighted = all
+        .with_weights(&[2.0, 2.0, 2.0, 2.0, 2.0, 2.0, 0.0])
+        .unwrap();
+    for &method in &Method::all()[1..] {
+        assert_eq!(
+            Calibrator::fit(method, &weighted).unwrap(),
+            Calibrator::fit(method, &rest).unwrap()
+        );
+    }
+}
+
+#[test]
+fn candidates_are_ranked_by_weighted_loss() {
+    // Three rows in four are right, but half of the weight.
+    let rows = [(0.9, true), (0.9, true), (0.9, true), (0.9, false)].repeat(50);
+    let held_out = top_label(&rows)
+        .with_weights(&[1.0, 1.0, 1.0, 3.0].repeat(50))
+        .unwrap();
+    let calibration = CalibrationPlan::new(Method::Auto).run(&held_out).unwrap();
+    for candidate in calibration.candidates {
+        assert_close(candidate.loss, 2f64.ln(), 1e-3);
+    }
+}
+
+#[test]
+fn there_are_no_more_folds_than_groups() {
+    let held_out = simulate(9, 90, 3, |_, z| z)
+        .with_groups(&["a", "b", "c"].repeat(30))
+        .unwrap();
+    assert_eq!(
+        CalibrationPlan::new(Method::Auto)
+            .run(&held_out)
+            .unwrap()
+            .folds,
+        3
+    );
 }
 
 #[test]
@@ -290,8 +537,8 @@ fn settings_and_names_are_checked() {
     );
     assert_eq!("Dirichlet".parse(), Ok(Method::Matrix));
     assert_refused(
-        "platt".parse::<Method>(),
-        &["\"platt\"", "temperature, vector"],
+        "spline".parse::<Method>(),
+        &["\"spline\"", "temperature, vector"],
     );
 }
 

@@ -72,7 +72,7 @@ proptest! {
             prop_assert_eq!(Calibrator::fit(method, &first), Calibrator::fit(method, &second));
         }
         // These are found by iteration on floating-point sums, so they agree only closely.
-        for method in [Method::Vector, Method::Matrix] {
+        for method in [Method::Vector, Method::Matrix, Method::Platt, Method::Beta, Method::Structured] {
             let nll = |held_out| Calibrator::fit(method, held_out)?.apply(&first)?.summary(15);
             match (nll(&first), nll(&second)) {
                 (Ok(a), Ok(b)) => prop_assert!((a.nll.unwrap() - b.nll.unwrap()).abs() <= 1e-6),
@@ -134,7 +134,7 @@ proptest! {
             error.contains("no finite optimum") || is_huge && error.contains("did not converge")
         };
         for &method in Method::all() {
-            // Counting always works, so the curves and `auto` must give figures.
+            // Counting and a prior on the slope always work, so the others must give figures.
             let is_scaling = matches!(method, Method::Temperature | Method::Vector | Method::Matrix);
             let calibration = match CalibrationPlan::new(method).run(&held_out) {
                 Err(error) if is_scaling && is_excused(error.to_string()) => continue,
