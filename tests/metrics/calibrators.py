@@ -151,8 +151,8 @@ def check_weights(example: Path) -> None:
         _, probabilities = ours(example, model, fitted, new, method=method, weights=weights.tolist(), penalty=1e-9)
         difference = np.abs(probabilities[:, 1] - theirs).max()
         print(f"weighted {method:12} differs from scikit-learn by {difference:.0e}")
-        # The search stops when the loss is within 1e-12, and so the probabilities within about 1e-5.
-        assert difference <= 2e-5
+        # A search stops within 1e-7 or 1e-12 of the least NLL, which leaves about the root of that here.
+        assert difference <= (1e-3 if method in ("platt", "beta") else 1e-5)
 
 
 def is_close_enough(nll: Any, peer_nll: Any) -> Any:

@@ -47,7 +47,7 @@ impl Affine {
 
     pub fn fill(&self, table: &Table, row: usize, out: &mut [f64]) {
         let mut input = vec![0.0; out.len()];
-        log_probabilities(table, row, &mut input);
+        LogSoftmax::of(table, row, out).fill(table, row, &mut input);
         self.logits(&mut input, out);
     }
 
@@ -83,12 +83,27 @@ pub(super) fn raise(values: &mut [f64], floor: f64) {
     }
 }
 
-pub(super) fn log_probabilities(table: &Table, row: usize, out: &mut [f64]) {
-    table.logits(row, out);
-    let top = max(out);
-    let log_sum = exponentiate(&mut out.to_vec(), top).ln();
-    for value in out {
-        *value = ((*value - top) - log_sum).max(LOWEST_FLOOR);
+/// What turns one row's logits into log-probabilities. Keeping it saves a fit a softmax in each pass.
+#[derive(Clone, Copy)]
+pub(super) struct LogSoftmax {
+    top: f64,
+    log_sum: f64,
+}
+
+impl LogSoftmax {
+    /// `scratch` has room for one row.
+    pub fn of(table: &Table, row: usize, scratch: &mut [f64]) -> Self {
+        table.logits(row, scratch);
+        let top = max(scratch);
+        let log_sum = exponentiate(scratch, top).ln();
+        Self { top, log_sum }
+    }
+
+    pub fn fill(self, table: &Table, row: usize, out: &mut [f64]) {
+        table.logits(row, out);
+        for value in out {
+            *value = ((*value - self.top) - self.log_sum).max(LOWEST_FLOOR);
+        }
     }
 }
 

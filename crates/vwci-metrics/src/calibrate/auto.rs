@@ -3,12 +3,14 @@
 //! Structured scaling spans the other scalings, and estimates how much of that span to use. Trying
 //! them too would only add to the noise of the choice.
 
-use super::{Method, structured};
+use super::{Candidate, Method, structured};
 use crate::Predictions;
 
 /// A curve can reach 0, where one new row adds about this much to the summed NLL. The rows at hand
 /// may well hold no such row.
 const CURVE_HANDICAP: f64 = 15.0;
+/// A curve cannot be exported and ties many rows, so it must also gain 1%.
+const CURVE_FACTOR: f64 = 1.01;
 
 /// The methods that suit the rows, from the simplest on.
 pub(super) fn methods(held_out: &Predictions) -> &'static [Method] {
@@ -23,10 +25,12 @@ pub(super) fn methods(held_out: &Predictions) -> &'static [Method] {
     }
 }
 
-/// What is added to a method's cross-validated NLL, summed over the rows, before they are ranked.
-pub(super) fn handicap(method: Method) -> f64 {
-    match method {
-        Method::Isotonic | Method::Histogram => CURVE_HANDICAP,
-        _ => 0.0,
+/// The candidate for which this is lowest is chosen.
+pub(super) fn rank(candidate: &Candidate, rows: f64) -> f64 {
+    match candidate.method {
+        Method::Isotonic | Method::Histogram => {
+            CURVE_FACTOR * candidate.loss + CURVE_HANDICAP / rows
+        }
+        _ => candidate.loss,
     }
 }

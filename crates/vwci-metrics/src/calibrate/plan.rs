@@ -188,8 +188,7 @@ impl CalibrationPlan {
         // The sort is stable, so a tie goes to the simpler method.
         let mut ranked: Vec<_> = candidates.iter().collect();
         let rows = effective_rows(held_out);
-        let rank = |candidate: &Candidate| candidate.loss + auto::handicap(candidate.method) / rows;
-        ranked.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+        ranked.sort_by(|a, b| auto::rank(a, rows).total_cmp(&auto::rank(b, rows)));
         let mut fitted = Err(Error::NoRows);
         for candidate in ranked {
             fitted = fitted.or_else(|_| self.with_method(candidate.method).fit(held_out));

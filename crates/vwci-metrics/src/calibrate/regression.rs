@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::affine::{Affine, LOWEST_FLOOR, add_product, log_probabilities, raise};
+use super::affine::{Affine, LOWEST_FLOOR, LogSoftmax, add_product, raise};
 use super::lbfgs;
 use super::weights::effective_rows;
 use crate::math::{add_scaled, dot, softmax, sum_by, vectorised};
@@ -51,11 +51,11 @@ impl Shape {
     }
 }
 
-struct LogProbabilities(Table);
+struct LogProbabilities(Table, Vec<LogSoftmax>);
 
 impl RowSource for LogProbabilities {
     fn fill(&self, row: usize, out: &mut [f64]) {
-        log_probabilities(&self.0, row, out);
+        self.1[row].fill(&self.0, row, out);
     }
 }
 
@@ -75,8 +75,10 @@ pub(super) struct Rows<'a> {
 impl<'a> Rows<'a> {
     pub fn new(held_out: &'a Predictions, table: &Table) -> Self {
         let (rows, classes) = (held_out.rows(), table.classes);
+        let mut scratch = vec![0.0; classes];
+        let shifts = Vec::from_iter((0..rows).map(|row| LogSoftmax::of(table, row, &mut scratch)));
         let mut table = Table {
-            source: Arc::new(LogProbabilities(table.clone())),
+            source: Arc::new(LogProbabilities(table.clone(), shifts)),
             kind: ScoreKind::Logits,
             classes,
         };
@@ -182,8 +184,9 @@ impl Regression<'_> {
         logits.copy_from_slice(biases);
         add_scaled(logits, self.slope + point[0], values);
         if !weights.is_empty() {
-            input.copy_from_slice(values);
-            add_scaled(input, -1.0, &self.means);
+            for ((input, value), mean) in input.iter_mut().zip(values).zip(&self.means) {
+                *input = value - mean;
+            }
             let middle = self.centring * mean(input);
             for (input, scale) in input.iter_mut().zip(&self.scales) {
                 *input = (*input - middle) * scale;

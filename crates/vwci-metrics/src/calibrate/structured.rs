@@ -50,7 +50,7 @@ pub(super) fn absent_classes(held_out: &Predictions) -> Vec<usize> {
 }
 
 /// Fits the entries of `shape`. [`Shape::Full`] also fits the floor, and falls back on the diagonal
-/// where a matrix cannot help. `penalty` multiplies every precision.
+/// where a matrix cannot help. `penalty` multiplies the precisions.
 pub(super) fn fit(shape: Shape, penalty: f64, held_out: &Predictions) -> Result<Affine> {
     if held_out.has_all_scores() {
         return fit_classes(shape, penalty, held_out, &absent_classes(held_out));
@@ -94,6 +94,16 @@ fn first_guess(role: Role, classes: usize, spread: f64) -> f64 {
     }
 }
 
+/// The first guesses times `penalty`. A large penalty should leave temperature scaling, so it
+/// spares the slope.
+fn precisions(shape: Shape, penalty: f64, classes: usize, spread: f64) -> Vec<f64> {
+    let precision = |role| match role {
+        Role::Slope => penalty.min(1.0) * first_guess(role, classes, spread),
+        _ => penalty * first_guess(role, classes, spread),
+    };
+    shape.roles(classes).into_iter().map(precision).collect()
+}
+
 /// The shared slope and the biases, fitted at one floor.
 #[derive(Clone)]
 struct Fit<'a> {
@@ -109,7 +119,6 @@ impl<'a> Fit<'a> {
         let classes = rows.table.classes;
         // Uniform scores have no spread, and the slope still needs a prior.
         let spread = rows.spread().max(1e-6);
-        let precision = |role| penalty * first_guess(role, classes, spread);
         let regression = Regression {
             rows,
             slope: 1.0,
@@ -118,7 +127,7 @@ impl<'a> Fit<'a> {
             means: vec![0.0; classes],
             scales: Vec::new(),
             left_out,
-            precisions: Vec::from_iter(Shape::Empty.roles(classes).into_iter().map(precision)),
+            precisions: precisions(Shape::Empty, penalty, classes, spread),
         };
         let (point, loss) = regression.solve(start, &regression.curvatures(start), TOLERANCE)?;
         Ok(Self {
@@ -171,7 +180,7 @@ impl<'a> Fit<'a> {
             centring: if shape == Shape::Full { CENTRING } else { 0.0 },
             means: self.regression.rows.means(|_, value| value),
             scales: vec![scale; classes],
-            precisions: Vec::from_iter(roles.iter().map(|&role| self.penalty * guess(role))),
+            precisions: precisions(shape, self.penalty, classes, self.spread),
             ..self.regression
         };
         let mut point = self.point;

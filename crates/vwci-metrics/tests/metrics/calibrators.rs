@@ -401,6 +401,20 @@ fn a_floor_keeps_sure_mistakes_from_flattening_the_rest() {
 }
 
 #[test]
+fn a_large_penalty_leaves_a_temperature() {
+    let held_out = simulate(2, 500, 3, |class, z| 2.0 * z + class as f64);
+    let temperature = Calibrator::fit(Method::Temperature, &held_out).unwrap();
+    for method in [Method::Vector, Method::Platt, Method::Beta] {
+        let held = CalibrationPlan::new(method).penalty(1e9).fit(&held_out);
+        assert_close(
+            largest_gap(&held.unwrap(), &temperature, &held_out),
+            0.0,
+            1e-3,
+        );
+    }
+}
+
+#[test]
 fn many_classes_get_no_full_matrix() {
     for (rows, classes, weights) in [(50, 5, 25), (49, 5, 5), (1290, 129, 129)] {
         let calibrator = Calibrator::fit(Method::Structured, &simulate(0, rows, classes, |_, z| z));
