@@ -1,0 +1,36 @@
+//! Which methods [`Method::Auto`] tries, and how much each must gain to be chosen.
+//!
+//! Structured scaling spans the other scalings, and estimates how much of that span to use. Trying
+//! them too would only add to the noise of the choice.
+
+use super::{Candidate, Method, structured};
+use crate::Predictions;
+
+/// A curve can reach 0, where one new row adds about this much to the summed NLL. The rows at hand
+/// may well hold no such row.
+const CURVE_HANDICAP: f64 = 15.0;
+/// A curve cannot be exported and ties many rows, so it must also gain 1%.
+const CURVE_FACTOR: f64 = 1.01;
+
+/// The methods that suit the rows, from the simplest on.
+pub(super) fn methods(held_out: &Predictions) -> &'static [Method] {
+    use Method::{Histogram, Isotonic, Structured, Temperature};
+    if !held_out.has_all_scores() {
+        &[Structured, Isotonic, Histogram]
+    } else if structured::absent_classes(held_out).is_empty() {
+        &[Temperature, Structured, Isotonic, Histogram]
+    } else {
+        // A curve rules out a class that has no rows, and cross-validation would reward that.
+        &[Temperature, Structured]
+    }
+}
+
+/// The candidate for which this is lowest is chosen.
+pub(super) fn rank(candidate: &Candidate, rows: f64) -> f64 {
+    match candidate.method {
+        Method::Isotonic | Method::Histogram => {
+            CURVE_FACTOR * candidate.loss + CURVE_HANDICAP / rows
+        }
+        _ => candidate.loss,
+    }
+}
