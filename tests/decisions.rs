@@ -56,7 +56,7 @@ fn a_rule_is_fitted_measured_and_applied() {
     );
 
     let same = sandbox.run("evaluate --probabilities val.csv --rule rule.json --json");
-    says(&same.stderr, &["these same rows"]);
+    assert!(same.stdout.contains("\"same_rows\":true"));
     check(
         &same.json(),
         &[("/rule/coverage", 0.6), ("/rule/risk", 0.0)],
@@ -73,7 +73,10 @@ fn a_rule_is_fitted_measured_and_applied() {
     for text in [broken.stdout, sandbox.text("page.html")] {
         says(
             &text,
-            &["10.00% of those answers are wrong (10 of 100). That breaks the promise"],
+            &[
+                "10.00% are wrong (10 of 100). That breaks the promise",
+                "wrong on 10 of the 10 rows of class dog",
+            ],
         );
     }
 
@@ -114,7 +117,7 @@ fn too_few_rows_promise_nothing_and_say_how_many_would_do() {
     );
     says(
         &sandbox.run(fit).succeeds().stdout,
-        &["Nothing can be promised", "About 3,836 rows"],
+        &["Nothing can be promised", "about 3,836 rows"],
     );
     let applied =
         sandbox.run("apply --probabilities new.csv --rule rule.json --out out.csv --json");
@@ -313,6 +316,7 @@ fn costs_choose_among_classes_or_named_decisions() {
         check(&decide(costs).json(), &[("/expected_cost", mean)]);
         assert_eq!(column(&sandbox.text("out.csv"), "decision"), decisions);
     }
+    decide("class,share\ncat,0.2\ndog,0.8\n").fails(1, &["only one decision"]);
     decide("0,1,2\n3,4,5\n").fails(1, &["costs.csv", "header"]);
     decide("0,1,1\n1,0,1\n1,1,0\n").fails(1, &["costs.csv", "3 classes"]);
     decide("cat,dog\n0,much\n1,0\n").fails(1, &["\"much\""]);
@@ -344,7 +348,7 @@ fn monitor_passes_like_rows_and_flags_unlike_ones() {
             .run("monitor --probabilities val.csv --new today.csv")
             .succeeds()
             .stdout,
-        &["no longer covers them", "40.0 points"],
+        &["no longer covers them", "less confident"],
     );
     sandbox
         .run("monitor --probabilities val.csv")
@@ -428,7 +432,7 @@ fn a_run_is_scored_on_new_photos_and_shows_its_mistakes() {
     assert!(wrong > 0 && sandbox.text("page.html").matches("data:image/jpeg").count() >= wrong);
     says(
         &sandbox.run(evaluate).succeeds().stdout,
-        &["12 test photos from later", "12 photos"],
+        &["12 photos from later", "12 photos"],
     );
     check(
         &sandbox
@@ -436,6 +440,16 @@ fn a_run_is_scored_on_new_photos_and_shows_its_mistakes() {
             .json(),
         &[("/accuracy", 1.0 - wrong as f64 / 12.0)],
     );
+
+    check(
+        &sandbox
+            .run("threshold run --data later --max-error 50% --json")
+            .json(),
+        &[("/rows", 12.0)],
+    );
+    sandbox
+        .run("threshold run --data photos/dog/.. --max-error 50%")
+        .fails(2, &["trained or tested on"]);
 
     std::fs::rename(sandbox.path("later/fox"), sandbox.path("later/owl")).unwrap();
     sandbox
@@ -481,4 +495,84 @@ fn slow_monitor_flags_every_harmful_corruption() {
         }
     }
     assert!(harmful >= 3);
+}
+
+#[test]
+fn numbered_classes_are_not_taken_for_costs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("new.csv", "probability\n0.01\n0.3\n0.75\n");
+    let decide = |costs: &str| {
+        sandbox.write("costs.csv", costs);
+        sandbox.run("apply --probabilities new.csv --costs costs.csv --out out.csv")
+    };
+    for costs in [
+        "true,home,treat,refer\n0,0,1,0.5\n1,10,0,0.5\n",
+        "Label,home,treat,refer\n1,10,0,0.5\n0,0,1,0.5\n",
+        ",home,treat,refer\n0,0,1,0.5\n1,10,0,0.5\n",
+        "home,treat,refer\n0,1,0.5\n10,0,0.5\n",
+    ] {
+        says(
+            &decide(costs).succeeds().stdout,
+            &["home 1 refer 1 treat 1"],
+        );
+        assert_eq!(
+            column(&sandbox.text("out.csv"), "decision"),
+            ["home", "refer", "treat"]
+        );
+    }
+    decide("state,home,treat\n0,0,1\n1,10,0\n").fails(1, &["\"state\" may name the classes"]);
+}
+
+#[test]
+fn scores_of_the_other_class_are_refused() {
+    let sandbox = sandbox();
+    sandbox
+        .run("calibrate --probabilities val.csv --out t.json")
+        .succeeds();
+    sandbox.write("swapped.csv", "dog,cat\n0.1,0.9\n");
+    sandbox
+        .run("apply --probabilities swapped.csv --calibrator t.json --prior estimate --out out.csv")
+        .fails(1, &["same order"]);
+    for command in [
+        "apply --probabilities lone.csv --calibrator t.json --out out.csv",
+        "apply --probabilities lone.csv --class-names cat,dog --prior 0.5,0.5 --out out.csv",
+        "monitor --probabilities val.csv --new lone.csv",
+        "conformal --probabilities val.csv --new lone.csv --out out.csv",
+    ] {
+        sandbox.write("lone.csv", "p_dog\n0.1\n");
+        sandbox.run(command).succeeds();
+        sandbox.write("lone.csv", "p_cat\n0.9\n");
+        sandbox
+            .run(command)
+            .fails(1, &["\"p_cat\"", "the positive class is \"dog\""]);
+    }
+}
+
+#[test]
+fn rows_in_families_draw_a_warning() {
+    let sandbox = Sandbox::new();
+    let rows = (0..60).map(|row| {
+        format!(
+            "{},0.9,0.1,{}\n",
+            row / 3,
+            ["cat", "cat", "dog", "cat"][row % 4]
+        )
+    });
+    sandbox.write(
+        "val.csv",
+        String::from("patient_id,cat,dog,label\n") + &String::from_iter(rows),
+    );
+    for command in [
+        "threshold --max-error 50%",
+        "conformal",
+        "monitor --new val.csv",
+    ] {
+        let warned = sandbox
+            .run(&format!("{command} --probabilities val.csv"))
+            .succeeds();
+        says(
+            &warned.stderr,
+            &["\"patient_id\" has only 20 values in 60 rows"],
+        );
+    }
 }

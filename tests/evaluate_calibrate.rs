@@ -56,13 +56,16 @@ fn every_method_repairs_the_gap() {
         "dirichlet",
         "isotonic",
         "histogram",
+        "platt",
+        "beta",
+        "structured",
         "auto",
     ] {
         let fit =
             format!("calibrate --probabilities bold.csv --method {method} --out c.json --json");
         let fit = sandbox.run(&fit).json();
         let tried = fit["candidates"].as_array().unwrap().len();
-        assert_eq!(tried, if method == "auto" { 5 } else { 1 });
+        assert_eq!(tried, if method == "auto" { 4 } else { 1 });
         let applied = sandbox
             .run("evaluate --probabilities bold.csv --calibrator c.json --json")
             .json();
@@ -71,8 +74,8 @@ fn every_method_repairs_the_gap() {
             assert!(ece.as_f64().unwrap() < 0.01, "{method}: {ece}");
         }
     }
-    let typo = sandbox.run("calibrate --probabilities bold.csv --method platt");
-    typo.fails(2, &["platt", "isotonic"]);
+    let typo = sandbox.run("calibrate --probabilities bold.csv --method plat");
+    typo.fails(2, &["plat", "isotonic"]);
 }
 
 #[test]

@@ -155,6 +155,16 @@ fn bad_groups_and_weights_are_refused() {
             "line 4",
         ),
         ("--weights", "1\n1\n-2\n1\n1\n1\n1\n1\n", "line 3"),
+        (
+            "--weights",
+            "id,w\nb,1\nb,2\na,1\na,1\nc,1\nc,1\nd,1\nd,1\n",
+            "repeats",
+        ),
+        (
+            "--weights",
+            ",w\n1,1\n0,2\n2,1\n3,1\n5,1\n4,1\n6,1\n7,1\n",
+            "another order",
+        ),
         ("--weights", &"0\n".repeat(8), "every weight is 0"),
     ] {
         sandbox.write("bad.csv", text);

@@ -84,7 +84,9 @@ impl Snapshots {
         let mut faults = Vec::new();
         for (name, value, tolerance) in &self.found {
             let at = format!("`{name}` ");
-            faults.extend(breaks(&at, &released[name], value, *tolerance));
+            let mut promised = released[name].clone();
+            mask(&mut promised, *tolerance);
+            faults.extend(breaks(&at, &promised, value, *tolerance));
         }
         assert!(faults.is_empty(), "{}", faults.join("\n"));
     }
@@ -221,7 +223,10 @@ fn figures_of_files() {
     ] {
         // APS and RAPS draw from the bits of a row's probabilities, which another `exp` may change.
         let is_drawn = arguments.contains("raps");
-        snapshots.json(arguments, if is_drawn { KEYS } else { EXACT });
+        // `auto` promises the best calibrator that it knows, not a particular one.
+        let is_chosen =
+            arguments.contains("auto") || arguments == "calibrate --confidences top.csv";
+        snapshots.json(arguments, if is_drawn || is_chosen { KEYS } else { EXACT });
     }
     for name in ["t.json", "i.json", "c.json"] {
         snapshots.file(name, EXACT);

@@ -184,8 +184,8 @@ impl ApplyRequest {
         Ok((rows, result))
     }
 
-    /// Gives the classes the names that the fitted files know, where the scores have none of their own.
-    pub fn named(&self, rows: Predictions) -> Predictions {
+    /// The names of the classes, if any of the fitted files knows them.
+    pub fn class_names(&self) -> Option<&[String]> {
         let known = [
             self.rule.as_ref().and_then(|rule| rule.value.class_names()),
             self.calibrator
@@ -195,11 +195,12 @@ impl ApplyRequest {
                 .as_ref()
                 .and_then(|conformal| conformal.value.class_names()),
         ];
-        let names = known
-            .into_iter()
-            .flatten()
-            .next()
-            .filter(|_| rows.class_names().is_none());
+        known.into_iter().flatten().next()
+    }
+
+    /// Gives the classes those names, where the scores have none of their own.
+    pub fn named(&self, rows: Predictions) -> Predictions {
+        let names = self.class_names().filter(|_| rows.class_names().is_none());
         names
             .and_then(|names| rows.clone().with_class_names(names.to_vec()).ok())
             .unwrap_or(rows)
@@ -216,6 +217,11 @@ impl ApplyRequest {
         // Other class shares change the confidences, and a prior is the remedy.
         if self.prior.is_none() {
             context.warnings.extend(calibrator.warnings(input));
+        } else {
+            // A temperature suits any order of classes, but the shares that it recorded don't.
+            let names = calibrator.value.class_names().unwrap_or_default();
+            (input.predictions.check_class_names(names))
+                .map_err(Error::step(format!("cannot apply {}", calibrator.name())))?;
         }
         let (rows, classes) = (
             counted(input.predictions.rows(), "row"),

@@ -17,7 +17,7 @@ pub struct CalibrateRequest {
     pub method: Option<Method>,
     /// Folds of cross-validation; 5 by default.
     pub folds: Option<usize>,
-    /// How firmly vector and matrix scaling are held near temperature scaling; 1 by default.
+    /// How firmly all but isotonic and histogram calibrators are held near temperature scaling; 1 by default.
     pub penalty: Option<f64>,
     /// The bins and the seed.
     #[serde(flatten)]

@@ -110,6 +110,7 @@ impl ConformalRequest {
             .seed(self.seed);
         let failure = || Error::step(format!("cannot make sets from {}", held_out.source));
         let (given, mut context) = (&held_out.predictions, Context::of(held_out));
+        context.warnings.extend(held_out.family_warning());
         let (conformal, scores) = match &self.calibrator {
             Some(calibrator) => {
                 context.warnings.extend(calibrator.warnings(held_out));

@@ -1,5 +1,6 @@
 //! Predictions with where they came from.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
@@ -95,6 +96,19 @@ impl Input {
         } else {
             name
         }
+    }
+
+    /// A warning if a column such as `patient_id` repeats, since guarantees need independent rows.
+    pub(crate) fn family_warning(&self) -> Option<String> {
+        self.identifiers.iter().find_map(|(heading, cells)| {
+            let distinct = HashSet::<&String>::from_iter(cells).len();
+            (heading.to_lowercase().ends_with("id") && 10 * distinct < 9 * cells.len()).then(|| format!(
+                "{}: {heading:?} has only {} in {}; rows that belong together are not independent, so this is less sure than it says. Keep one row of each",
+                self.source,
+                counted(distinct, "value"),
+                counted(cells.len(), "row"),
+            ))
+        })
     }
 
     /// A row's place in its file, from 0, where the ignored rows count too.

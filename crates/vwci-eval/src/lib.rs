@@ -63,4 +63,4 @@ pub use input::{Averaging, Column, Context, Input};
 pub use monitor::{MonitorRequest, MonitoredRule, Monitoring};
 pub use options::{Bootstrap, Measuring, affordable_resamples};
 pub use provenance::{Provenance, fingerprint};
-pub use threshold::{ThresholdRequest, ThresholdResult};
+pub use threshold::{ClassUnderRule, ThresholdRequest, ThresholdResult};

@@ -74,6 +74,9 @@ impl MonitorRequest {
         new.check_same_model(&reference.predictions)?;
         let mut context = Context::of(new);
         context.notes.insert(0, reference.description.clone());
+        context
+            .warnings
+            .extend(reference.family_warning().or_else(|| new.family_warning()));
         let (then, now) = match (&self.rule, &self.calibrator) {
             (Some(rule), calibrator) => {
                 context.warnings.extend(rule.warning(reference));

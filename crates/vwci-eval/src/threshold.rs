@@ -1,7 +1,7 @@
 //! Above which confidence can an error rate be promised?
 
 use serde::{Deserialize, Serialize};
-use vwci_metrics::{Calibrator, Promise, Rule, RuleEffect, RulePlan};
+use vwci_metrics::{Calibrator, Predictions, Promise, Rule, RuleEffect, RulePlan};
 
 use crate::error::{Error, Result};
 use crate::fitted::Fitted;
@@ -40,15 +40,44 @@ pub struct ThresholdResult {
     pub promise: Promise,
     /// The fewest rows that could support such a promise, if all were answered and right.
     pub least_rows: usize,
-    /// If nothing can be promised, about how many rows like these would do, if any number would.
+    /// If nothing can be promised, a low estimate of how many rows like these would do, if any number would.
     pub rows_needed: Option<usize>,
     /// What the rule does on the test rows, if there were any. They played no part in the fit.
     pub test: Option<RuleEffect>,
+    /// The class of the held-out rows on which it errs most, if that is clearly over the limit.
+    pub worst_class: Option<ClassUnderRule>,
     /// Where the caller saved the rule.
     pub out: Option<String>,
     /// What is not in the JSON.
     #[serde(skip)]
     pub context: Context,
+}
+
+/// What a rule does on the rows of one class.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClassUnderRule {
+    /// The class.
+    pub name: String,
+    /// The figures of the rows that have it as their label.
+    #[serde(flatten)]
+    pub effect: RuleEffect,
+}
+
+impl ClassUnderRule {
+    pub(crate) fn worst(rule: &Rule, calibrated: &Predictions) -> Result<Option<Self>> {
+        let over = rule
+            .effect_by_class(calibrated)?
+            .into_iter()
+            .filter(|(_, effect)| effect.broken);
+        let risk = |effect: &RuleEffect| effect.risk.unwrap_or_default();
+        let worst =
+            over.max_by(|(_, a), (_, b)| risk(a).total_cmp(&risk(b)).then(a.errors.cmp(&b.errors)));
+        Ok(worst.map(|(class, effect)| Self {
+            name: calibrated.class_name(class).into(),
+            effect,
+        }))
+    }
 }
 
 impl ThresholdRequest {
@@ -59,6 +88,7 @@ impl ThresholdRequest {
         test: Option<&Input>,
     ) -> Result<(Fitted<Rule>, ThresholdResult)> {
         let (rows, mut context) = (&held_out.predictions, Context::of(held_out));
+        context.warnings.extend(held_out.family_warning());
         let mut plan = RulePlan::new(self.max_error).level(self.level);
         if let Some(calibrator) = &self.calibrator {
             context.warnings.extend(calibrator.warnings(held_out));
@@ -85,12 +115,16 @@ impl ThresholdRequest {
         let result = ThresholdResult {
             promise,
             least_rows,
-            // These rows did not do, so an estimate below their number would be no advice.
-            rows_needed: needed.flatten().map(|needed| match needed > rows.rows() {
-                true => needed.max(least_rows),
-                false => 2 * rows.rows(),
+            // Where bad luck and not their number failed these rows, a few more would change nothing.
+            rows_needed: needed.flatten().map(|needed| {
+                needed.max(if rows.rows() < least_rows {
+                    least_rows
+                } else {
+                    2 * rows.rows()
+                })
             }),
             test: test.map(|test| rule.effect(&test)),
+            worst_class: ClassUnderRule::worst(&rule, &rule.calibrate(rows)?)?,
             out: None,
             context,
         };

@@ -120,7 +120,7 @@ impl Predictions {
 
     fn check_prior(&self, prior: &[f64]) -> Result<()> {
         check_lengths(
-            (prior.len(), "shares in the prior"),
+            (prior.len(), "share(s) in the prior"),
             (self.classes(), "classes"),
         )?;
         for &share in prior {

@@ -201,7 +201,9 @@ pub enum Error {
         difference: &'static str,
     },
     /// The calibrator has no form in ONNX.
-    #[error("the {method} calibrator can't be exported; fit a temperature, vector or matrix one")]
+    #[error(
+        "the {method} calibrator can't be exported; fit a temperature, vector or matrix one, or a structured one"
+    )]
     NotExportable {
         /// Its method.
         method: vwci_metrics::Method,

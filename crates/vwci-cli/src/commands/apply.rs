@@ -104,7 +104,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .transpose()?;
     let mut reading = Reading::default();
     reading.scores = args.reading;
-    let mut input = reading.unlabelled(&file)?;
+    let mut input = reading.unlabelled(&file, request.class_names())?;
     // With a calibrator alone, the headings stay prob_0, prob_1, …, which programs rely on.
     if decides || args.prior.is_some() {
         input.predictions = request.named(input.predictions);

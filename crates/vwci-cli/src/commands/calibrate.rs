@@ -26,7 +26,7 @@ Give the result to `predict`, `export`, `evaluate` or `apply` as --calibrator.";
 pub struct Args {
     #[command(flatten)]
     input: One,
-    /// temperature, vector, matrix (Dirichlet), isotonic, histogram, platt or beta (two classes), or auto
+    /// temperature, vector, matrix (Dirichlet), isotonic, histogram, platt, beta, structured, or auto
     /// for the best that these rows support [default: temperature; auto for --confidences]
     #[arg(long)]
     method: Option<Method>,
@@ -45,7 +45,7 @@ pub struct Args {
     /// Folds of cross-validation
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = between(2, 100))]
     folds: usize,
-    /// How firmly vector and matrix scaling are held near temperature scaling [default: 1]
+    /// How firmly vector, matrix, platt, beta and structured scaling are held near a temperature [default: 1]
     #[arg(long, value_name = "X", value_parser = positive)]
     penalty: Option<f64>,
     #[command(flatten)]

@@ -17,7 +17,7 @@ Examples:
   vwci completions fish > ~/.config/fish/completions/vwci.fish
   vwci completions powershell >> $PROFILE";
 
-const CALIBRATORS: &str = "temperature vector matrix isotonic histogram auto";
+const CALIBRATORS: &str = "temperature vector matrix isotonic histogram platt beta structured auto";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

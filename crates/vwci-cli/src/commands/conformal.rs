@@ -89,7 +89,10 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let (conformal, result) = request.run(&held_out, test.as_ref())?;
     let saved = match (&args.out, new) {
         (Some(out), Some(new)) => {
-            let new = args.input.reading.unlabelled(&new)?;
+            let new = args
+                .input
+                .reading
+                .unlabelled(&new, held_out.predictions.class_names())?;
             let (sets, named) = (conformal.sets(&new, &held_out)?, &held_out.predictions);
             Some(save::stream(out, |file| {
                 Ok(write_sets_csv(file, &sets, named, &new.identifiers)?)

@@ -166,7 +166,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .check(&[probabilities, mistakes, passes], &inputs)?;
 
     let mut request = args.request()?;
-    request.ood = ood.map(|file| reading.unlabelled(&file)).transpose()?;
+    request.ood = ood
+        .map(|file| reading.unlabelled(&file, None))
+        .transpose()?;
     let mut measured = None;
     let mut keep = |input: &mut Input| {
         input.name = args.name.clone().unwrap_or(input.name.clone());
@@ -177,6 +179,12 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         Source::Runs(_) => {
             let mut runs = runs.context("there is no run to evaluate")?;
             if let Some(path) = &args.network.data {
+                if runs.shares_photos_with(path) && !path.ends_with("test") {
+                    output::warn(format_args!(
+                        "{} may hold photos that the run was trained on, which would flatter it",
+                        path.display()
+                    ));
+                }
                 runs = runs.with_test_photos(path)?;
             }
             let (rows, more) = args.network.request();

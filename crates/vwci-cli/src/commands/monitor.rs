@@ -72,7 +72,10 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
             runs.unlabelled(&source, &image_files(&photos)?)?
         }
         (_, new) => {
-            (args.input.reading).unlabelled(&args.input.more(new.as_deref().unwrap_or_default()))?
+            let file = args.input.more(new.as_deref().unwrap_or_default());
+            args.input
+                .reading
+                .unlabelled(&file, reference.predictions.class_names())?
         }
     };
     let found = request.run(&reference, &new)?;

@@ -33,6 +33,9 @@ pub struct Args {
     /// Judge the confidences after this calibrator, which becomes part of the rule
     #[arg(long, value_name = "FILE.json")]
     calibrator: Option<PathBuf>,
+    /// Fit a run on these new labelled photos, in place of its validation rows
+    #[arg(long, value_name = "PHOTOS")]
+    data: Option<PathBuf>,
     /// Where to save the rule; without this, it is only shown
     #[arg(long, value_name = "RULE.json")]
     out: Option<PathBuf>,
@@ -59,9 +62,27 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .as_deref()
         .map(Fitted::read_calibrator)
         .transpose()?;
-    let (held_out, test) = args
+    let (held_out, test) = match args
         .input
-        .held_out(Rows::Validation, Sampling::default(), global)?;
+        .runs(args.data.as_ref().map(|_| "--data"), global)?
+        .zip(args.data)
+    {
+        Some((runs, photos)) if runs.shares_photos_with(&photos) => {
+            let problem = "holds photos that the run was trained or tested on; give new ones";
+            return Err(output::usage(format_args!(
+                "{} {problem}",
+                photos.display()
+            )));
+        }
+        Some((runs, photos)) => (
+            runs.with_test_photos(&photos)?
+                .input(Rows::Test, Sampling::default())?,
+            None,
+        ),
+        None => args
+            .input
+            .held_out(Rows::Validation, Sampling::default(), global)?,
+    };
     let (rule, mut result) = request.run(&held_out, test.as_ref())?;
     let saved = args
         .out

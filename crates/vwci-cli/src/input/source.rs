@@ -54,8 +54,10 @@ impl Reading {
         file.read(&self.reader()).map(noted).map_err(explained)
     }
 
-    pub fn unlabelled(&self, file: &PredictionFile) -> Result<Input> {
-        (file.read_unlabelled(&self.reader()).map(noted)).map_err(explained)
+    /// Reads scores that are to go with classes of the `expected` names.
+    pub fn unlabelled(&self, file: &PredictionFile, expected: Option<&[String]>) -> Result<Input> {
+        let reader = self.reader().expected_classes(expected.map(<[_]>::to_vec));
+        file.read_unlabelled(&reader).map(noted).map_err(explained)
     }
 
     pub(super) fn reader(&self) -> Reader {

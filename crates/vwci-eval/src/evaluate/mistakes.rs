@@ -23,7 +23,7 @@ pub struct Mistake {
     pub confidence: f64,
     /// The probability of the label, where every class has a score.
     pub label_probability: Option<f64>,
-    /// Whether the label may be what is wrong: the row is surer of the predicted class than that
+    /// Whether the label may be what is wrong: the row is over half sure of the predicted class, surer than that
     /// class's own rows are on average (Northcutt et al., 2021), and most rows with its label are
     /// recognised. It is a hint for a person, and no finding.
     pub doubtful_label: bool,
@@ -71,7 +71,7 @@ pub fn mistakes(rows: &Predictions) -> Vec<Mistake> {
             .get(&mistake.predicted)
             .is_some_and(|[all, _, sum]| mistake.confidence >= sum / all);
         let [all, right, _] = classes[&mistake.label];
-        mistake.doubtful_label = is_sure && right > all / 2.0;
+        mistake.doubtful_label = is_sure && mistake.confidence > 0.5 && right > all / 2.0;
     }
     found.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
     found

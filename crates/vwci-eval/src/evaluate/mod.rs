@@ -21,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::fitted::Fitted;
 use crate::input::{Context, Input};
 use crate::options::{Bootstrap, Measuring};
+use crate::threshold::ClassUnderRule;
 
 /// Measures one model's calibration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,18 +62,22 @@ impl EvaluateRequest {
             Some(rule) => rule.prepare(input, self.calibrator.as_ref(), &mut context)?,
             None => self.calibrated(given)?,
         };
-        if let Some(rule) = &self.rule {
+        let ruled = self.rule.as_ref().map(|rule| -> Result<_> {
             context.warnings.extend(rule.warning(input));
-            context
-                .warnings
-                .extend(rule.fitted_on.is_of(given).then(|| {
-                    format!(
-                        "{} was fitted on these same {}s, so they are no test of it",
-                        rule.name(),
-                        input.noun
-                    )
-                }));
-        }
+            Ok(RuleFigures {
+                effect: rule.value.effect(rows),
+                promise: rule.value.promise(),
+                same_rows: rule.fitted_on.is_of(given),
+                worst_class: ClassUnderRule::worst(&rule.value, rows)?,
+            })
+        });
+        let ruled = ruled.transpose()?;
+        context.notes.extend(rows.is_weighted().then(|| {
+            format!(
+                "Each {} counts by its weight, except in counts.",
+                input.noun
+            )
+        }));
         if let Some(calibrator) = &calibrator {
             context.warnings.extend(calibrator.warnings(input));
             context
@@ -147,10 +152,7 @@ impl EvaluateRequest {
             beyond_temperature: may_scale
                 .then(|| trials::beyond_temperature(rows, self.measuring))
                 .flatten(),
-            rule: rule.map(|rule| RuleFigures {
-                effect: rule.effect(rows),
-                promise: rule.promise(),
-            }),
+            rule: ruled,
             by_class: Classes::measure(rows, classwise, &diagnosis),
             worst_group: groups.first().map(|group| group.name.clone()),
             groups,

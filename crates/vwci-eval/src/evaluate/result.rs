@@ -16,6 +16,7 @@ use super::ood::Detection;
 use super::trials::{BeyondTemperature, TemperatureTrial};
 use crate::diagnosis::ClassFigures;
 use crate::input::Context;
+use crate::threshold::ClassUnderRule;
 
 /// Every figure of one model, after any calibrator: the JSON of `vwci evaluate`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,6 +98,10 @@ pub struct RuleFigures {
     pub effect: RuleEffect,
     /// What it promises, and its figures on the rows that it was fitted on.
     pub promise: Promise,
+    /// Whether these are those very rows, and so no test of it.
+    pub same_rows: bool,
+    /// The class on which it errs most, if that is clearly over the limit.
+    pub worst_class: Option<ClassUnderRule>,
 }
 
 /// Bootstrap intervals.

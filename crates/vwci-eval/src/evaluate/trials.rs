@@ -51,7 +51,7 @@ pub(super) fn temperature(rows: &Predictions, measuring: Measuring) -> Result<Te
     })
 }
 
-/// Tries vector scaling or, with plenty of rows, a matrix. It must take 5% off the NLL, and more than chance would.
+/// Tries a bias for each class or, with plenty of rows, a matrix. It must take 5% off the NLL, and more than chance would.
 pub(super) fn beyond_temperature(
     rows: &Predictions,
     measuring: Measuring,
@@ -74,7 +74,7 @@ pub(super) fn beyond_temperature(
     let method = if is_plenty && classes > 2 {
         Method::Matrix
     } else {
-        Method::Vector
+        Method::Platt
     };
     let (temperature, after) = (figures(Method::Temperature)?, figures(method)?);
     let gain = temperature.nll? - after.nll?;

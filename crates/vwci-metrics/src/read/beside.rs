@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use vwci_files::table::{Table, is_missing};
-use vwci_files::{Result, quoted};
+use vwci_files::{Error, Result, quoted};
 
 use super::columns::{self, all_titles, bad_cell, is_index, is_unique};
 use super::error;
@@ -144,16 +144,26 @@ fn join(table: &Table, value: usize, pairing: Pairing<'_>) -> Result<Option<(usi
         });
         for key in keys {
             let cells = Vec::from_iter((0..table.rows).map(|row| table.text(row, key)));
-            if cells.iter().map(|cell| &**cell).eq(&ours.cells) {
-                return Ok(Some((key, (0..table.rows).collect())));
-            } else if !is_unique(table, key) {
+            let column = &table.columns[key];
+            let is_named = is_same(&column.name) && is_identifier(&column.name);
+            if !is_unique(table, key) {
+                let kept = (0..table.rows).filter(|row| {
+                    table.rows == pairing.rows || pairing.ignored.binary_search(row).is_err()
+                });
+                if is_named && !kept.map(|row| &*cells[row]).eq(&ours.cells) {
+                    refusal = Some(table.origin.error(format!(
+                        "column {} repeats its values, so it can't join the rows, and they are in another order than the predictions; sort both alike, or add a column that names each row",
+                        column.title()
+                    )));
+                }
                 continue;
+            } else if cells.iter().map(|cell| &**cell).eq(&ours.cells) {
+                return Ok(Some((key, (0..table.rows).collect())));
             }
-            let (found, column) = (look_up(&ours.cells, &cells), &table.columns[key]);
+            let found = look_up(&ours.cells, &cells);
             let Some(missing) = found.iter().position(Option::is_none) else {
                 return Ok(Some((key, found.into_iter().flatten().collect())));
             };
-            let is_named = is_same(&column.name) && is_identifier(&column.name);
             if is_named || 2 * found.iter().flatten().count() > found.len() {
                 refusal = Some(table.origin.error(format!(
                     "column {} has no row of its own for {}; list every row, or give \"none\" as the identifier if they are in the same order",
@@ -163,7 +173,29 @@ fn join(table: &Table, value: usize, pairing: Pairing<'_>) -> Result<Option<(usi
             }
         }
     }
-    refusal.map_or(Ok(None), Err)
+    refusal
+        .or_else(|| shuffled_index(table, pairing))
+        .map_or(Ok(None), Err)
+}
+
+/// Row numbers in another order may be the key, or may be left over from a shuffle that both files had.
+fn shuffled_index(table: &Table, pairing: Pairing<'_>) -> Option<Error> {
+    let index = table
+        .find(|column| is_index(table, column))
+        .pop()
+        .filter(|_| table.rows == pairing.rows)?;
+    let ours = pairing.identifiers.iter().find(|ours| ours.name.is_empty());
+    let mut ours = ours.map_or_else(
+        || (0..table.rows).map(|row| row.to_string()).collect(),
+        |ours| ours.cells.clone(),
+    );
+    let mut theirs = Vec::from_iter((0..table.rows).map(|row| table.text(row, index).to_string()));
+    let differs = ours != theirs;
+    ours.sort_unstable();
+    theirs.sort_unstable();
+    (differs && ours == theirs).then(|| table.origin.error(
+        "its rows are numbered in another order than the predictions'; sort both alike, or give \"none\" as the identifier if they are in the same order",
+    ))
 }
 
 /// The row of each identifier. A path may be listed without its first folders or its ending, as long

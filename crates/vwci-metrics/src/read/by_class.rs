@@ -1,5 +1,6 @@
 //! Small tables with a row for each class: its share, or the costs of deciding.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use vwci_files::table::{Table, number};
@@ -7,14 +8,18 @@ use vwci_files::{listed, quoted};
 
 use super::error::Result;
 use super::location::Location;
-use super::names::loosely;
+use super::names::{LABELS, is_one_of, loosely};
 use super::settings::Reader;
 use crate::Predictions;
 
 /// Far above a thousand decisions for each of a thousand classes.
 const MAX_CELLS: usize = 1 << 24;
 
+/// What else people call the column of true classes.
+const CORNERS: &str = "true classname name cost costs";
+
 type Grid = Vec<Vec<String>>;
+type Header = Option<Vec<String>>;
 
 /// What each decision costs for each true class.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,10 +44,17 @@ impl Reader {
         };
         // Two rows of two cells can be read either way, but only one way has the classes' names.
         let (down, across) = (shares(&grid), shares(&across.collect()));
-        let found = if grid.len() >= grid[0].len() {
-            down.or_else(|problem| across.map_err(|_| problem))
-        } else {
-            across
+        let found = match grid.len() == 1 {
+            true => across,
+            false => down.or_else(|problem| {
+                across.map_err(|other| {
+                    if grid.len() == 2 && grid[0].len() > 2 {
+                        other
+                    } else {
+                        problem
+                    }
+                })
+            }),
         };
         Ok(found.map_err(|problem| table.origin.error(problem))?)
     }
@@ -55,6 +67,12 @@ impl Reader {
             by_class(&grid, named, None).map_err(|problem| table.origin.error(problem))?;
         let classes = named.classes();
         let decisions = match header {
+            _ if costs[0].len() < 2 => {
+                return Err(table
+                    .origin
+                    .error("there is only one decision; give a column of costs for each")
+                    .into());
+            }
             Some(names) => names,
             None if costs[0].len() == classes => (0..classes)
                 .map(|class| named.class_name(class).into())
@@ -103,10 +121,11 @@ fn by_class(
     grid: &Grid,
     named: &Predictions,
     width: Option<usize>,
-) -> Result<(Option<Vec<String>>, Vec<Vec<f64>>), String> {
+) -> Result<(Header, Vec<Vec<f64>>), String> {
     let classes = named.classes();
     let names = Vec::from_iter((0..classes).map(|class| loosely(&named.class_name(class))));
-    let is_heading = |cell: &String| number(cell).is_none();
+    // `true` is a number only where it is a class.
+    let is_heading = |cell: &String| number(cell).is_none() || cell.eq_ignore_ascii_case("true");
     // Numbers head the columns only if they are the classes, and there is a row to spare.
     let lists_classes = grid[0]
         .iter()
@@ -124,13 +143,26 @@ fn by_class(
             rows.len()
         ));
     }
+    let first = BTreeSet::from_iter(rows.iter().map(|row| loosely(&row[0])));
     let has_names = rows.iter().any(|row| is_heading(&row[0]))
-        || match (width, header.first()) {
+        || match (width, header.first().map(|header| &header[0])) {
             (Some(width), _) => grid[0].len() > width,
-            (None, Some(header)) => {
-                grid[0].len() > classes && !names.contains(&loosely(&header[0]))
+            (None, Some(corner))
+                if corner.is_empty() || is_one_of(corner, CORNERS) || is_one_of(corner, LABELS) =>
+            {
+                true
             }
-            (None, None) => false,
+            (None, Some(corner))
+                if !names.contains(&loosely(corner))
+                    && names.iter().all(|name| first.contains(name))
+                    && grid[0].len() > 2 =>
+            {
+                return Err(format!(
+                    "the column {} may name the classes or hold costs; start with a column of classes that is headed \"class\"",
+                    quoted(corner)
+                ));
+            }
+            (None, _) => false,
         };
     let skip = usize::from(has_names);
     if grid[0].len() == skip || width.is_some_and(|width| grid[0].len() != skip + width) {

@@ -10,6 +10,22 @@ use super::names::{self, finder, loosely, match_all, split_score_name};
 pub(super) const NAME_THEM: &str =
     "give the classes' names in the order of the scores (--class-names)";
 
+/// Refuses a lone column of scores whose heading names the first of two classes.
+pub(super) fn refuse_negative(table: &Table, names: Option<&[String]>) -> Result<()> {
+    let ([column], Some([negative, positive])) = (&table.columns[..], names) else {
+        return Ok(());
+    };
+    let class = split_score_name(&column.name).map_or(&*column.name, |split| split.1);
+    // pandas calls any unnamed column 0.
+    if number(&column.name).is_some() || loosely(class) != loosely(negative) {
+        return Ok(());
+    }
+    let [heading, negative, positive] = [&column.name, negative, positive].map(|name| quoted(name));
+    Err(table.origin.error(format!(
+        "the only column of scores, {heading}, is that of {negative}, but the positive class is {positive}; give that class's column, or both"
+    )))
+}
+
 /// The classes that a table of nothing but scores has.
 pub(super) struct Classes {
     /// One for each column, or none at all.

@@ -145,7 +145,7 @@ pub(super) fn among_scores(
     match candidates[..] {
         [place] if !table.has_header() || table.columns[place].is_text() || is_discrete(place) => Ok((place, true)),
         _ => Err(table.origin.error(format!(
-            "found no column of labels among {}; call it \"label\", or give the labels as FILE or FILE:COLUMN", all_titles(table)
+            "found no column of labels among {}; name it with --label-column, or give the labels as FILE or FILE:COLUMN", all_titles(table)
         ))),
     }
 }

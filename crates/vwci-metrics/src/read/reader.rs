@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use vwci_files::table::{Column, Table};
 
-use super::classes::{Classes, NAME_THEM};
+use super::classes::{Classes, NAME_THEM, refuse_negative};
 use super::columns::{self, ROWS_FOR_A_PATTERN, is_called, role, titles};
 use super::doubt::Found;
 use super::error::{Result, invalid};
@@ -209,6 +209,7 @@ impl<'a> Reading<'a> {
         let mut phrase = format!("{what} {}", role(table, chosen));
         table.keep(chosen);
         let given = self.reader.class_names.as_deref();
+        refuse_negative(table, given.or(self.reader.expected_classes.as_deref()))?;
         let mut classes = Classes::of(table, given)?;
         let (mut labelled, mut indices) = (Vec::new(), vec![0; table.rows]);
         if let Some(labels) = labels {

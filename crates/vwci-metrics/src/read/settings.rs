@@ -17,6 +17,7 @@ pub struct Reader {
     pub(super) predicted_column: Option<String>,
     pub(super) score_columns: Option<String>,
     pub(super) class_names: Option<Vec<String>>,
+    pub(super) expected_classes: Option<Vec<String>>,
     pub(super) aside: Vec<String>,
     pub(super) insists: bool,
 }
@@ -61,6 +62,13 @@ impl Reader {
     /// The class of each column of scores, as the labels spell it, in place of the header's names.
     pub fn class_names(mut self, names: impl Into<Option<Vec<String>>>) -> Self {
         self.class_names = names.into();
+        self
+    }
+
+    /// The classes of what the scores are to go with. A lone column that is headed by the first of two
+    /// is then refused, since it would be taken for the second's.
+    pub fn expected_classes(mut self, names: impl Into<Option<Vec<String>>>) -> Self {
+        self.expected_classes = names.into();
         self
     }
 

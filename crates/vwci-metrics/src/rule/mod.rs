@@ -3,6 +3,8 @@
 mod json;
 mod sequence;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::sequence::roundest;
@@ -192,6 +194,16 @@ impl Rule {
             predictions.check_class_names(self.class_names().unwrap_or_default())?;
         }
         calibrated(self.calibrator(), predictions)
+    }
+
+    /// What it does on the rows of each class that occurs as a label.
+    pub fn effect_by_class(&self, calibrated: &Predictions) -> Result<BTreeMap<usize, RuleEffect>> {
+        let mut rows = BTreeMap::<usize, Vec<usize>>::new();
+        for (row, outcome) in calibrated.outcomes().iter().enumerate() {
+            rows.entry(outcome.label()).or_default().push(row);
+        }
+        let effect = |(class, rows)| Ok((class, self.effect(&calibrated.select(rows)?)));
+        rows.into_iter().map(effect).collect()
     }
 
     /// What it does on predictions that have been through [`Self::calibrate`].

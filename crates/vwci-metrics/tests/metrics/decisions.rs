@@ -45,7 +45,7 @@ fn an_estimated_prior_finds_the_shares_and_raises_accuracy() {
     assert_refused(rare.with_prior(&old, &[1.5, -0.5, 0.0]), &["from 0 to 1"]);
     assert_refused(
         rare.with_prior(&old, &[0.5, 0.5]),
-        &["2 shares", "3 classes"],
+        &["2 share(s)", "3 classes"],
     );
 }
 

@@ -1,5 +1,7 @@
 //! What was done with new rows.
 
+use std::collections::BTreeMap;
+
 use vwci_eval::Applied;
 use vwci_eval::number::{count, counted, decimal, percent};
 
@@ -43,6 +45,18 @@ impl Render for Applied {
             let mut table = Table::new(["Class", "Assumed share", "New share"]);
             for (class, (&old, &new)) in old.iter().zip(new).enumerate() {
                 table.row([named.class_name(class).into(), percent(old), percent(new)]);
+            }
+            parts.push(table.to_string());
+        }
+        if self.expected_cost.is_some() {
+            let mut counts = BTreeMap::<&String, usize>::new();
+            self.decisions
+                .iter()
+                .flatten()
+                .for_each(|name| *counts.entry(name).or_default() += 1);
+            let mut table = Table::new(["Decision", "Rows"]);
+            for (name, rows) in counts {
+                table.row([name.clone(), count(rows)]);
             }
             parts.push(table.to_string());
         }

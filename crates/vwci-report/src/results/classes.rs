@@ -110,16 +110,21 @@ pub(super) fn findings(evaluation: &Evaluation) -> Vec<String> {
             )
         }),
     };
-    let group = evaluation.groups.first().map(|worst| {
-        let (groups, rows) = (
-            counted(evaluation.groups.len(), "group"),
-            counted(worst.summary.rows, noun),
-        );
-        format!(
-            "The worst of {groups} is {}, with {} right on {rows}.",
-            worst.name,
-            percent(worst.summary.accuracy)
-        )
-    });
+    // Among groups of a few rows, the worst is only the unluckiest.
+    let group = evaluation
+        .groups
+        .first()
+        .filter(|worst| evaluation.groups.len() <= 20 || worst.summary.rows >= 10)
+        .map(|worst| {
+            let (groups, rows) = (
+                counted(evaluation.groups.len(), "group"),
+                counted(worst.summary.rows, noun),
+            );
+            format!(
+                "The worst of {groups} is {}, with {} right on {rows}.",
+                worst.name,
+                percent(worst.summary.accuracy)
+            )
+        });
     class.into_iter().chain(group).collect()
 }

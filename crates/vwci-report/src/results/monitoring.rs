@@ -59,25 +59,30 @@ fn findings(found: &Monitoring) -> [String; 2] {
             estimate,
         ];
     }
+    let (confidence, classes) = (found.shift.confidence_shift, found.shift.class_shift);
+    let way = if found.mean_confidence < found.reference_confidence {
+        "less"
+    } else {
+        "more"
+    };
     let signs = [
-        (
-            found.shift.confidence_shift,
-            "the share above some confidence",
-        ),
-        (found.shift.class_shift, "the mix of predicted classes"),
+        confidence
+            .is_significant()
+            .then(|| format!(" The model is {way} confident on them.")),
+        classes.is_significant().then(|| {
+            format!(
+                " The mix of predicted classes has moved by {:.1} points.",
+                100.0 * classes.distance
+            )
+        }),
     ];
-    let signs = signs.iter().filter(|(test, _)| test.is_significant());
-    let signs =
-        Vec::from_iter(signs.map(|(test, what)| {
-            format!("{what} has moved by {:.1} points", 100.0 * test.distance)
-        }));
     [
         format!(
-            "These {rows} have shifted, so a promise made on the reference {noun}s no longer covers them: {}.",
-            signs.join(", and ")
+            "These {rows} have shifted, so a promise made on the reference {noun}s no longer covers them.{}",
+            String::from_iter(signs.into_iter().flatten())
         ),
         format!(
-            "{estimate} After a shift the truth can lie well below that, so label some of them and fit again."
+            "{estimate} After a shift the truth can lie outside that. The model may still do well, but only labels can tell, so label some of them and fit again."
         ),
     ]
 }

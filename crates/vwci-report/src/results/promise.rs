@@ -1,7 +1,7 @@
 //! What can be promised, in plain words.
 
 use vwci_eval::number::{count, counted, percent, spell_share, spell_threshold};
-use vwci_eval::{Evaluation, ThresholdResult};
+use vwci_eval::{ClassUnderRule, Evaluation, ThresholdResult};
 use vwci_metrics::{Promise, RuleEffect};
 
 use super::render::{Render, notes, paragraphs, sentences};
@@ -21,7 +21,12 @@ impl Render for ThresholdResult {
             found.extend(
                 self.test
                     .iter()
-                    .map(|test| effect(promise, test, &format!("test {noun}"))),
+                    .map(|test| effect(promise, test, &format!("test {noun}"), false)),
+            );
+            found.extend(
+                self.worst_class
+                    .iter()
+                    .map(|class| worst_class(class, &format!("held-out {noun}"))),
             );
         } else {
             found.push(shortfall(self));
@@ -35,7 +40,7 @@ fn shortfall(result: &ThresholdResult) -> String {
     let (least, noun) = (count(result.least_rows), result.context.noun());
     let need = match result.rows_needed {
         Some(needed) => format!(
-            "About {} like these would probably do.",
+            "It would take at least about {} like these.",
             counted(needed, noun)
         ),
         None => format!("Even the most confident of these {noun}s are wrong more often than that."),
@@ -68,11 +73,12 @@ pub(super) fn terms(promise: &Promise, noun: &str) -> String {
 }
 
 /// What a rule did on rows, which are called `noun`, and whether that fits its promise.
-fn effect(promise: &Promise, effect: &RuleEffect, noun: &str) -> String {
+fn effect(promise: &Promise, effect: &RuleEffect, noun: &str, same_rows: bool) -> String {
     let Some(risk) = effect.risk else {
         return format!("It answers none of the {noun}s.");
     };
     let reading = match () {
+        _ if same_rows => "It was fitted on these very ones, so they are no test of it.",
         _ if effect.broken => {
             "That breaks the promise by more than chance explains, so don't rely on it for such data."
         }
@@ -82,8 +88,9 @@ fn effect(promise: &Promise, effect: &RuleEffect, noun: &str) -> String {
         _ => "That keeps the promise.",
     };
     format!(
-        "It answers {} of the {noun}s, and {} of those answers are wrong ({} of {}). {reading}",
+        "It answers {} of the {noun}s, and leaves {} to a person. Of the answers, {} are wrong ({} of {}). {reading}",
         percent(effect.coverage),
+        percent(1.0 - effect.coverage),
         percent(risk),
         count(effect.errors),
         count(effect.answered),
@@ -97,12 +104,31 @@ pub(super) fn of_rule(evaluation: &Evaluation) -> Vec<String> {
         return Vec::new();
     };
     let mut lines = vec![terms(&rule.promise, noun)];
+    lines.extend(rule.promise.threshold.map(|_| {
+        effect(
+            &rule.promise,
+            &rule.effect,
+            &format!("measured {noun}"),
+            rule.same_rows,
+        )
+    }));
     lines.extend(
-        rule.promise
-            .threshold
-            .map(|_| effect(&rule.promise, &rule.effect, &format!("measured {noun}"))),
+        rule.worst_class
+            .iter()
+            .map(|class| worst_class(class, noun)),
     );
     lines
+}
+
+fn worst_class(class: &ClassUnderRule, noun: &str) -> String {
+    let (errors, answered) = (
+        count(class.effect.errors),
+        counted(class.effect.answered, noun),
+    );
+    format!(
+        "The errors aren't spread evenly: it is wrong on {errors} of the {answered} of class {} that it answers.",
+        class.name
+    )
 }
 
 /// What the page opens with.

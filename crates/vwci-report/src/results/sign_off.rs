@@ -118,15 +118,7 @@ impl RenderPage for Evaluation {
                 format!("<details><summary>{summary}</summary>\n{all}</details>\n"),
             );
         }
-        let weighted = self
-            .weighted
-            .then(|| format!("Each {noun} counts by its weight, except in counts."));
-        let sources = context
-            .notes
-            .iter()
-            .chain(&context.sources)
-            .chain(&weighted)
-            .cloned();
+        let sources = context.notes.iter().chain(&context.sources).cloned();
         let warnings = context
             .warnings
             .iter()

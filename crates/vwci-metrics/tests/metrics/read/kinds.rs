@@ -296,7 +296,7 @@ fn tables_are_joined_on_their_identifiers() {
         "repeated, in order",
     );
     let reversed = csv_of("id,label", rows().into_iter().rev(), line);
-    assert_refused(logits(&scores, Some(&reversed)), "has no row of its own");
+    assert_refused(logits(&scores, Some(&reversed)), "repeats its values");
 }
 
 #[test]
@@ -332,7 +332,7 @@ fn tables_whose_other_columns_disagree_are_refused() {
         }),
         reversed("ward,label", |row| format!("w{},{}", row.id / 7, row.pet())),
     ] {
-        assert_refused(logits(&scores, Some(&labels)), "has no row of its own");
+        assert_refused(logits(&scores, Some(&labels)), "list the same rows in both files");
     }
     let numbers = reversed("number,label", |row| format!("{},{}", row.id, row.pet()));
     assert_right(logits(&scores, Some(&numbers)), "the number in a name");

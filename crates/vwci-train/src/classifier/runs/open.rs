@@ -271,7 +271,14 @@ impl Runs {
         );
         if is_photo {
             let (rows, classes) = (
-                counted(input.predictions.rows(), noun(rows, true)),
+                counted(
+                    input.predictions.rows(),
+                    if new.is_some() {
+                        "photo"
+                    } else {
+                        noun(rows, true)
+                    },
+                ),
                 input.predictions.classes(),
             );
             let data = new

@@ -45,6 +45,18 @@ impl Runs {
         Ok(self)
     }
 
+    /// Whether `path` holds, or lies inside, the folder or table that a run was trained from.
+    pub fn shares_photos_with(&self, path: &Path) -> bool {
+        let own = self
+            .runs
+            .iter()
+            .filter_map(|run| Path::new(run.recipe().data.as_ref()?).canonicalize().ok());
+        path.canonicalize().is_ok_and(|path| {
+            own.into_iter()
+                .any(|own| own.starts_with(&path) || path.starts_with(own))
+        })
+    }
+
     /// Single-shot predictions on image files. Their labels are placeholders, so measure nothing on them.
     pub fn unlabelled(&self, source: &str, files: &[PathBuf]) -> Result<Input> {
         let predictions = self.predict_files(files, &vec![0; files.len()])?;
