@@ -232,6 +232,7 @@ fn priors_are_read_as_people_save_them() {
         "share\n0.2\n0.8\n",
         "dog,cat\n0.8,0.2\n",
         "dog,0.8\ncat,0.2\n",
+        "share,class\n0.8,dog\n0.2,cat\n",
         "\u{feff}Class;Share\r\n\r\nDog;0,8\r\nCAT;0,2\r\n",
         "Our shop\nclass\tshare\ncat\t20%\ndog\t80%\n",
     ]

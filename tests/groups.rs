@@ -69,6 +69,17 @@ fn groups_are_found_in_any_usual_place() {
         );
         assert_eq!(found["worst_group"], "2", "{flags}");
     }
+    sandbox.write(
+        "spelt.csv",
+        "site\nNorth\nnorth\n".to_owned() + &"South\n".repeat(6),
+    );
+    says(
+        &sandbox
+            .run("evaluate --logits plain.csv --groups spelt.csv")
+            .succeeds()
+            .stderr,
+        &["\"North\" and \"north\" are kept apart"],
+    );
     let text = sandbox
         .run("evaluate --logits plain.csv --groups bare.txt")
         .succeeds()

@@ -61,7 +61,7 @@ impl Beside {
 
     /// Adds them to a run's rows.
     pub fn add_to(&self, input: &mut Input, reading: &Reading) -> vwci_eval::Result<()> {
-        let known = input.notes.len();
+        let (known, warned) = (input.notes.len(), input.warnings.len());
         input.read_beside(
             &reading.reader(),
             self.groups.as_deref(),
@@ -70,6 +70,7 @@ impl Beside {
         input.notes[known..]
             .iter()
             .for_each(|note| output::status(format_args!("note: {note}")));
+        output::warn_all(&input.warnings[warned..]);
         Ok(())
     }
 }

@@ -106,6 +106,7 @@ impl Input {
         if let Some(file) = groups {
             let loaded = reader.groups(file, pairing)?;
             rows = rows.with_groups(&loaded.value)?;
+            self.warnings.extend(loaded.warnings);
             self.notes
                 .extend([loaded.reading].into_iter().chain(loaded.notes));
         }

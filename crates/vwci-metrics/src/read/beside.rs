@@ -1,6 +1,6 @@
 //! A column with a cell for each row of predictions: their groups, or their weights.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use vwci_files::table::{Table, is_missing};
@@ -11,7 +11,7 @@ use super::error;
 use super::identifiers::stem;
 use super::loaded::{Identifier, Loaded, Remarks};
 use super::location::Location;
-use super::names::{is_identifier, is_one_of, loosely};
+use super::names::{fold, is_identifier, is_one_of, loosely};
 use super::settings::Reader;
 
 const GROUPS: &str = "group groups groupid";
@@ -35,7 +35,7 @@ impl Reader {
         file: impl AsRef<Path>,
         pairing: Pairing<'_>,
     ) -> error::Result<Loaded<Vec<String>>> {
-        self.beside(
+        let mut loaded = self.beside(
             file.as_ref(),
             ("groups", GROUPS),
             pairing,
@@ -43,7 +43,15 @@ impl Reader {
                 name if name.is_empty() => Err(bad_cell(table, row, place, "the row's group")),
                 name => Ok(name.to_string()),
             },
-        )
+        )?;
+        // `North` and `north` may be one site or two, and either guess would change its figures unseen.
+        let mut spellings = HashMap::new();
+        let distinct = BTreeSet::from_iter(&loaded.value);
+        let alike = distinct.into_iter().find_map(|name| {
+            Some([spellings.insert(fold(name), name)?, name].map(|name| quoted(name)))
+        });
+        loaded.warnings.extend(alike.map(|[first, second]| format!("the groups {first} and {second} are kept apart, though they differ only in spelling")));
+        Ok(loaded)
     }
 
     /// Reads each row's weight in the same way.

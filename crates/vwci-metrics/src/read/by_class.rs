@@ -92,7 +92,11 @@ impl Reader {
     /// classes can tell.
     fn grid(&self, file: &Path, arrays: &str) -> Result<(Table, Grid)> {
         let table = self.open(&Location::parse(file, None)?, arrays, Some("*"))?;
-        let places = table.find(|_| true);
+        let mut places = table.find(|_| true);
+        // The classes' names go first, wherever they stand.
+        if let (true, &[names]) = (table.rows > 1, &table.find(|column| column.is_text())[..]) {
+            places.sort_by_key(|&place| place != names);
+        }
         if !(1..=MAX_CELLS).contains(&(table.rows * places.len())) {
             return Err(table
                 .origin

@@ -1,6 +1,6 @@
 //! A TOML grid, and the runs that it stands for.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::Path;
 
 use toml::{Table, Value};
@@ -43,27 +43,31 @@ pub(super) fn read(path: &Path) -> crate::Result<Vec<Run>> {
 }
 
 fn expand(text: &str) -> Result<Vec<Run>> {
-    let groups = parse(text)?;
-    let sizes = groups.iter().map(|(_, axes)| {
-        let lengths = axes.iter().map(|axis| axis.values.len());
-        lengths.fold(1, usize::saturating_mul)
-    });
-    let sizes: Vec<usize> = sizes.collect();
-    let total = sizes.iter().copied().fold(0, usize::saturating_add);
-    if total > MAX_RUNS {
-        return Err(format!("it has {total} runs; the limit is {MAX_RUNS}"));
-    }
-
-    let (mut runs, mut names) = (Vec::new(), HashSet::new());
-    for ((group, axes), size) in groups.iter().zip(sizes) {
-        for index in 0..size {
-            let run = combine(group.as_deref(), axes, index)?;
-            if names.insert(run.name.clone()) {
+    let (mut runs, mut owners) = (Vec::new(), HashMap::new());
+    for (group, axes) in parse(text)? {
+        for index in 0..size(&axes) {
+            let mut run = combine(group.as_deref(), &axes, index)?;
+            let settings = spell(run.settings.recipe());
+            // Other settings can have the same short hash. The first keeps the name, and any folder.
+            while owners
+                .get(&run.name)
+                .is_some_and(|owner| *owner != settings)
+            {
+                let reversed = Vec::from_iter(settings.bytes().rev());
+                run.name += &format!("-{:08x}", crc32fast::hash(&reversed));
+            }
+            if owners.insert(run.name.clone(), settings).is_none() {
                 runs.push(run);
             }
         }
     }
     Ok(runs)
+}
+
+fn size(axes: &[Axis]) -> usize {
+    axes.iter()
+        .map(|axis| axis.values.len())
+        .fold(1, usize::saturating_mul)
 }
 
 /// Each group's name and axes, with the seed last so that it varies fastest.
@@ -82,6 +86,7 @@ fn parse(text: &str) -> Result<Vec<(Option<String>, Vec<Axis>)>> {
             .filter(|groups: &Vec<Table>| !groups.is_empty())
             .ok_or_else(|| format!("{GROUPS} must be tables, each headed [[{GROUPS}]]"))?,
     };
+    let mut total = 0usize;
     let parse_group = |mut own: Table| {
         let name = match own.remove("name") {
             Some(Value::String(name)) => Some(name),
@@ -95,6 +100,13 @@ fn parse(text: &str) -> Result<Vec<(Option<String>, Vec<Axis>)>> {
         );
         let mut axes = axes.collect::<Result<Vec<_>>>()?;
         axes.sort_by_key(|axis| axis.key == "seed");
+        // Each group holds its own copy of the shared lists, so the limit can't wait for the last.
+        total = total.saturating_add(size(&axes));
+        if total > MAX_RUNS {
+            return Err(format!(
+                "it has at least {total} runs; the limit is {MAX_RUNS}"
+            ));
+        }
         Ok((name, axes))
     };
     groups.into_iter().map(parse_group).collect()
@@ -108,6 +120,12 @@ fn axis(key: &str, value: &Value, in_label: bool) -> Result<Axis> {
     };
     // A list that is a valid value, as of milestones, is one value.
     let values = match (setting(value), value) {
+        (Err(_), Value::Array(values)) if values.len() > MAX_RUNS => {
+            return Err(format!(
+                "{key} makes {} runs; the limit is {MAX_RUNS}",
+                values.len()
+            ));
+        }
         (Err(_), Value::Array(values)) => values.iter().map(setting).collect::<Result<_>>()?,
         (one, _) => vec![one?],
     };
@@ -149,18 +167,22 @@ fn combine(group: Option<&str>, axes: &[Axis], mut index: usize) -> Result<Run> 
     })
 }
 
-pub(super) fn folder_name(recipe: &Recipe) -> String {
+fn spell(recipe: &Recipe) -> String {
     let set = recipe.entries().into_iter();
     let mut lines =
         Vec::from_iter(set.filter_map(|(key, value)| Some(format!("{key}={}", value?))));
     lines.sort();
+    lines.join("\n")
+}
+
+pub(super) fn folder_name(recipe: &Recipe) -> String {
     let [model, loss] =
         [&recipe.model, &recipe.loss].map(|name| name.as_deref().unwrap_or_default());
-    let hash = crc32fast::hash(lines.join("\n").as_bytes());
-    format!(
-        "{model}-{loss}-seed{}-{hash:08x}",
-        recipe.seed.unwrap_or_default()
-    )
+    let (seed, hash) = (
+        recipe.seed.unwrap_or_default(),
+        crc32fast::hash(spell(recipe).as_bytes()),
+    );
+    format!("{model}-{loss}-seed{seed}-{hash:08x}")
 }
 
 #[cfg(test)]
@@ -215,6 +237,47 @@ mod tests {
             alone[0].name,
             expand("loss = 'ce'\nlr = 0.2").unwrap()[0].name
         );
+    }
+
+    #[test]
+    fn settings_with_the_same_hash_are_still_two_runs() {
+        let shared =
+            "data = 'sample'\nmodel = 'resnet18'\nwidth = 0.125\nepochs = 1\nloss = 'ce'\n";
+        let first = "[[runs]]\nlr = 0.324\nweight-decay = 0.01\nmomentum = 0.8\n";
+        let second = "[[runs]]\nlr = 0.413\nweight-decay = 0.0044\nmomentum = 0.85\n";
+        let names = |groups: &[&str]| {
+            Vec::from_iter(
+                expand(&(shared.to_owned() + &groups.concat()))
+                    .unwrap()
+                    .into_iter()
+                    .map(|run| run.name),
+            )
+        };
+        let alone = names(&[first]);
+        assert_eq!(alone, names(&[second]));
+        for groups in [
+            &[first, second][..],
+            &[second, first],
+            &[first, second, first, second],
+        ] {
+            let found = names(groups);
+            assert!(
+                found.len() == 2 && found[0] == alone[0] && found[1] != alone[0],
+                "{found:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn too_many_runs_are_refused_before_they_are_listed() {
+        let list = |key, length| format!("{key} = [{}]\n", vec!["1"; length].join(","));
+        for grid in [
+            list("seed", 10_000) + &"[[runs]]\n".repeat(10_000),
+            list("seed", 100) + &list("epochs", 100) + &"[[runs]]\n".repeat(50_000),
+            list("seed", 200_000),
+        ] {
+            assert!(expand(&grid).unwrap_err().contains("the limit is 10000"));
+        }
     }
 
     #[test]

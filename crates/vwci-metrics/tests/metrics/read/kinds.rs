@@ -332,7 +332,10 @@ fn tables_whose_other_columns_disagree_are_refused() {
         }),
         reversed("ward,label", |row| format!("w{},{}", row.id / 7, row.pet())),
     ] {
-        assert_refused(logits(&scores, Some(&labels)), "list the same rows in both files");
+        assert_refused(
+            logits(&scores, Some(&labels)),
+            "list the same rows in both files",
+        );
     }
     let numbers = reversed("number,label", |row| format!("{},{}", row.id, row.pet()));
     assert_right(logits(&scores, Some(&numbers)), "the number in a name");
