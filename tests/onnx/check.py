@@ -153,7 +153,7 @@ def check(vwci: Vwci) -> list[bool]:
     sample = ["--data", "sample", "--train-size", "400", "--test-size", "20", "--val-fraction", "0.5"]
     vwci.json("train", *sample, "--model", "resnet18", *TRAINING, "--out", "sample")
     results.append(compare(vwci, "sample", "grey"))
-    for method in ["temperature", "vector", "matrix"]:
+    for method in ["temperature", "vector", "matrix", "platt", "structured"]:
         vwci.json("calibrate", "sample", "--method", method, "--out", f"{method}.json")
         results.append(compare(vwci, "sample", "grey", "--calibrator", f"{method}.json"))
     return [*results, compare_answers(vwci, "sample", "grey"), follow_tutorial(vwci)]

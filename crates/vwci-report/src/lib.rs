@@ -34,7 +34,7 @@ pub use page::Page;
 pub use plot::Plot;
 pub use report::Report;
 pub use results::{Render, RenderPage};
-pub use summary::{change, conventions, summary_table};
+pub use summary::{change, conventions, summary_of, summary_table};
 pub use table::Table;
 pub use text::{printable, wrap};
 pub use vwci_eval::{ClassFigures, Diagnosis as Model, affordable_resamples};

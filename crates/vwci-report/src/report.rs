@@ -28,7 +28,7 @@ pub struct Report {
     early: usize,
     /// What the risk curve marks.
     pub(crate) rule: Option<RuleFigures>,
-    pub(crate) noun: &'static str,
+    noun: &'static str,
 }
 
 impl Report {
@@ -57,6 +57,12 @@ impl Report {
     /// Sets the number of equal-width bins; 15 by default.
     pub fn bins(mut self, bins: usize) -> Self {
         self.bins = bins;
+        self
+    }
+
+    /// Calls a row something else, such as "photo".
+    pub fn noun(mut self, noun: &'static str) -> Self {
+        self.noun = noun;
         self
     }
 

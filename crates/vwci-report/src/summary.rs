@@ -13,8 +13,8 @@ pub fn summary_table<'a>(
     summary_of("row", models)
 }
 
-/// The same where a row is called `noun`.
-pub(crate) fn summary_of<'a>(
+/// [`summary_table`] where a row is called `noun`.
+pub fn summary_of<'a>(
     noun: &str,
     models: impl IntoIterator<Item = (impl Into<String>, &'a Summary)>,
 ) -> Table {

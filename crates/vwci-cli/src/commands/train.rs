@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 use vwci_data::Progress;
-use vwci_report::{Report, conventions, printable, summary_table};
+use vwci_report::{Report, conventions, printable, summary_of};
 use vwci_train::{Error, Event, Metrics, Recipe, RunFolder, Settings, Training};
 
 use crate::global::Global;
@@ -78,7 +78,10 @@ fn print(name: String, run: &RunFolder, global: &Global) -> Result<()> {
     });
     output::text(format_args!(
         "{}\n\n{}\n\n{folded}Trained in {:.1} s at {:.0} images per second. Report: {}",
-        summary_table(rows.map(|(rows, summary)| (format!("{loss}, {rows}"), summary))),
+        summary_of(
+            noun(&run),
+            rows.map(|(rows, summary)| (format!("{loss}, {rows}"), summary))
+        ),
         conventions(metrics.test.bins),
         metrics.seconds,
         metrics.images_per_second,
@@ -130,11 +133,19 @@ fn train_with_progress(
     Ok(run)
 }
 
+fn noun(run: &RunFolder) -> &'static str {
+    if run.is_on_photos() { "photo" } else { "row" }
+}
+
 fn save_report(name: &str, run: &RunFolder) -> Result<()> {
     if !run.report_path().exists() {
         let loss = run.recipe().loss.as_deref().unwrap_or_default();
         let report = Report::new(format!("Calibration of {name}"))
-            .note("Single-shot predictions on the test rows.")
+            .noun(noun(run))
+            .note(format!(
+                "Single-shot predictions on the test {}s.",
+                noun(run)
+            ))
             .note(describe(run.recipe()))
             .model(loss, &run.test_predictions()?);
         save::text(&run.report_path(), &report.to_html()?)?;

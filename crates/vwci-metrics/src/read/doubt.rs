@@ -308,6 +308,29 @@ pub(super) fn lone_score(
     }
 }
 
+/// Headings such as `old_0,old_1,new_0,new_1` form a grid. If the labels span only one side of it, the
+/// other side lists models, and not classes.
+pub(super) fn several_models(table: &Table, labelled: &[i64], remarks: &mut Remarks) {
+    let width = table.columns.len();
+    let halves = table
+        .columns
+        .iter()
+        .map(|column| column.name.rsplit_once(['_', '.', '-', ' ']));
+    let Some((firsts, lasts)): Option<(HashSet<_>, HashSet<_>)> = halves.collect() else {
+        return;
+    };
+    let sides = [firsts.len(), lasts.len()];
+    let is_grid = !sides.contains(&1) && sides[0] * sides[1] == width;
+    let is_spanned =
+        |&side: &usize| labelled.len() == side && labelled.iter().all(|&class| class < side as i64);
+    if is_grid && sides.iter().any(is_spanned) {
+        remarks.doubts.push(table.origin.note(format!(
+            "the labels use {} of these {width} columns, which may be the scores of several models; list one model's with --score-columns",
+            labelled.len()
+        )));
+    }
+}
+
 /// In a table of nothing but logits, a column that is no class changes every figure without failing
 /// any check. `labelled` holds the classes that occur among the labels.
 pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks: &mut Remarks) {

@@ -220,6 +220,7 @@ impl<'a> Reading<'a> {
         }
         remarks.roles.push(phrase);
         if kind == ScoreKind::Logits && !table.is_array && self.key.is_none() && given.is_none() {
+            doubt::several_models(table, &labelled, remarks);
             doubt::strays(table, &labelled, classes.is_by_name, remarks);
         }
         let scores = Arc::new(scores::take(table, kind, remarks));

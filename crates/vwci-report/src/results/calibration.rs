@@ -6,7 +6,7 @@ use vwci_metrics::{Result, Summary};
 
 use super::render::{Render, RenderPage, notes, paragraphs, report};
 use crate::report::Report;
-use crate::summary::{change, conventions, summary_table};
+use crate::summary::{change, conventions, summary_of};
 use crate::table::Table;
 use crate::text::wrap;
 
@@ -14,14 +14,16 @@ impl Render for CalibrationResult {
     fn to_text(&self) -> String {
         let mut parts = vec![notes(&self.context)];
         parts.extend(methods_tried(self).map(|table| table.to_string()));
-        let test = self.test.as_ref();
+        let (test, noun) = (self.test.as_ref(), self.context.noun());
+        let [before, after] = ["before", "after"].map(|when| format!("test {noun}s, {when}"));
         let rows = [
             ("before", self.before.as_ref()),
             ("after, cross-validated", self.after.as_ref()),
-            ("test rows, before", test.map(|test| &test.before)),
-            ("test rows, after", test.map(|test| &test.after)),
+            (&*before, test.map(|test| &test.before)),
+            (&*after, test.map(|test| &test.after)),
         ];
-        let table = summary_table(
+        let table = summary_of(
+            noun,
             rows.into_iter()
                 .filter_map(|(name, row)| Some((name, row?))),
         );
@@ -46,10 +48,11 @@ impl RenderPage for CalibrationResult {
 }
 
 fn findings(result: &CalibrationResult) -> Vec<String> {
+    let noun = result.context.noun();
     let fitted = describe_calibrator(result.method, result.temperature);
     let mut findings = vec![match result.candidates.len() {
-        1 => format!("Fitted {fitted} on all the rows."),
-        _ => format!("Chose {fitted}, fitted on all the rows."),
+        1 => format!("Fitted {fitted} on all the {noun}s."),
+        _ => format!("Chose {fitted}, fitted on all the {noun}s."),
     }];
     if let (Some(before), Some(after)) = (&result.before, &result.after) {
         let (folds, change) = (result.folds, change(before, after));
@@ -60,7 +63,7 @@ fn findings(result: &CalibrationResult) -> Vec<String> {
     } else {
         findings.push(format!(
             "It could not be cross-validated on {}, so it may do harm: don't rely on it without more.",
-            counted(result.rows, "row")
+            counted(result.rows, noun)
         ));
     }
     for tried in &result.candidates {
@@ -72,7 +75,7 @@ fn findings(result: &CalibrationResult) -> Vec<String> {
     }
     if let Some(BeforeAndAfter { before, after, .. }) = &result.test {
         findings.push(format!(
-            "On the test rows it takes {}.",
+            "On the test {noun}s it takes {}.",
             change(before, after)
         ));
         findings.extend(harm(before, after).filter(|_| result.after.is_none()));

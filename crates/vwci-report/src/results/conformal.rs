@@ -5,11 +5,18 @@ use vwci_eval::number::{count, counted, percent, spell_share};
 
 use super::render::{Render, notes, paragraphs};
 use crate::table::Table;
-use crate::text::wrap;
+use crate::text::{plural_heading, wrap};
 
 impl Render for ConformalResult {
     fn to_text(&self) -> String {
-        let mut table = Table::new(["Method", "Rows", "Wanted", "Coverage", "Mean size"]);
+        let noun = self.context.noun();
+        let mut table = Table::new([
+            "Method",
+            &plural_heading(noun),
+            "Wanted",
+            "Coverage",
+            "Mean size",
+        ]);
         table.row([
             self.method.to_string(),
             count(self.rows),
@@ -18,12 +25,12 @@ impl Render for ConformalResult {
             format!("{:.2}", self.mean_size),
         ]);
         let how = match self.cross_validated {
-            true => "on each half of the rows, with a threshold from the other half",
-            false => "on the test rows",
+            true => format!("on each half of the {noun}s, with a threshold from the other half"),
+            false => format!("on the test {noun}s"),
         };
         let scope = match self.class_conditional {
-            true => "within each class, on average over rows like these",
-            false => "on average over rows like these, not for each row or class",
+            true => format!("within each class, on average over {noun}s like these"),
+            false => format!("on average over {noun}s like these, not for each {noun} or class"),
         };
         let mut reading =
             format!("Coverage and size were measured {how}. The promise holds {scope}.");
@@ -32,7 +39,7 @@ impl Render for ConformalResult {
             .iter()
             .min_by(|a, b| a.coverage.total_cmp(&b.coverage))
         {
-            let (name, rows) = (&worst.name, counted(worst.rows, "row"));
+            let (name, rows) = (&worst.name, counted(worst.rows, noun));
             reading += &format!(
                 " The least covered class is {name}, at {} of {rows}.",
                 percent(worst.coverage)

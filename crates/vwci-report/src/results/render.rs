@@ -34,11 +34,10 @@ pub(super) fn sentences<'a>(all: impl IntoIterator<Item = &'a String>) -> String
 
 /// A report of the context's notes and predictions, and of `findings`.
 pub(super) fn report(title: String, context: &Context, bins: usize, findings: &[String]) -> Report {
-    let mut report = context
-        .notes
-        .iter()
-        .fold(Report::new(title).bins(bins), Report::note);
-    report.noun = context.noun();
+    let mut report = context.notes.iter().fold(
+        Report::new(title).bins(bins).noun(context.noun()),
+        Report::note,
+    );
     for (name, predictions) in &context.plotted {
         report = report.model(name, predictions);
     }

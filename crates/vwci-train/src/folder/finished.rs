@@ -106,6 +106,13 @@ impl RunFolder {
         &self.manifest.class_names
     }
 
+    /// Whether it was trained on a folder or a table of photos, and not on a benchmark set.
+    pub fn is_on_photos(&self) -> bool {
+        let data = self.recipe().data.as_deref().unwrap_or_default();
+        data.parse()
+            .is_ok_and(|source: vwci_data::Source| source.is_photos())
+    }
+
     /// How images are prepared for the network.
     pub fn preprocessing(&self) -> &Preprocessing {
         &self.manifest.preprocessing

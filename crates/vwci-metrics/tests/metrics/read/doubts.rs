@@ -270,3 +270,27 @@ fn advice_never_leads_to_a_wrong_figure() {
     let shares = binary("label,score", |p, y| format!("{y},{p}"));
     assert_refused(logits(&shares, None), "look like probabilities");
 }
+
+#[test]
+fn the_logits_of_two_models_are_not_six_classes() {
+    let both = |header: &str| {
+        csv(header, |row| {
+            format!("{0},{0},{1}", row.scores(), row.label)
+        })
+    };
+    for header in [
+        "old_0,old_1,old_2,new_0,new_1,new_2,label",
+        "cat.a,dog.a,fox.a,cat.b,dog.b,fox.b,label",
+    ] {
+        assert_refused(logits(&both(header), None), "several models");
+    }
+    let chosen = Reader::new().score_columns("new_*".to_owned());
+    assert_right(
+        read_with(
+            chosen,
+            &both("old_0,old_1,old_2,new_0,new_1,new_2,label"),
+            None,
+        ),
+        "one model",
+    );
+}

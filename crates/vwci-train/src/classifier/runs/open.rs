@@ -148,11 +148,6 @@ impl Runs {
         self.photos.as_ref().filter(|_| rows == Rows::Test)
     }
 
-    fn is_on_photos(&self) -> bool {
-        let data = self.runs[0].recipe().data.as_deref().unwrap_or_default();
-        data.parse().is_ok_and(|source: Source| source.is_photos())
-    }
-
     /// The predictions on some of the rows: the stored ones, where those will do.
     pub fn input(&self, rows: Rows, sampling: Sampling) -> Result<Input> {
         let predictions = if rows == Rows::Train || sampling.passes.is_some() {
@@ -201,7 +196,7 @@ impl Runs {
         for other in &self.runs[1..] {
             if read(other)? != images {
                 let (first, other) = (self.runs[0].path().into(), other.path().into());
-                let row = noun(rows, self.is_on_photos());
+                let row = noun(rows, self.runs[0].is_on_photos());
                 return Err(RunsError::OtherRows { first, other, row });
             }
         }
@@ -218,7 +213,7 @@ impl Runs {
         };
         Ok(match self.new_photos(rows) {
             Some(photos) => Some(names(photos.files.iter().map(PathBuf::as_path).collect())),
-            None if self.is_on_photos() => self.images(rows)?.files().map(names),
+            None if self.runs[0].is_on_photos() => self.images(rows)?.files().map(names),
             None => None,
         })
     }
@@ -262,7 +257,7 @@ impl Runs {
         };
         let folders = Vec::from_iter(self.runs.iter().map(|run| run.path().to_string_lossy()));
         let new = self.new_photos(rows);
-        let is_photo = new.is_some() || self.is_on_photos();
+        let is_photo = new.is_some() || self.runs[0].is_on_photos();
         let mut input = Input::described(
             folders.join(" + "),
             predictions,
