@@ -42,9 +42,23 @@ if [ ! -d "$kept/$released" ]; then
 fi
 describe . "$kept/current"
 
-status=0
+# The tool can't follow a re-export from another crate. Tests that use these items hold them in place.
+moved=(
+  'function vwci_metrics::read::write_npy,'
+  'trait vwci_metrics::read::NpyElement,'
+  'function vwci_report::(affordable_resamples|number::(count|counted|decimal|percent|significant)),'
+  'struct vwci_report::(Model|ClassFigures),'
+  'UNAVAILABLE in file crates/vwci-report/'
+)
+is_moved="^  ($(IFS='|' && echo "${moved[*]}"))"
+
 for baseline in "$kept/$released"/*.json; do
-  "$tool" semver-checks --release-type minor \
-    --baseline-rustdoc "$baseline" --current-rustdoc "$kept/current/$(basename "$baseline")" || status=1
+  report=$("$tool" semver-checks --release-type minor --color never \
+    --baseline-rustdoc "$baseline" --current-rustdoc "$kept/current/$(basename "$baseline")") && continue
+  faults=$(sed -n '/^Failed in:/,/^$/p' <<<"$report" | grep '^  ' || true)
+  if [ -z "$faults" ] || grep -qvE "$is_moved" <<<"$faults"; then
+    echo "$report"
+    exit 1
+  fi
+  echo "Only re-exported items were reported, so $(basename "$baseline" .json) passes."
 done
-exit "$status"

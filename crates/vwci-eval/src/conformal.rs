@@ -135,7 +135,8 @@ impl ConformalRequest {
         let (rows, name) = (threshold.rows, |class| given.class_name(class).into_owned());
         if threshold.is_trivial() {
             context.warnings.push(format!(
-                "{rows} rows are too few for {wanted} coverage, so every set holds all classes; give more rows or lower --coverage"
+                "{rows} rows are too few for {wanted} coverage, so every set holds all classes; give more \
+                 rows or lower --coverage"
             ));
         } else if measured.trivial {
             context.warnings.push(format!(

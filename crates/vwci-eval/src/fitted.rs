@@ -196,7 +196,8 @@ impl Fitted<Conformal> {
             Vec::from_iter((0..thresholds.len()).filter(|&class| thresholds[class].is_trivial()));
         let (first, classes) = (named(*scarce.first()?), thresholds.len());
         Some(format!(
-            "{} of the {classes} classes, such as {first:?}, have too few held-out rows for the coverage, and so are in every set",
+            "{} of the {classes} classes, such as {first:?}, have too few held-out rows for the coverage, \
+             and so are in every set",
             scarce.len()
         ))
     }
@@ -233,7 +234,8 @@ impl Fitted<Rule> {
                 format!("{name} was fitted on {then}, and promises nothing for {now}; fit it again")
             }
             (_, Some(given)) if self.value.calibrator() != Some(given) => format!(
-                "{name} was not fitted with this calibrator, which would void its promise; leave the calibrator out, or give it to `vwci threshold` too"
+                "{name} was not fitted with this calibrator, which would void its promise; leave the \
+                 calibrator out, or give it to `vwci threshold` too"
             ),
             _ => return Ok(()),
         };

@@ -103,7 +103,8 @@ impl Input {
         self.identifiers.iter().find_map(|(heading, cells)| {
             let distinct = HashSet::<&String>::from_iter(cells).len();
             (heading.to_lowercase().ends_with("id") && 10 * distinct < 9 * cells.len()).then(|| format!(
-                "{}: {heading:?} has only {} in {}; rows that belong together are not independent, so this is less sure than it says. Keep one row of each",
+                "{}: {heading:?} has only {} in {}; rows that belong together are not independent, so this \
+                 is less sure than it says. Keep one row of each",
                 self.source,
                 counted(distinct, "value"),
                 counted(cells.len(), "row"),

@@ -80,7 +80,8 @@ pub enum Error {
     NanScore { row: usize },
     /// Two models that are to be compared were not run on the same rows.
     #[error(
-        "row index {row} has label {first} for one model and {second} for the other; a paired comparison needs the same rows in the same order"
+        "row index {row} has label {first} for one model and {second} for the other; a paired comparison \
+         needs the same rows in the same order"
     )]
     Unpaired {
         row: usize,
@@ -89,17 +90,20 @@ pub enum Error {
     },
     /// NLL keeps falling as the temperature grows.
     #[error(
-        "the fit has no finite optimum: the temperature grows without bound, since the scores are no better than uniform; check that the labels belong to these rows and classes"
+        "the fit has no finite optimum: the temperature grows without bound, since the scores are no better \
+         than uniform; check that the labels belong to these rows and classes"
     )]
     TemperatureUnbounded,
     /// NLL keeps falling as the temperature shrinks.
     #[error(
-        "the fit has no finite optimum: the temperature goes to 0, since every prediction is correct; calibrate on more rows, which the model was not trained on"
+        "the fit has no finite optimum: the temperature goes to 0, since every prediction is correct; \
+         calibrate on more rows, which the model was not trained on"
     )]
     TemperatureVanishes,
     /// NLL is infinite at every temperature.
     #[error(
-        "the fit has no finite optimum: {rows} row(s) give the true class a probability of 0, which no temperature changes; give logits, or use the vector or isotonic method"
+        "the fit has no finite optimum: {rows} row(s) give the true class a probability of 0, which no \
+         temperature changes; give logits, or use the vector or isotonic method"
     )]
     ImpossibleLabels { rows: usize },
     /// An optimiser gave up.
@@ -130,18 +134,14 @@ pub enum Error {
     ConformalVersion { found: u64, supported: u64 },
     /// The classes are in another order than when the calibrator was fitted.
     #[error(
-        "class {name:?} has index {found} here, but had index {expected} in the rows that were fitted or measured; put the columns in the same order"
+        "class {name:?} has index {found} here, but had index {expected} in the rows that were fitted or \
+         measured; put the columns in the same order"
     )]
     ClassOrder {
         name: String,
         expected: usize,
         found: usize,
     },
-    /// The classes are not those that were expected.
-    #[error(
-        "there is a class {found:?} where {expected:?} was expected; give the same model's scores, under the same class names"
-    )]
-    OtherClass { found: String, expected: String },
     /// A name is not one of those on offer.
     #[error("there is no {what} called {found:?}; choose from {choices}")]
     UnknownName {
@@ -156,6 +156,12 @@ pub enum Error {
         value: f64,
         expected: String,
     },
+    /// The classes are not those that were expected.
+    #[error(
+        "there is a class {found:?} where {expected:?} was expected; give the same model's scores, under the \
+         same class names"
+    )]
+    OtherClass { found: String, expected: String },
     /// A stored rule is malformed.
     #[error("not a valid rule: {reason}; give a file that `vwci threshold` wrote")]
     BadRule { reason: String },

@@ -142,7 +142,8 @@ fn training_classes(entries: &[Entry]) -> Result<Vec<String>, String> {
     match &classes[..] {
         [] => Err("there are no training photos".into()),
         [only] if entries[0].line.is_none() => Err(format!(
-            "the only class is {only:?}, and at least 2 are needed; if the class folders are inside it, give that folder"
+            "the only class is {only:?}, and at least 2 are needed; if the class folders are inside it, give \
+             that folder"
         )),
         [only] => Err(format!(
             "the only class is {only:?}, and at least 2 are needed"

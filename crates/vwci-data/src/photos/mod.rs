@@ -196,7 +196,8 @@ impl Photos {
             return Ok((cache, outcomes, fixed));
         };
         warn_through(observer)(format!(
-            "the 16-bit photos use only the values from {low} to {high} of 65535, so that range is stretched from black to white"
+            "the 16-bit photos use only the values from {low} to {high} of 65535, so that range is stretched \
+             from black to white"
         ));
         let (cache, outcomes) = cache::load(request(Some([low, high])), data_dir, observer)?;
         Ok((cache, outcomes, Some([low, high])))

@@ -160,7 +160,8 @@ fn join(table: &Table, value: usize, pairing: Pairing<'_>) -> Result<Option<(usi
                 });
                 if is_named && !kept.map(|row| &*cells[row]).eq(&ours.cells) {
                     refusal = Some(table.origin.error(format!(
-                        "column {} repeats its values, so it can't join the rows, and they are in another order than the predictions; sort both alike, or add a column that names each row",
+                        "column {} repeats its values, so it can't join the rows, and they are in another \
+                         order than the predictions; sort both alike, or add a column that names each row",
                         column.title()
                     )));
                 }
@@ -174,7 +175,8 @@ fn join(table: &Table, value: usize, pairing: Pairing<'_>) -> Result<Option<(usi
             };
             if is_named || 2 * found.iter().flatten().count() > found.len() {
                 refusal = Some(table.origin.error(format!(
-                    "column {} has no row of its own for {}; list every row, or give \"none\" as the identifier if they are in the same order",
+                    "column {} has no row of its own for {}; list every row, or give \"none\" as the \
+                     identifier if they are in the same order",
                     column.title(),
                     quoted(&ours.cells[missing])
                 )));
@@ -202,7 +204,8 @@ fn shuffled_index(table: &Table, pairing: Pairing<'_>) -> Option<Error> {
     ours.sort_unstable();
     theirs.sort_unstable();
     (differs && ours == theirs).then(|| table.origin.error(
-        "its rows are numbered in another order than the predictions'; sort both alike, or give \"none\" as the identifier if they are in the same order",
+        "its rows are numbered in another order than the predictions'; sort both alike, or give \"none\" as \
+         the identifier if they are in the same order",
     ))
 }
 

@@ -162,7 +162,8 @@ fn by_class(
                     && grid[0].len() > 2 =>
             {
                 return Err(format!(
-                    "the column {} may name the classes or hold costs; start with a column of classes that is headed \"class\"",
+                    "the column {} may name the classes or hold costs; start with a column of classes that \
+                     is headed \"class\"",
                     quoted(corner)
                 ));
             }

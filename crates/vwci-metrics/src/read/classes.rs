@@ -22,7 +22,8 @@ pub(super) fn refuse_negative(table: &Table, names: Option<&[String]>) -> Result
     }
     let [heading, negative, positive] = [&column.name, negative, positive].map(|name| quoted(name));
     Err(table.origin.error(format!(
-        "the only column of scores, {heading}, is that of {negative}, but the positive class is {positive}; give that class's column, or both"
+        "the only column of scores, {heading}, is that of {negative}, but the positive class is {positive}; \
+         give that class's column, or both"
     )))
 }
 
@@ -50,7 +51,8 @@ impl Classes {
             }
             Some(given) => given.to_vec(),
             None if stripped.as_ref().is_some_and(|names| names == &["0"]) => return Err(table.origin.error(format!(
-                "the only column of scores, {}, may be class 0's or the positive class's; give both classes' columns, or rename it \"score\" if it is the positive class's",
+                "the only column of scores, {}, may be class 0's or the positive class's; give both classes' \
+                 columns, or rename it \"score\" if it is the positive class's",
                 quoted(&headings[0])
             ))),
             None => stripped.unwrap_or_else(|| headings.clone()),

@@ -132,7 +132,8 @@ pub(super) fn pairing(predictions: &Predictions, origin: &Origin, remarks: &mut 
     let [now, by_chance, then] =
         [accuracy, chance, better].map(|share| format!("{:.1}%", 100.0 * share));
     let text = origin.note(format!(
-        "the accuracy is {now}, where chance gives {by_chance}, but it would be {then} if {how}; check that rows and classes are in the same order for scores and labels"
+        "the accuracy is {now}, where chance gives {by_chance}, but it would be {then} if {how}; check that \
+         rows and classes are in the same order for scores and labels"
     ));
     if gain > 2.0 * (accuracy - chance) && gain > 0.2 {
         remarks.doubts.push(text);
@@ -159,7 +160,8 @@ pub(super) fn synonyms(
         if counts[label][1] + counts[top][0] == 0 && rows >= 4 && 2 * rows > counts[label][0] {
             let [label, top] = [label, top].map(|class| quoted(&names[class]));
             return remarks.doubts.push(origin.note(format!(
-                "{label} is never predicted and {top} is never true, so they may be one class; spell it alike in both columns"
+                "{label} is never predicted and {top} is never true, so they may be one class; spell it \
+                 alike in both columns"
             )));
         }
     }
@@ -217,7 +219,8 @@ pub(super) fn labels(
             "equal the predicted class in nearly every row"
         }
         Found::Guessed if rows >= 100 && accuracy < chance + 1.0 / (rows as f64).sqrt() => {
-            let text = "the labels were guessed, and the predictions are no better than chance on them; name the column of labels";
+            let text = "the labels were guessed, and the predictions are no better than chance on them; \
+                name the column of labels";
             return remarks.doubts.push(origin.note(text));
         }
         _ => return,
@@ -251,7 +254,8 @@ pub(super) fn positive_probability(
         && are_separated(by_class)
     {
         remarks.doubts.push(origin.note(
-            "the confidence decides the predicted class, so it seems to be the positive class's probability; give the table as probabilities",
+            "the confidence decides the predicted class, so it seems to be the positive class's probability; \
+             give the table as probabilities",
         ));
     }
 }
@@ -286,7 +290,8 @@ pub(super) fn order(
     if predictions.classes() > 2 || disagrees {
         let others = String::from_iter(left_out.iter().map(|columns| format!(" ({columns})")));
         remarks.doubts.push(origin.note(format!(
-            "the scores are sorted in every row, so they may go by rank and not by class{others}; give one column for each class, or the top class and its score as confidences"
+            "the scores are sorted in every row, so they may go by rank and not by class{others}; give one \
+             column for each class, or the top class and its score as confidences"
         )));
     }
 }
@@ -303,7 +308,8 @@ pub(super) fn lone_score(
     if !dips && table.rows >= ROWS_FOR_A_PATTERN && varies(table, places[1]) {
         let [score, predicted] = places.map(|place| table.columns[place].title());
         remarks.doubts.push(table.origin.note(format!(
-            "column {score} is never below {half}, although {predicted} varies, so it seems to be the predicted class's score and not the positive class's; give the table as confidences"
+            "column {score} is never below {half}, although {predicted} varies, so it seems to be the \
+             predicted class's score and not the positive class's; give the table as confidences"
         )));
     }
 }
@@ -325,7 +331,8 @@ pub(super) fn several_models(table: &Table, labelled: &[i64], remarks: &mut Rema
         |&side: &usize| labelled.len() == side && labelled.iter().all(|&class| class < side as i64);
     if is_grid && sides.iter().any(is_spanned) {
         remarks.doubts.push(table.origin.note(format!(
-            "the labels use {} of these {width} columns, which may be the scores of several models; list one model's with --score-columns",
+            "the labels use {} of these {width} columns, which may be the scores of several models; list one \
+             model's with --score-columns",
             labelled.len()
         )));
     }

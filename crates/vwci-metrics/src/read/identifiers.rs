@@ -214,7 +214,8 @@ fn join_on(
     let advice = "list the same rows in both files, or give \"none\" as the identifier if they are in the same order";
     Err(match closest.iter().position(Option::is_none) {
         Some(_) if !is_unique(labels, columns[1]) => labels.origin.error(format!(
-            "column {title} repeats its values, so it can't join the rows, and they are in another order than the scores; {advice}"
+            "column {title} repeats its values, so it can't join the rows, and they are in another order \
+             than the scores; {advice}"
         )),
         Some(row) => scores.origin.error_in_row(
             row,

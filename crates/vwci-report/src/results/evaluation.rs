@@ -166,7 +166,8 @@ pub(super) fn findings(evaluation: &Evaluation) -> Vec<String> {
 
 fn beyond_temperature(trial: &BeyondTemperature) -> String {
     format!(
-        "More than a temperature would help. Using the {} calibrator in its place takes {}. To save the best, run vwci calibrate --method auto.",
+        "More than a temperature would help. Using the {} calibrator in its place takes {}. To save the \
+         best, run vwci calibrate --method auto.",
         trial.method,
         change(&trial.temperature, &trial.after),
     )

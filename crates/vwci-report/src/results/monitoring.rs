@@ -54,7 +54,8 @@ fn findings(found: &Monitoring) -> [String; 2] {
     if !found.shifted {
         return [
             format!(
-                "No shift stands out in these {rows}. A change that leaves the model's outputs as they were can't be seen without labels."
+                "No shift stands out in these {rows}. A change that leaves the model's outputs as they were \
+                 can't be seen without labels."
             ),
             estimate,
         ];
@@ -82,7 +83,8 @@ fn findings(found: &Monitoring) -> [String; 2] {
             String::from_iter(signs.into_iter().flatten())
         ),
         format!(
-            "{estimate} After a shift the truth can lie outside that. The model may still do well, but only labels can tell, so label some of them and fit again."
+            "{estimate} After a shift the truth can lie outside that. The model may still do well, but only \
+             labels can tell, so label some of them and fit again."
         ),
     ]
 }

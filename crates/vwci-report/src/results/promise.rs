@@ -12,7 +12,8 @@ impl Render for ThresholdResult {
         let mut found = vec![terms(promise, noun)];
         if let Some((risk, bound)) = promise.risk.zip(promise.risk_bound) {
             found.push(format!(
-                "It answers {} of the {} that it was fitted on. Of those answers {} are wrong, with an upper bound of {}.",
+                "It answers {} of the {} that it was fitted on. Of those answers {} are wrong, with an upper \
+                 bound of {}.",
                 percent(promise.coverage),
                 counted(promise.rows, noun),
                 percent(risk),
@@ -56,7 +57,8 @@ pub(super) fn terms(promise: &Promise, noun: &str) -> String {
     let rule = match promise.threshold {
         None => {
             return format!(
-                "Nothing can be promised: {} can't show, with {level} certainty, that at most {limit} of the answers are wrong.",
+                "Nothing can be promised: {} can't show, with {level} certainty, that at most {limit} of the \
+                 answers are wrong.",
                 counted(promise.rows, &format!("held-out {noun}"))
             );
         }
@@ -67,7 +69,8 @@ pub(super) fn terms(promise: &Promise, noun: &str) -> String {
         ),
     };
     format!(
-        "{rule} Then at most {limit} of the answers are wrong, with {level} certainty, on new {noun}s like the {} that were held out.",
+        "{rule} Then at most {limit} of the answers are wrong, with {level} certainty, on new {noun}s like \
+         the {} that were held out.",
         count(promise.rows)
     )
 }

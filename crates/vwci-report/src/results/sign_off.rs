@@ -24,16 +24,19 @@ const TERMS: &[(&str, &str)] = &[
     ),
     (
         "Calibrated",
-        "A model is calibrated if its answers at 80% confidence are right 80% of the time, and likewise at every other confidence.",
+        "A model is calibrated if its answers at 80% confidence are right 80% of the time, and likewise at \
+         every other confidence.",
     ),
     ("Accuracy", "The share of the {row}s whose answer is right."),
     (
         "ECE and MCE",
-        "Expected and maximum calibration error: the mean and the widest gap between confidence and accuracy. 0.05 is a gap of five points.",
+        "Expected and maximum calibration error: the mean and the widest gap between confidence and \
+         accuracy. 0.05 is a gap of five points.",
     ),
     (
         "NLL and Brier",
-        "Two scores of the probabilities as a whole. Negative log-likelihood (NLL) punishes confident mistakes most. Lower is better.",
+        "Two scores of the probabilities as a whole. Negative log-likelihood (NLL) punishes confident \
+         mistakes most. Lower is better.",
     ),
     (
         "Coverage and risk",
@@ -49,7 +52,8 @@ const TERMS: &[(&str, &str)] = &[
     ),
     (
         "Recall and precision",
-        "Recall is the share of a class's {row}s that are recognised. Precision is the share of the answers naming that class that are right.",
+        "Recall is the share of a class's {row}s that are recognised. Precision is the share of the answers \
+         naming that class that are right.",
     ),
 ];
 const TERMS_OF_TWO: &[(&str, &str)] = &[
@@ -99,7 +103,8 @@ impl RenderPage for Evaluation {
         page = tables.into_iter().fold(page, add);
         let noun = context.noun();
         let doubt = format!(
-            "The model is as sure of another class here as it usually is when it is right, and it recognises most other {noun}s with the label. Check these labels by eye."
+            "The model is as sure of another class here as it usually is when it is right, and it recognises \
+             most other {noun}s with the label. Check these labels by eye."
         );
         let rows = |shown: &[Shown]| BTreeSet::from_iter(shown.iter().map(|one| one.mistake.row));
         let heading = if rows(&self.surest_mistakes) == rows(&self.doubtful_labels) {

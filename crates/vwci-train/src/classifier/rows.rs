@@ -19,6 +19,18 @@ pub enum Rows {
     Test,
 }
 
+impl Rows {
+    /// What messages call one of them.
+    pub(super) fn noun(self, is_photo: bool) -> &'static str {
+        let nouns = match self {
+            Self::Test => ["test row", "test photo"],
+            Self::Validation => ["validation row", "validation photo"],
+            Self::Train => ["training row", "training photo"],
+        };
+        nouns[usize::from(is_photo)]
+    }
+}
+
 impl RunFolder {
     /// Reads the run's images again, at the network's size. They must not have changed.
     pub fn images(&self, rows: Rows, data_dir: &DataDir) -> Result<ImageSet> {

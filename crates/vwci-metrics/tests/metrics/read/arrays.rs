@@ -1,6 +1,6 @@
 use std::fs;
 
-use vwci_metrics::read::{Reader, write_npy};
+use vwci_metrics::read::{NpyElement, Reader, write_npy};
 use vwci_metrics::{ScoreKind, Scores};
 
 use super::{
@@ -23,7 +23,10 @@ fn npy(descr: &str, fortran: &str, shape: &str, values: &[u8]) -> Vec<u8> {
 #[test]
 fn the_writer_gives_numpy_s_own_bytes() {
     let mut bytes = Vec::new();
-    write_npy(&mut bytes, &[4, 3], SCORES.concat()).unwrap();
+    fn write(bytes: &mut Vec<u8>, values: Vec<impl NpyElement>) {
+        write_npy(bytes, &[4, 3], values).unwrap();
+    }
+    write(&mut bytes, SCORES.concat());
     assert_eq!(bytes, fs::read(fixture("scores/f64.npy")).unwrap());
     assert!(write_npy(&mut bytes, &[2], [1_i64]).is_err());
 }

@@ -87,7 +87,8 @@ fn real_rules_keep_their_promise() {
         }
         for (limit, [on_unseen, on_all, coverage]) in limits.into_iter().zip(found) {
             println!(
-                "{case} limit {limit:.2}, answered {coverage:.3}, over it on unseen rows {on_unseen:.3}, on all {on_all:.3}"
+                "{case} limit {limit:.2}, answered {coverage:.3}, over it on unseen rows {on_unseen:.3}, on \
+                 all {on_all:.3}"
             );
             // The unseen rows are a sample too, so their own noise adds to how often they exceed the limit.
             assert!(on_all <= 0.1 && on_unseen <= 0.1 + NOISE);

@@ -1,5 +1,6 @@
 //! Finished runs as inputs to the questions of `vwci-eval`, and the figures that take their networks.
 
+mod describe;
 mod error;
 mod evaluate;
 mod moments;

@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 
 use candle_core::Device;
 use vwci_data::{DataDir, ImageSet, Source};
-use vwci_eval::number::counted;
-use vwci_eval::{Averaging, Input, fingerprint};
+use vwci_eval::Input;
 use vwci_metrics::Predictions;
 
 use super::error::{Result, RunsError};
 use super::photos::NewPhotos;
-use crate::folder::Split;
 use crate::{Classifier, Error, MonteCarlo, Rows, RunFolder, ensemble_predictions};
 
 /// One finished run, or several as an ensemble.
@@ -125,18 +123,6 @@ impl Runs {
         Ok(Classifier::ensemble(&self.runs, &self.device)?)
     }
 
-    /// What tells these runs from any others, wherever they are kept: a digest of their test logits.
-    pub fn model(&self) -> Option<String> {
-        let logits = self
-            .runs
-            .iter()
-            .map(|run| Some(run.arrays(Split::Test).ok()?.0));
-        let logits = logits.collect::<Option<Vec<_>>>()?;
-        Some(fingerprint(
-            logits.iter().flatten().map(|logit| logit.to_bits().into()),
-        ))
-    }
-
     /// Whether every run has validation rows.
     pub fn has_validation(&self) -> bool {
         self.runs
@@ -144,7 +130,7 @@ impl Runs {
             .all(|run| run.metrics().validation.is_some())
     }
 
-    fn new_photos(&self, rows: Rows) -> Option<&NewPhotos> {
+    pub(super) fn new_photos(&self, rows: Rows) -> Option<&NewPhotos> {
         self.photos.as_ref().filter(|_| rows == Rows::Test)
     }
 
@@ -196,7 +182,7 @@ impl Runs {
         for other in &self.runs[1..] {
             if read(other)? != images {
                 let (first, other) = (self.runs[0].path().into(), other.path().into());
-                let row = noun(rows, self.runs[0].is_on_photos());
+                let row = rows.noun(self.runs[0].is_on_photos());
                 return Err(RunsError::OtherRows { first, other, row });
             }
         }
@@ -242,65 +228,6 @@ impl Runs {
         let means = Predictions::from_probabilities(means, names.len(), images.labels())?;
         Ok(means.with_class_names(names.to_vec())?)
     }
-
-    pub(super) fn describe(
-        &self,
-        predictions: Predictions,
-        rows: Rows,
-        passes: Option<usize>,
-    ) -> Input {
-        let runs = self.runs.len();
-        let scores = match passes {
-            Some(passes) => format!("the mean of {passes} passes"),
-            None if runs > 1 => "the ensemble's mean".into(),
-            None => "single-shot logits".into(),
-        };
-        let folders = Vec::from_iter(self.runs.iter().map(|run| run.path().to_string_lossy()));
-        let new = self.new_photos(rows);
-        let is_photo = new.is_some() || self.runs[0].is_on_photos();
-        let mut input = Input::described(
-            folders.join(" + "),
-            predictions,
-            noun(rows, is_photo),
-            &scores,
-        );
-        if is_photo {
-            let (rows, classes) = (
-                counted(
-                    input.predictions.rows(),
-                    if new.is_some() {
-                        "photo"
-                    } else {
-                        noun(rows, true)
-                    },
-                ),
-                input.predictions.classes(),
-            );
-            let data = new
-                .map(|new| &*new.source)
-                .or(self.runs[0].recipe().data.as_deref());
-            let mean = if runs > 1 || passes.is_some() {
-                format!(", by {scores}")
-            } else {
-                String::new()
-            };
-            input.description = format!(
-                "{}: {rows} from {}, {classes} classes{mean}.",
-                input.source,
-                data.unwrap_or_default()
-            );
-            input.noun = "photo";
-        }
-        input
-            .notes
-            .extend(new.iter().flat_map(|new| new.notes.clone()));
-        input.model = self.model();
-        input.averaging = Some(Averaging { runs, passes });
-        if runs > 1 {
-            input.name = format!("ensemble of {runs}");
-        }
-        input
-    }
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
@@ -309,13 +236,4 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
         .flatten()
         .flatten()
         .map(|entry| entry.path())
-}
-
-fn noun(rows: Rows, is_photo: bool) -> &'static str {
-    let nouns = match rows {
-        Rows::Test => ["test row", "test photo"],
-        Rows::Validation => ["validation row", "validation photo"],
-        Rows::Train => ["training row", "training photo"],
-    };
-    nouns[usize::from(is_photo)]
 }

@@ -1,12 +1,13 @@
 //! What is to be done with new rows, which need no labels?
 
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+mod result;
+
 use vwci_metrics::{Calibrator, Conformal, Predictions, Rule};
 
+pub use self::result::Applied;
 use crate::error::{Error, Result};
 use crate::fitted::Fitted;
-use crate::input::{Column, Context, Input};
+use crate::input::{Context, Input};
 use crate::number::counted;
 
 /// Takes new scores through what was fitted: first a calibrator, then a prior, then a decision.
@@ -40,76 +41,6 @@ pub enum Prior {
 /// The names of some decisions, and for each true class what each of them costs.
 pub type Costs = (Vec<String>, Vec<Vec<f64>>);
 
-/// What was done: the JSON of `vwci apply`, with each row's results beside it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Applied {
-    /// The number of rows.
-    pub rows: usize,
-    /// The number of classes.
-    pub classes: usize,
-    /// The class shares that the probabilities were adjusted to.
-    pub prior: Option<Vec<f64>>,
-    /// The class shares that they assumed before.
-    pub old_prior: Option<Vec<f64>>,
-    /// The number of rows that the rule did not answer.
-    pub abstained: Option<usize>,
-    /// The mean expected cost of the decisions.
-    pub expected_cost: Option<f64>,
-    /// The mean number of classes in a set.
-    pub mean_size: Option<f64>,
-    /// Where the caller saved the rows.
-    pub out: Option<String>,
-    /// What is not in the JSON. Its one plotted entry has the final probabilities.
-    #[serde(skip)]
-    pub context: Context,
-    /// Each row's decision, by the rule or by the costs; `None` where the rule abstains.
-    #[serde(skip)]
-    pub decisions: Vec<Option<String>>,
-    /// Each decision's expected cost.
-    #[serde(skip)]
-    pub expected_costs: Vec<f64>,
-    /// Each row's set, likeliest class first.
-    #[serde(skip)]
-    pub sets: Vec<Vec<usize>>,
-}
-
-impl Applied {
-    /// What was decided for each row, as the columns `decision`, `expected_cost`, `set_size` and `set`.
-    /// A set is a JSON list of the classes of `named`, since a name can hold any separator.
-    pub fn columns(&self, named: &Predictions) -> Vec<Column> {
-        let names = |set: &Vec<usize>| {
-            json!(Vec::from_iter(
-                set.iter().map(|&class| named.class_name(class))
-            ))
-            .to_string()
-        };
-        let columns: [(_, Vec<String>); 4] = [
-            (
-                "decision",
-                self.decisions
-                    .iter()
-                    .cloned()
-                    .map(Option::unwrap_or_default)
-                    .collect(),
-            ),
-            (
-                "expected_cost",
-                self.expected_costs.iter().map(f64::to_string).collect(),
-            ),
-            (
-                "set_size",
-                self.sets.iter().map(|set| set.len().to_string()).collect(),
-            ),
-            ("set", self.sets.iter().map(names).collect()),
-        ];
-        let filled = columns.into_iter().filter(|(_, cells)| !cells.is_empty());
-        filled
-            .map(|(heading, cells)| (heading.into(), cells))
-            .collect()
-    }
-}
-
 impl ApplyRequest {
     /// Gives the final probabilities of `input`, whose labels play no part, and what was decided.
     pub fn run(&self, input: &Input) -> Result<(Predictions, Applied)> {
@@ -120,16 +51,8 @@ impl ApplyRequest {
         let mut result = Applied {
             rows: input.predictions.rows(),
             classes: input.predictions.classes(),
-            prior: None,
-            old_prior: None,
-            abstained: None,
-            expected_cost: None,
-            mean_size: None,
-            out: None,
             context: Context::of(input),
-            decisions: Vec::new(),
-            expected_costs: Vec::new(),
-            sets: Vec::new(),
+            ..Applied::default()
         };
         let mut rows = self.calibrate(input, &mut result.context)?;
         if let Some(prior) = &self.prior {
@@ -240,7 +163,8 @@ impl ApplyRequest {
             .as_ref()
             .and_then(|calibrator| calibrator.fitted_on.prior.clone());
         self.old_prior.clone().or(stored).unwrap_or_else(|| {
-            let warning = "the scores are taken to be calibrated for equal class shares; if they aren't, give --old-prior, or a new calibrator from `vwci calibrate`";
+            let warning = "the scores are taken to be calibrated for equal class shares; if they aren't, \
+                give --old-prior, or a new calibrator from `vwci calibrate`";
             context.warnings.push(warning.into());
             vec![1.0 / rows.classes() as f64; rows.classes()]
         })

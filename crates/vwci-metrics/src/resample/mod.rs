@@ -4,11 +4,14 @@
 //! on neither the order of the rows nor the number of threads. Rows that have groups are drawn a
 //! whole group at a time, since rows of one group tend to be right or wrong together.
 
+mod draw;
+
 use fastrand::Rng;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::bins::{bin_index, check_bins};
+use self::draw::{Figures, Rows, Units};
+use crate::bins::check_bins;
 use crate::error::{check_lengths, check_setting};
 use crate::{DEFAULT_BINS, Error, Outcome, Predictions, Result, Summary};
 
@@ -117,9 +120,6 @@ impl Default for Resampling {
         }
     }
 }
-
-/// Accuracy, ECE, MCE, overconfidence, NLL and Brier; not finite where unavailable.
-type Figures = [f64; 6];
 
 impl Resampling {
     /// The defaults: 1,000 resamples, level 0.95, 15 bins and seed 0.
@@ -289,59 +289,6 @@ fn figures_of(summary: &Summary) -> Figures {
     ]
 }
 
-/// What a resample draws: rows, or groups.
-struct Units {
-    count: usize,
-    /// The group at each place in the order of the rows; empty without groups.
-    group_at: Vec<u32>,
-}
-
-impl Units {
-    fn new(predictions: &Predictions, order: &[usize]) -> Self {
-        let groups = predictions.groups();
-        if groups.is_empty() {
-            return Self {
-                count: order.len(),
-                group_at: Vec::new(),
-            };
-        }
-        let count = groups.len();
-        let mut of_row = vec![0; order.len()];
-        for (group, (_, rows)) in (0..).zip(groups) {
-            rows.into_iter().for_each(|row| of_row[row] = group);
-        }
-        let group_at = order.iter().map(|&row| of_row[row]).collect();
-        Self { count, group_at }
-    }
-
-    /// A few groups may happen to agree, and would then give an interval narrower than the rows allow.
-    fn are_few(&self) -> bool {
-        !self.group_at.is_empty() && self.count < 30
-    }
-
-    fn draw(&self, rng: &mut Rng) -> Vec<u8> {
-        let counts = draw_counts(rng, self.count);
-        match self.group_at.is_empty() {
-            true => counts,
-            false => self
-                .group_at
-                .iter()
-                .map(|&group| counts[group as usize])
-                .collect(),
-        }
-    }
-}
-
-/// How often each row is drawn. Counts let the rows be read in order, which is much faster.
-fn draw_counts(rng: &mut Rng, rows: usize) -> Vec<u8> {
-    let mut counts = vec![0u8; rows];
-    for _ in 0..rows {
-        let count = &mut counts[rng.u64(..rows as u64) as usize];
-        *count = count.saturating_add(1);
-    }
-    counts
-}
-
 fn quantile(sorted: &[f64], share: f64) -> f64 {
     if sorted.is_empty() {
         return f64::NAN;
@@ -352,76 +299,4 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
         sorted[place.ceil() as usize],
     );
     below + place.fract() * (above - below)
-}
-
-/// One model's rows, grouped by bin so that a resample is summed in registers.
-struct Rows {
-    outcomes: Vec<Outcome>,
-    /// For each of `outcomes`, its place in the order that draws refer to.
-    places: Vec<usize>,
-    bin_sizes: Vec<usize>,
-}
-
-impl Rows {
-    fn new(predictions: &Predictions, order: &[usize], bins: usize) -> Self {
-        let outcome = |place: usize| predictions.outcomes()[order[place]];
-        let mut by_bin = vec![Vec::new(); bins];
-        (0..order.len())
-            .for_each(|place| by_bin[bin_index(outcome(place).confidence, bins)].push(place));
-        let places = by_bin.concat();
-        Self {
-            outcomes: places.iter().map(|&place| outcome(place)).collect(),
-            places,
-            bin_sizes: by_bin
-                .iter()
-                .map(Vec::len)
-                .filter(|&size| size > 0)
-                .collect(),
-        }
-    }
-
-    fn bins(&self) -> impl Iterator<Item = &[Outcome]> {
-        let mut rest = self.outcomes.as_slice();
-        self.bin_sizes
-            .iter()
-            .filter_map(move |&size| rest.split_off(..size))
-    }
-
-    fn figures(&self, counts: &[u8]) -> Figures {
-        let [
-            mut right,
-            mut gaps,
-            mut widest,
-            mut excess,
-            mut nll,
-            mut brier,
-            mut rows,
-        ] = [0.0f64; 7];
-        let mut places = self.places.iter();
-        for bin in self.bins() {
-            let [mut drawn, mut correct, mut confidence] = [0.0; 3];
-            for (outcome, &place) in bin.iter().zip(&mut places) {
-                let count = f64::from(counts[place]) * outcome.weight;
-                drawn += count;
-                correct += count * f64::from(outcome.is_correct());
-                confidence += count * outcome.confidence;
-                nll += f64::from(counts[place]) * outcome.weighted_nll();
-                brier += count * outcome.brier;
-            }
-            let gap = confidence - correct;
-            right += correct;
-            excess += gap;
-            gaps += gap.abs();
-            widest = widest.max(gap.abs() / drawn);
-            rows += drawn;
-        }
-        [
-            right / rows,
-            gaps / rows,
-            widest,
-            excess / rows,
-            nll / rows,
-            brier / rows,
-        ]
-    }
 }
