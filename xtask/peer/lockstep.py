@@ -76,7 +76,8 @@ def in_vwci(binary: str, folder: Path, passes: int, steps: int) -> dict[str, Ten
     flags = f"--model={MODEL} --width={WIDTH} --batch={ROWS} --epochs={steps} --lr={RATE} --crop-padding=0 --flip=false"
     loss = f"--loss=vwci --alpha=hellinger --passes={passes}" if passes > 1 else "--loss=ce"
     files = [f"--data={folder / 'data'}", f"--init={folder / 'start.safetensors'}", f"--out={out}"]
-    done = subprocess.run([binary, "train", *flags.split(), *loss.split(), *files], capture_output=True, text=True)
+    command = [binary, "train", *flags.split(), *loss.split(), *files]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr)
     weights: dict[str, Tensor] = load_file(out / "model.safetensors")
@@ -109,7 +110,9 @@ def main() -> None:
 
     def distance(found: dict[str, Tensor], exact: dict[str, Tensor], names: list[str]) -> float:
         """As a share of how far training has moved these tensors."""
-        gap, moved = (sum((other[name] - exact[name]).square().sum().item() for name in names) for other in (found, start))
+        gap, moved = (
+            sum((other[name] - exact[name]).square().sum().item() for name in names) for other in (found, start)
+        )
         return math.sqrt(gap / moved)
 
     failed = False

@@ -79,7 +79,7 @@ fn print(name: String, run: &RunFolder, global: &Global) -> Result<()> {
     output::text(format_args!(
         "{}\n\n{}\n\n{folded}Trained in {:.1} s at {:.0} images per second. Report: {}",
         summary_of(
-            noun(&run),
+            noun(run),
             rows.map(|(rows, summary)| (format!("{loss}, {rows}"), summary))
         ),
         conventions(metrics.test.bins),
