@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use fastrand::Rng;
 use vwci_metrics::read::Reader;
-use vwci_metrics::{ConformalMethod, ConformalPlan, Predictions, RulePlan, ScoreKind, Shift};
+use vwci_metrics::{
+    Calibrator, ConformalMethod, ConformalPlan, Method, Predictions, RulePlan, ScoreKind, Shift,
+};
 
 const SPLITS: usize = 500;
 /// Three standard deviations of the share of 500 splits that break a promise at a level of 90%.
@@ -151,4 +153,34 @@ fn real_unshifted_rows_raise_few_alarms() {
         );
         assert!(alarms <= 0.05 && error <= 0.03 && inside >= 0.92);
     });
+}
+
+#[test]
+#[ignore = "needs VWCI_PREDICTIONS_DIR"]
+fn real_rare_positives_are_estimated() {
+    let (_, all) = real_sets().into_iter().find(|set| set.0 == "imdb").unwrap();
+    let mut order = Vec::from_iter(0..all.rows());
+    Rng::with_seed(2026).shuffle(&mut order);
+    let (held_out, unseen) = order.split_at(5000);
+    let held_out = all.select(held_out.iter().copied()).unwrap();
+    let (mut kept, positives): (Vec<usize>, Vec<usize>) = unseen
+        .iter()
+        .partition(|&&row| all.outcomes()[row].label() == 0);
+    kept.extend_from_slice(&positives[..kept.len() / 19]);
+
+    let calibrator = Calibrator::fit(Method::Temperature, &held_out).unwrap();
+    let old = calibrator
+        .apply(&held_out)
+        .unwrap()
+        .mean_probabilities()
+        .unwrap();
+    let rare = calibrator.apply(&all.select(kept).unwrap()).unwrap();
+    let prior = rare.estimate_prior(&old).unwrap();
+    let [before, after] = [rare.clone(), rare.with_prior(&old, &prior).unwrap()]
+        .map(|rows| rows.summary(1).unwrap().accuracy);
+    println!(
+        "imdb with 5% positives: estimated {:.4}, accuracy from {before:.4} to {after:.4}",
+        prior[1]
+    );
+    assert!((prior[1] - 0.05).abs() <= 0.01 && before < 0.9 && after >= 0.96);
 }
