@@ -1,14 +1,14 @@
 //! `vwci threshold`: the rule that answers the most rows while it keeps a promised error rate.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use vwci_eval::{Fitted, ThresholdRequest};
+use vwci_eval::{Fitted, Input, ThresholdRequest};
 use vwci_train::{Rows, Runs, Sampling};
 
 use crate::global::Global;
 use crate::input::flags::inner_share;
-use crate::input::{One, Source};
+use crate::input::{One, Source, noted};
 use crate::{output, save};
 
 const EXAMPLES: &str = "\
@@ -62,26 +62,10 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .as_deref()
         .map(Fitted::read_calibrator)
         .transpose()?;
-    let (held_out, test) = match args
-        .input
-        .runs(args.data.as_ref().map(|_| "--data"), global)?
-        .zip(args.data)
-    {
-        Some((runs, photos)) if runs.shares_photos_with(&photos) => {
-            let problem = "holds photos that the run was trained or tested on; give new ones";
-            return Err(output::usage(format_args!(
-                "{} {problem}",
-                photos.display()
-            )));
-        }
-        Some((runs, photos)) => (
-            runs.with_test_photos(&photos)?
-                .input(Rows::Test, Sampling::default())?,
-            None,
-        ),
-        None => args
-            .input
-            .held_out(Rows::Validation, Sampling::default(), global)?,
+    let flag = args.data.as_ref().map(|_| "--data");
+    let (held_out, test) = match args.input.runs(flag, global)?.zip(args.data) {
+        Some((runs, photos)) => (new_photos(runs, &photos)?, None),
+        None => (args.input).held_out(Rows::Validation, Sampling::default(), global)?,
     };
     let (rule, mut result) = request.run(&held_out, test.as_ref())?;
     let saved = args
@@ -94,4 +78,15 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         _ => {}
     }
     global.finish(&result, &result.context, saved)
+}
+
+fn new_photos(runs: Runs, photos: &Path) -> Result<Input> {
+    if runs.shares_photos_with(photos) {
+        return Err(output::usage(format_args!(
+            "{} holds photos that the run was trained or tested on; give new ones",
+            photos.display()
+        )));
+    }
+    let runs = runs.with_test_photos(photos)?;
+    Ok(noted(runs.input(Rows::Test, Sampling::default())?))
 }

@@ -13,4 +13,4 @@ pub use self::model::Model;
 pub use self::one::One;
 pub use self::photos::{file_column, image_files};
 pub use self::several::Several;
-pub use self::source::{Reading, ScoreFlags, Source};
+pub use self::source::{Reading, ScoreFlags, Source, noted};

@@ -83,7 +83,7 @@ pub(super) fn explained(error: vwci_eval::Error) -> anyhow::Error {
 }
 
 /// Tells the user of the choices that were made in reading.
-pub(super) fn noted(input: Input) -> Input {
+pub fn noted(input: Input) -> Input {
     for note in &input.notes {
         output::status(format_args!("note: {note}"));
     }
