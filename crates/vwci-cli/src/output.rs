@@ -73,6 +73,13 @@ pub fn warn(warning: impl Display) {
     status(format_args!("warning: {warning}"));
 }
 
+/// Prints each note.
+pub fn note_all(notes: &[String]) {
+    for note in notes {
+        status(format_args!("note: {note}"));
+    }
+}
+
 /// Prints each warning.
 pub fn warn_all(warnings: impl IntoIterator<Item = impl Display>) {
     warnings.into_iter().for_each(warn);

@@ -1,9 +1,6 @@
 //! What the stored JSON files share: a header that names their format and its version.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::Calibrator;
 
 /// Read first and alone, so that a newer file is called newer, not malformed.
 #[derive(Serialize, Deserialize)]
@@ -36,16 +33,4 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> 
 
 pub(crate) fn print(stored: &impl Serialize) -> String {
     serde_json::to_string_pretty(stored).expect("every key is a string") + "\n"
-}
-
-/// A calibrator as part of another file. It keeps its own header, and so its own version.
-pub(crate) fn nest(calibrator: &Calibrator) -> Value {
-    calibrator
-        .to_json()
-        .parse()
-        .expect("it was printed as JSON")
-}
-
-pub(crate) fn unnest(calibrator: Value) -> crate::Result<Calibrator> {
-    Calibrator::from_json(&calibrator.to_string())
 }

@@ -192,10 +192,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             let needs_files =
                 is_table || mistakes.is_some() || args.report.has_page() || args.beside.is_given();
             let prepare = |input: &mut Input| {
-                input
-                    .notes
-                    .iter()
-                    .for_each(|note| output::status(format_args!("note: {note}")));
+                output::note_all(&input.notes);
                 input
                     .identifiers
                     .extend(needs_files.then(|| file_column(&runs, rows)).flatten());

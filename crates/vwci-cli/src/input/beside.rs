@@ -67,9 +67,7 @@ impl Beside {
             self.groups.as_deref(),
             self.weights.as_deref(),
         )?;
-        input.notes[known..]
-            .iter()
-            .for_each(|note| output::status(format_args!("note: {note}")));
+        output::note_all(&input.notes[known..]);
         output::warn_all(&input.warnings[warned..]);
         Ok(())
     }

@@ -84,9 +84,7 @@ pub(super) fn explained(error: vwci_eval::Error) -> anyhow::Error {
 
 /// Tells the user of the choices that were made in reading.
 pub fn noted(input: Input) -> Input {
-    for note in &input.notes {
-        output::status(format_args!("note: {note}"));
-    }
+    output::note_all(&input.notes);
     output::warn_all(&input.warnings);
     input
 }

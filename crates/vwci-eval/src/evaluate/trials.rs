@@ -8,7 +8,7 @@ use crate::options::Measuring;
 /// With more scores than this, two folds estimate one temperature's effect as well as five do.
 const MANY_SCORES: usize = 5_000_000;
 /// More than a temperature is tried on about this many scores at most, if that gives each class enough rows.
-const VECTOR_SCORES: usize = 200_000;
+const TRIAL_SCORES: usize = 200_000;
 const ROWS_PER_CLASS: usize = 20;
 
 /// The effect of temperature scaling.
@@ -57,7 +57,7 @@ pub(super) fn beyond_temperature(
     measuring: Measuring,
 ) -> Option<BeyondTemperature> {
     let (all, classes) = (rows.rows(), rows.classes());
-    let taken = all.min(VECTOR_SCORES / classes);
+    let taken = all.min(TRIAL_SCORES / classes);
     if taken < ROWS_PER_CLASS * classes {
         return None;
     }

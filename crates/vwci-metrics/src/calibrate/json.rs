@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::affine::Affine;
 use super::{Calibrator, Map, temperature};
@@ -29,6 +30,15 @@ struct Stored {
 }
 
 impl Calibrator {
+    /// The calibrator as part of another file. It keeps its own header, and so its own version.
+    pub(crate) fn nest(&self) -> Value {
+        self.to_json().parse().expect("it was printed as JSON")
+    }
+
+    pub(crate) fn unnest(nested: Value) -> Result<Self> {
+        Self::from_json(&nested.to_string())
+    }
+
     /// The calibrator as versioned JSON, from which it is restored exactly.
     pub fn to_json(&self) -> String {
         stored::print(&Stored {

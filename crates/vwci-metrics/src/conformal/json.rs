@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Conformal, ConformalMethod, ConformalPlan, ConformalThreshold};
 use crate::stored::{self, Header};
-use crate::{Error, Result};
+use crate::{Calibrator, Error, Result};
 
 const FORMAT: &str = "vwci-conformal";
 /// Version 2 adds thresholds for each class, and a calibrator. A predictor with neither is saved as 1.
@@ -56,7 +56,7 @@ impl Conformal {
             rank: threshold.rank,
             threshold: (!threshold.is_trivial()).then_some(threshold.value),
             class_thresholds: self.class_thresholds.clone(),
-            calibrator: self.calibrator.as_ref().map(stored::nest),
+            calibrator: self.calibrator.as_ref().map(Calibrator::nest),
         })
     }
 
@@ -107,7 +107,7 @@ impl Conformal {
             class_names,
             threshold,
             class_thresholds,
-            calibrator: calibrator.map(stored::unnest).transpose()?,
+            calibrator: calibrator.map(Calibrator::unnest).transpose()?,
         })
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Promise, Rule, check};
 use crate::stored::{self, Header};
-use crate::{Error, Result};
+use crate::{Calibrator, Error, Result};
 
 const FORMAT: &str = "vwci-rule";
 const VERSION: u64 = 1;
@@ -29,7 +29,7 @@ impl Rule {
             promise: self.promise,
             classes: self.classes,
             class_names: self.class_names.clone(),
-            calibrator: self.calibrator.as_ref().map(stored::nest),
+            calibrator: self.calibrator.as_ref().map(Calibrator::nest),
         })
     }
 
@@ -62,7 +62,7 @@ impl Rule {
         {
             return Err(bad("it does not have one name for each class"));
         }
-        let calibrator = calibrator.map(stored::unnest).transpose()?;
+        let calibrator = calibrator.map(Calibrator::unnest).transpose()?;
         Ok(Self {
             promise,
             classes,
