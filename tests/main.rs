@@ -11,6 +11,7 @@ mod evaluate_compare;
 mod evaluate_runs;
 mod evaluate_saving;
 mod export;
+mod fit;
 mod groups;
 mod hub;
 mod interruptions;

@@ -23,8 +23,7 @@ fn the_photo_tutorial_runs_as_written() {
     write_photos(&sandbox, "new-photos", 2);
     sandbox.write("stand-in.safetensors", stand_in(&sandbox, TIMM));
     let script = blocks(PHOTOS, "sh").concat().replace("\\\n", " ");
-    let script = script.replace("hf:timm/resnet18.a1_in1k", "stand-in.safetensors");
-    assert!(!script.contains("hf:"));
+    let script = script.replace("vwci fit ", "vwci fit --backbone stand-in.safetensors ");
     for line in script.lines() {
         sandbox.run(line.strip_prefix("vwci ").unwrap()).succeeds();
     }

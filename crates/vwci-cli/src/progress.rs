@@ -1,9 +1,10 @@
 //! Progress on stderr: a bar with an ETA on a terminal, plain lines otherwise.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
-use vwci_data::{ImageSet, Progress};
+use vwci_data::{ImageSet, Progress, fetch};
 use vwci_report::number::{count, counted, percent};
 use vwci_train::{Epoch, Event};
 
@@ -79,6 +80,36 @@ impl Meter {
             Ok(left) => format!("ETA {:#}", HumanDuration(left)),
             Err(_) => "ETA unknown".to_owned(),
         }
+    }
+}
+
+/// Shows the events of a fit, or of the making of features.
+pub fn fitting(name: &str) -> impl FnMut(vwci_fit::Event<'_>) -> ControlFlow<()> + Send {
+    let (mut training, mut meter) = (TrainingProgress::new(name), None::<Meter>);
+    move |event| {
+        let mut line = |text: String| match &mut meter {
+            Some(meter) => meter.line(&text),
+            None => output::status(text),
+        };
+        match event {
+            vwci_fit::Event::Note(note) => line(format!("note: {note}")),
+            vwci_fit::Event::Warning(warning) => line(format!("warning: {warning}")),
+            vwci_fit::Event::Progress { done, total, .. } if done == total => meter = None,
+            vwci_fit::Event::Progress {
+                work, done, total, ..
+            } => {
+                meter.take_if(|meter| meter.label != work);
+                let meter =
+                    meter.get_or_insert_with(|| Meter::new(work, done as u64, total as u64));
+                meter.set(done as u64, &format!("{} of {}", count(done), count(total)));
+            }
+            vwci_fit::Event::Training(Event::Fetching(progress)) => {
+                show_download(progress, &mut meter)
+            }
+            vwci_fit::Event::Training(event) => training.show(event),
+            _ => {}
+        }
+        ControlFlow::Continue(())
     }
 }
 
@@ -265,4 +296,30 @@ fn figures(epoch: &Epoch) -> String {
         );
     }
     line
+}
+
+pub fn show_download(progress: fetch::Progress<'_>, meter: &mut Option<Meter>) {
+    let line = match progress {
+        fetch::Progress::Downloading {
+            file, done, total, ..
+        } => {
+            let meter = meter.get_or_insert_with(|| {
+                output::status(format_args!("downloading {file}"));
+                Meter::new(file, done, total)
+            });
+            return meter.set(
+                done,
+                &format!("{} of {} MB", done / 1_000_000, total / 1_000_000),
+            );
+        }
+        fetch::Progress::Waiting => {
+            "waiting for another process that is fetching this data set".to_owned()
+        }
+        fetch::Progress::Retrying { file, reason, .. } => format!("{file}: {reason}; trying again"),
+        fetch::Progress::Verifying { file, .. } => format!("checking {file}"),
+        fetch::Progress::Unpacking { file, .. } => format!("unpacking {file}"),
+        _ => return,
+    };
+    *meter = None;
+    output::status(line);
 }

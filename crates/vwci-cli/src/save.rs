@@ -46,6 +46,11 @@ pub fn table_path(text: &str) -> Result<PathBuf, &'static str> {
     path.ok_or("expected a name that ends in .csv")
 }
 
+pub fn archive_path(text: &str) -> Result<PathBuf, &'static str> {
+    let path = ends_in(text, "npz").then(|| text.into());
+    path.ok_or("expected a name that ends in .npz")
+}
+
 pub fn passes_path(text: &str) -> Result<PathBuf, &'static str> {
     let path = ends_in(text, "safetensors").then(|| text.into());
     path.ok_or("expected a name that ends in .safetensors")

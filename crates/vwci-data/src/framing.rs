@@ -4,6 +4,7 @@ use std::path::Path;
 
 use image::ExtendedColorType;
 use image::codecs::jpeg::JpegEncoder;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::idx::{BORDER, PADDED};
@@ -63,6 +64,17 @@ impl Framing {
     pub fn levels(mut self, levels: Option<[u16; 2]>) -> Self {
         self.levels = levels;
         self
+    }
+
+    /// The [`levels`](Self::levels) that suit these files: the range that their 16-bit pictures use, if it
+    /// is narrow. Files that can't be read play no part.
+    pub fn levels_of(files: &[impl AsRef<Path> + Sync]) -> Option<[u16; 2]> {
+        let deep = files
+            .par_iter()
+            .map(AsRef::as_ref)
+            .filter(|file| picture::has_16_bits(file));
+        let used = deep.filter_map(|file| picture::read(file, None, |_, used| used).ok()?);
+        picture::narrow_range(used.collect::<Vec<_>>().into_iter())
     }
 
     /// The shape of what [`read`](Self::read) and [`decode`](Self::decode) give.

@@ -61,7 +61,7 @@ pub use framing::Framing;
 pub use image_set::ImageSet;
 pub use mixing::Mix;
 pub use normalization::Normalization;
-pub use photos::{Photos, Progress, image_files};
+pub use photos::{Listing, Photo, Photos, Progress, Split, image_files};
 pub use random::epoch_order;
 pub use shape::Shape;
 pub use source::Source;

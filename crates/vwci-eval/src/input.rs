@@ -174,6 +174,8 @@ pub struct Context {
     pub plotted: Vec<(String, Predictions)>,
     /// How the files were read, and where any calibrator or rule came from, a line each.
     pub sources: Vec<String>,
+    /// What the figures hold for, which a page says right after any promise.
+    pub caveats: Vec<String>,
     noun: Option<&'static str>,
 }
 

@@ -49,6 +49,9 @@ pub struct Monitoring {
     pub reference_accuracy: f64,
     /// Their mean confidence.
     pub reference_confidence: f64,
+    /// How many of the new rows are unlike anything in training, if the model can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strangers: Option<usize>,
     /// What a rule does with both sets.
     pub rule: Option<MonitoredRule>,
     /// What is not in the JSON.
@@ -113,6 +116,7 @@ impl MonitorRequest {
             reference_rows: known.rows,
             reference_accuracy: known.accuracy,
             reference_confidence: known.mean_confidence,
+            strangers: now.strangers(),
             rule: self.rule.as_ref().map(|rule| MonitoredRule {
                 coverage: answered(&rule.value, &now),
                 reference_coverage: answered(&rule.value, &then),

@@ -14,6 +14,8 @@ mod array;
 mod error;
 mod limits;
 mod npy;
+#[cfg(feature = "table")]
+mod npz;
 mod save;
 #[cfg(feature = "table")]
 pub mod table;
@@ -23,5 +25,7 @@ pub use array::{Array, Values};
 pub use error::{Error, Origin, Result, listed, quoted};
 pub use limits::{is_panic_caught, memory_capacity};
 pub use npy::{NpyElement, read_npy, write_npy};
+#[cfg(feature = "table")]
+pub use npz::write_npz;
 pub use save::{check_writable, remove_partial_files, save, save_bytes};
 pub use text::{Record, TextFile, spreadsheet_text};

@@ -40,6 +40,8 @@ mod sgd;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod tokens;
+mod transformer;
 mod weights;
 
 pub use cpu::fma_peak_gflops;
@@ -51,4 +53,6 @@ pub use noise::{Draw, Mode};
 pub use path::Path;
 pub use precision::Precision;
 pub use sgd::sgd_step;
+pub use tokens::{Affine, TokenLayer, Transformer};
+pub use transformer::TransformerEngine;
 pub use weights::{SgdStep, Weights};

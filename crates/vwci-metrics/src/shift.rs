@@ -7,7 +7,7 @@ use crate::bins::Z_95;
 use crate::sum::total;
 use crate::{Calibrator, Method, Predictions, Result};
 
-/// Each of the two tests has this level, so that together they raise at most 2% false alarms.
+/// The level of each test, so that each adds at most 1% of false alarms.
 const SIGNIFICANCE: f64 = 0.01;
 const PERMUTATIONS: usize = 199;
 
@@ -21,6 +21,10 @@ pub struct Shift {
     /// The test of the predicted classes, by permuting a χ² statistic. Its distance is the share of
     /// rows that would have to predict another class.
     pub class_shift: ShiftTest,
+    /// Where both sets have [distances](Predictions::with_distances): Kolmogorov and Smirnov's
+    /// one-sided test of whether the new rows lie further from the training rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distance_shift: Option<ShiftTest>,
 }
 
 /// One test for a shift.
@@ -43,38 +47,45 @@ impl ShiftTest {
 impl Shift {
     /// Compares `new` rows with `reference` ones. `seed` decides the permutations.
     pub fn between(reference: &Predictions, new: &Predictions, seed: u64) -> Self {
+        // In f32, the same scores are still equal after another CPU's rounding.
+        let confidences = |rows: &Predictions| {
+            Vec::from_iter(rows.outcomes().iter().map(|row| row.confidence as f32))
+        };
+        let distances = reference.distances().zip(new.distances());
         Self {
-            confidence_shift: confidences(reference, new),
+            confidence_shift: widest_gap(&confidences(reference), &confidences(new), true),
+            distance_shift: distances.map(|(reference, new)| widest_gap(reference, new, false)),
             class_shift: predicted_classes(reference, new, seed),
         }
     }
 
-    /// Whether either test finds a shift. Like rows are accused at most 2% of the time.
+    /// Whether any test finds a shift. Like rows are accused at most 2% of the time, or 3% with distances.
     pub fn is_significant(&self) -> bool {
-        self.confidence_shift.is_significant() || self.class_shift.is_significant()
+        let mut tests = [self.confidence_shift, self.class_shift]
+            .into_iter()
+            .chain(self.distance_shift);
+        tests.any(|test| test.is_significant())
     }
 }
 
-fn confidences(reference: &Predictions, new: &Predictions) -> ShiftTest {
-    let (ours, theirs) = (reference.rows() as f64, new.rows() as f64);
+/// Unless it is `two_sided`, only new values that are higher count.
+fn widest_gap(reference: &[f32], new: &[f32], two_sided: bool) -> ShiftTest {
+    let (ours, theirs) = (reference.len() as f64, new.len() as f64);
     let sides = [(reference, 1.0 / ours), (new, -1.0 / theirs)];
-    // In f32, the same scores are still equal after another CPU's rounding.
-    let steps = sides.iter().flat_map(|&(rows, step)| {
-        rows.outcomes()
-            .iter()
-            .map(move |row| (row.confidence as f32, step))
-    });
+    let steps = sides
+        .iter()
+        .flat_map(|&(values, step)| values.iter().map(move |&value| (value, step)));
     let mut steps = Vec::from_iter(steps);
     steps.sort_unstable_by_key(|step| step.0.to_bits());
     let (mut gap, mut distance) = (0.0, 0.0f64);
     for tied in steps.chunk_by(|a, b| a.0 == b.0) {
         gap += total(tied.iter().map(|step| step.1));
-        distance = distance.max(gap.abs());
+        distance = distance.max(if two_sided { gap.abs() } else { gap });
     }
     let exponent = -2.0 * distance * distance * ours * theirs / (ours + theirs);
     ShiftTest {
         distance,
-        p_value: (2.0 * exponent.exp()).min(1.0),
+        p_value: (if two_sided { 2.0 } else { 1.0 } * exponent.exp()).min(1.0),
     }
 }
 

@@ -32,6 +32,11 @@ pub enum Error {
     /// Pretrained weights are those of a ResNet that is not built here.
     #[error("it is a ResNet with {0}; only the plain ResNet-18, -34 and -50 can be loaded")]
     OtherResNet(String),
+    /// Pretrained weights are not those of a [`Backbone`](crate::Backbone).
+    #[error(
+        "it is {0}; a backbone is a DINOv2 as Transformers saves it, or a plain ResNet-18, -34 or -50"
+    )]
+    OtherBackbone(&'static str),
     /// A setting is out of range.
     #[error("{name} is {found}; it must be {expected}")]
     Setting {

@@ -22,6 +22,8 @@
 //! ```
 
 mod architectures;
+mod backbone;
+mod dinov2;
 mod error;
 mod heads;
 mod init;
@@ -31,10 +33,12 @@ mod noise;
 mod onnx;
 mod part;
 mod pretrained;
+mod probe;
 mod spec;
 mod stem;
 
 pub use architectures::Architecture;
+pub use backbone::{Backbone, Extractor};
 pub use error::{Error, Result};
 pub use heads::CLASSIFIER_PREFIX;
 pub use heads::mean_logits;
@@ -42,6 +46,7 @@ pub use masks::MasksFrom;
 pub use network::{Forward, Network, Predictor};
 pub use onnx::Onnx;
 pub use pretrained::Pretrained;
+pub use probe::{Neighbours, Probe, Scaler};
 pub use spec::Spec;
 pub use stem::Stem;
-pub use vwci_kernels::{Draw, Mode, Path, Precision};
+pub use vwci_kernels::{Affine, Draw, Mode, Path, Precision};

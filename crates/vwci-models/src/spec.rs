@@ -20,6 +20,8 @@ pub struct Spec {
     pub(crate) heads: Heads,
     pub(crate) stem: Stem,
     pub(crate) freeze: usize,
+    /// A ResNet then gives the mean of every stage's channels, in place of logits.
+    pub(crate) stage_means: bool,
 }
 
 impl Spec {
@@ -34,6 +36,7 @@ impl Spec {
             heads: Heads(1),
             stem: Stem::Small,
             freeze: 0,
+            stage_means: false,
         }
         .noise(architecture.default_noise())
     }
@@ -194,6 +197,9 @@ impl Spec {
         }
         let (mut net, images) = Builder::new(self.channels);
         let features = self.architecture.features(&mut net, images, self);
+        if self.stage_means {
+            return Ok(net.finish(features)?);
+        }
         let logits = self.heads.build(&mut net, features, self.classes);
         Ok(net.finish(logits)?)
     }

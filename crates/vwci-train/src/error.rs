@@ -190,6 +190,18 @@ pub enum Error {
         /// How to get some.
         advice: &'static str,
     },
+    /// Something that only a trained network has was asked of a run that `vwci fit` made.
+    #[error("{} was made by `vwci fit`, so it has no {what}", folder.display())]
+    #[non_exhaustive]
+    Fitted {
+        /// The run folder.
+        folder: PathBuf,
+        /// What it lacks.
+        what: &'static str,
+    },
+    /// A run's own rule could not be fitted or read.
+    #[error(transparent)]
+    Rule(#[from] vwci_eval::Error),
     /// Runs can't be averaged as an ensemble.
     #[error("{} and {} make no ensemble: they have different {difference}", first.display(), other.display())]
     Unlike {

@@ -41,13 +41,13 @@ pub mod trainer;
 
 pub use candle_core::Device;
 pub use classifier::{
-    Classifier, Moments, MonteCarlo, NetworkRequest, Prediction, PredictionLayout, PredictionRow,
-    Rows, Runs, RunsError, Sampling, Unfamiliar, ensemble_predictions,
+    Classifier, Embedder, Moments, MonteCarlo, NetworkRequest, Prediction, PredictionLayout,
+    PredictionRow, Rows, Runs, RunsError, Sampling, Unfamiliar, ensemble_predictions,
 };
 pub use error::{Error, Result};
 pub use event::Event;
 pub use folder::preprocessing::Preprocessing;
-pub use folder::{Metrics, RunFolder};
+pub use folder::{BackboneFile, FitFolder, FittedProbe, Metrics, PredictedRows, RunFolder};
 pub use history::Epoch;
 pub use recipe::{Inherited, Kind, Recipe, Setting};
 pub use run::{Bench, Settings, Timing, Training, check_networks};

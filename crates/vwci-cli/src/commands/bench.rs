@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 use vwci_report::Table;
 use vwci_report::number::{count, percent};
-use vwci_train::{Bench, Timing};
+use vwci_train::{BackboneFile, Bench, Recipe, Timing};
 
 use crate::global::Global;
 use crate::output;
@@ -14,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   vwci bench --model resnet34 --width 0.25 --loss vwci
   vwci bench --model vgg16 --inference --batch 1 --steps 200
+  vwci bench --inference --backbone hf:facebook/dinov2-small --image-size 224
 
 The images are random, in colour, and of 100 classes. VWCI_KERNELS forces a set of kernels.";
 
@@ -30,6 +31,9 @@ pub struct Args {
     /// Time single-shot prediction instead of training
     #[arg(long)]
     inference: bool,
+    /// Time this backbone of `vwci fit` instead of a network, as hf:NAME or a file; may be repeated
+    #[arg(long, value_name = "hf:NAME|FILE", requires = "inference", conflicts_with_all = ["profile", "model"])]
+    backbone: Vec<String>,
     /// Also give the time in each kind of layer, on the CPU
     #[arg(long)]
     profile: bool,
@@ -45,6 +49,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         return peak(global);
     }
     let mut recipe = recipe_flags::to_recipe(&args.flags)?;
+    if !args.backbone.is_empty() {
+        return backbones(args, &recipe, global);
+    }
     if args.inference && (recipe.loss.is_some() || recipe.passes.is_some()) {
         output::warn("--loss and --passes have no effect with --inference");
     }
@@ -92,6 +99,41 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         "idle_memory_bytes": timing.idle_memory_bytes,
         "peak_memory_bytes": timing.peak_memory_bytes,
         "profile": args.profile.then_some(profile),
+    }))
+}
+
+fn backbones(args: Args, recipe: &Recipe, global: &Global) -> Result<()> {
+    let (side, batch, steps) = (
+        BackboneFile::SIDE,
+        recipe.batch.unwrap_or(16),
+        args.steps as usize,
+    );
+    if recipe.image_size.is_some_and(|given| given != side) || !(1..=1024).contains(&batch) {
+        return Err(output::usage(format_args!(
+            "a backbone takes --image-size {side}, and a --batch from 1 to 1024"
+        )));
+    }
+    let mut embed = vwci_fit::Embed::default();
+    (embed.backbones, embed.data_dir, embed.device) =
+        (args.backbone, global.data_dir.clone(), global.device()?);
+    let speed = embed.images_per_second(batch, steps)?;
+    let (device, threads) = (
+        vwci_kernels::device::name(&embed.device),
+        rayon::current_num_threads(),
+    );
+    if !global.json {
+        return output::text(format_args!(
+            "{speed:.1} images per second in batches of {batch}, on {device}, threads: {threads}"
+        ));
+    }
+    output::json(&json!({
+        "backbones": embed.backbones,
+        "batch": batch,
+        "steps": steps,
+        "threads": threads,
+        "device": device,
+        "seconds": (batch * steps) as f64 / speed,
+        "images_per_second": speed,
     }))
 }
 

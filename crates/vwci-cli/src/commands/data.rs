@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use serde_json::json;
-use vwci_data::fetch::{Fetcher, Progress};
+use vwci_data::fetch::Fetcher;
 use vwci_data::{DataDir, Source};
 use vwci_report::{Table, printable};
 
 use crate::global::Global;
 use crate::output;
-use crate::progress::Meter;
+use crate::progress::show_download;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -92,7 +92,7 @@ fn fetch(name: &str, mirror: Option<&str>, data_dir: &DataDir, global: &Global) 
         fetcher = fetcher.mirror(url);
     }
     let mut meter = None;
-    let folder = fetcher.fetch(&source, |progress| show(progress, &mut meter))?;
+    let folder = fetcher.fetch(&source, |progress| show_download(progress, &mut meter))?;
     let folder = folder.map(|folder| folder.display().to_string());
     match folder {
         _ if global.json => output::json(&json!({"name": source.to_string(), "path": folder})),
@@ -101,30 +101,4 @@ fn fetch(name: &str, mirror: Option<&str>, data_dir: &DataDir, global: &Global) 
             "{source} is embedded, so there is nothing to fetch"
         )),
     }
-}
-
-pub fn show(progress: Progress<'_>, meter: &mut Option<Meter>) {
-    let line = match progress {
-        Progress::Downloading {
-            file, done, total, ..
-        } => {
-            let meter = meter.get_or_insert_with(|| {
-                output::status(format_args!("downloading {file}"));
-                Meter::new(file, done, total)
-            });
-            return meter.set(
-                done,
-                &format!("{} of {} MB", done / 1_000_000, total / 1_000_000),
-            );
-        }
-        Progress::Waiting => {
-            "waiting for another process that is fetching this data set".to_owned()
-        }
-        Progress::Retrying { file, reason, .. } => format!("{file}: {reason}; trying again"),
-        Progress::Verifying { file, .. } => format!("checking {file}"),
-        Progress::Unpacking { file, .. } => format!("unpacking {file}"),
-        _ => return,
-    };
-    *meter = None;
-    output::status(line);
 }

@@ -250,7 +250,9 @@ impl Args {
             .as_deref()
             .map(Fitted::read_calibrator)
             .transpose()?;
-        request.rule = self.rule.as_deref().map(Fitted::read_rule).transpose()?;
+        request.rule = self
+            .input
+            .rule(self.rule.as_deref(), self.calibrator.is_some())?;
         Ok(request)
     }
 }

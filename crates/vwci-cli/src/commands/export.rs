@@ -19,8 +19,8 @@ Examples:
   vwci export runs/pets --onnx pets.onnx --rule rule.json
 
 The model takes `image` (f32, batch x channels x height x width, from 0 to 1) and gives
-`probabilities`. With a rule it also gives `answer`, which is false where a person should look.
-It can hold any calibrator but isotonic and histogram.";
+`probabilities`. With a rule, or for a run from `vwci fit`, it also gives `answer`, which is false
+where a person should look. It can hold any calibrator but isotonic and histogram.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
@@ -40,33 +40,53 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 
     let shape = classifier.run().preprocessing().framing().shape();
     let [channels, height, width] = [shape.channels, shape.height, shape.width];
+    let features = classifier.features();
+    let side = |side: usize| features.is_none().then_some(side);
     let folded_temperature = classifier.run().metrics().folded_temperature;
     if global.json {
-        return output::json(&json!({
+        let mut found = json!({
             "onnx": args.onnx.to_string_lossy(),
             "bytes": bytes.len(),
-            "channels": channels,
-            "height": height,
-            "width": width,
+            "channels": side(channels),
+            "height": side(height),
+            "width": side(width),
             "class_names": classifier.class_names(),
             "method": calibrator.as_ref().map(|calibrator| calibrator.method()),
             "temperature": calibrator.as_ref().and_then(|calibrator| calibrator.temperature()),
             "folded_temperature": folded_temperature,
-        }));
+        });
+        if let Some(features) = features {
+            found["features"] = features.into();
+        }
+        return output::json(&found);
     }
     let folded = folded_temperature.map_or(String::new(), |temperature| {
         format!(" The network's own temperature of {temperature:.2} is folded into it.")
     });
-    let answer = args.model.rule.map_or(
-        "",
-        |_| " Its output `answer` says whether the rule answers.",
-    );
+    let is_probe = classifier.run().is_probe();
+    let answer = match (classifier.rule(), is_probe) {
+        (Some(_), true) => {
+            " Its output `answer` is false where the rule abstains, and for a stranger, whose `distance` is over 1."
+        }
+        (None, true) => " Its output `answer` is false for a stranger, whose `distance` is over 1.",
+        (Some(_), false) => " Its output `answer` says whether the rule answers.",
+        (None, false) => "",
+    };
+    let input = match features {
+        Some(features) => format!("`features` (f32, batch x {features})"),
+        None => format!("`image` (f32, batch x {channels} x {height} x {width}, from 0 to 1)"),
+    };
+    let own = if is_probe {
+        "its own calibration"
+    } else {
+        "no calibrator"
+    };
     output::text(wrap(&format!(
-        "{} takes `image` (f32, batch x {channels} x {height} x {width}, from 0 to 1) and gives \
+        "{} takes {input} and gives \
          `probabilities` of {} classes, with {}.{folded}{answer}",
         printable(&args.onnx.to_string_lossy()),
         classifier.class_names().len(),
-        calibrator.map_or("no calibrator".into(), |used| describe_calibrator(
+        calibrator.map_or(own.into(), |used| describe_calibrator(
             used.method(),
             used.temperature()
         )),

@@ -9,8 +9,10 @@ mod conformal;
 mod data;
 mod demo;
 mod doctor;
+mod embed;
 mod evaluate;
 mod export;
+mod fit;
 mod monitor;
 mod predict;
 mod sweep;
@@ -26,6 +28,10 @@ use crate::global::Global;
 pub enum Command {
     /// Train the baseline, CI, VWCI and vwci-plus on the embedded sample, and compare their calibration
     Demo(demo::Args),
+    /// Make a calibrated classifier from photos or features, with no settings
+    Fit(Box<fit::Args>),
+    /// Save the features that pretrained networks give for photos
+    Embed(embed::Args),
     /// Train a network into a run folder, or resume one
     Train(Box<train::Args>),
     /// Train a grid of settings and seeds, here or on a Slurm cluster
@@ -67,6 +73,8 @@ impl Command {
         }
         match self {
             Self::Demo(args) => demo::run(args, global),
+            Self::Fit(args) => fit::run(*args, global),
+            Self::Embed(args) => embed::run(args, global),
             Self::Train(args) => train::run(*args, global),
             Self::Sweep(args) => sweep::run(*args, global),
             Self::Predict(args) => predict::run(args, global),

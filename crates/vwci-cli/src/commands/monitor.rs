@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use vwci_eval::{Fitted, MonitorRequest};
-use vwci_train::{Rows, Sampling};
+use vwci_train::Sampling;
 
 use crate::global::Global;
 use crate::input::{One, image_files};
@@ -16,7 +16,8 @@ Examples:
   vwci monitor --logits val.npy --labels val-labels.npy --new today.npy
 
 The reference is labelled rows that the model was not trained on. For a run folder, it is the
-validation rows, or the test rows if there are none. A shift doesn't change the exit code.";
+validation rows, or the test rows if there are none. For a run from `vwci fit` it is the test
+photos, or else the cross-validated ones. A shift doesn't change the exit code.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
@@ -48,7 +49,9 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
     }
     let mut request = MonitorRequest::default();
     request.seed = args.seed;
-    request.rule = args.rule.as_deref().map(Fitted::read_rule).transpose()?;
+    request.rule = args
+        .input
+        .rule(args.rule.as_deref(), args.calibrator.is_some())?;
     request.calibrator = args
         .calibrator
         .as_deref()
@@ -58,7 +61,7 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
         .input
         .runs(photos.first().map(|_| "classifying photos"), global)?;
     let reference = match &runs {
-        Some(runs) if runs.has_validation() => runs.input(Rows::Validation, Sampling::default())?,
+        Some(runs) => runs.input(runs.reference_rows(), Sampling::default())?,
         _ => args.input.source().read(&args.input.reading)?,
     };
     let new = match (runs, &args.new) {

@@ -10,7 +10,7 @@ use vwci_report::{Report, conventions, printable, summary_of};
 use vwci_train::{Error, Event, Metrics, Recipe, RunFolder, Settings, Training};
 
 use crate::global::Global;
-use crate::progress::TrainingProgress;
+use crate::progress::{TrainingProgress, show_download};
 use crate::recipe_flags::{self, RecipeFlags};
 use crate::{output, save, signals};
 
@@ -108,7 +108,7 @@ fn train_with_progress(
     let mut download = None;
     let run = training.run_with(|event| {
         match event {
-            Event::Fetching(fetching) => super::data::show(fetching, &mut download),
+            Event::Fetching(fetching) => show_download(fetching, &mut download),
             Event::Loading(Progress::Decoding { .. }) | Event::Started { .. } => signals::hold(),
             _ => {}
         }

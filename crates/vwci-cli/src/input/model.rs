@@ -11,6 +11,9 @@ use super::flags::positive;
 use super::source::Source;
 use crate::output;
 
+pub const RULE_LEFT_OUT: &str =
+    "the run's own rule doesn't hold after another calibrator, so it is left out";
+
 #[derive(clap::Args)]
 pub struct Model {
     /// A finished run folder
@@ -26,8 +29,9 @@ pub struct Model {
     #[arg(long, value_name = "X", value_parser = positive, conflicts_with = "calibrator")]
     temperature: Option<f64>,
     /// Answer only where this rule from `vwci threshold` allows, after the calibrator that it holds
+    /// [default: the rule of a run from `vwci fit`]
     #[arg(long, value_name = "RULE.json")]
-    pub rule: Option<PathBuf>,
+    rule: Option<PathBuf>,
 }
 
 impl Model {
@@ -79,10 +83,15 @@ impl Model {
             output::warn_all(rule.empty_warning());
             return Ok((classifier, rule.value.calibrator().cloned()));
         }
+        let own = runs.rule()?;
         let Some(fitted) = fitted else {
+            output::warn_all(own.and_then(|rule| rule.empty_warning()));
             return Ok((classifier, None));
         };
-        let classifier = classifier.with_calibrator(fitted.value.clone());
+        output::warn_all(own.map(|_| RULE_LEFT_OUT));
+        let classifier = classifier
+            .without_rule()
+            .with_calibrator(fitted.value.clone());
         let classifier = classifier.with_context(|| format!("cannot apply {}", fitted.name()))?;
         self.warn_if_unlike(&fitted)?;
         Ok((classifier, Some(fitted.value)))

@@ -1,13 +1,14 @@
 //! The flags that give one model's predictions.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use vwci_eval::Input;
 use vwci_eval::files::PredictionFile;
-use vwci_metrics::ScoreKind;
+use vwci_eval::{Fitted, Input};
+use vwci_metrics::{Rule, ScoreKind};
 use vwci_train::{Rows, Runs, Sampling};
 
+use super::model::RULE_LEFT_OUT;
 use super::source::{Reading, Source, noted, on_device, open};
 use crate::global::Global;
 use crate::output;
@@ -79,6 +80,17 @@ impl One {
         }
     }
 
+    /// The rule in `file`, or else a run's own, unless another calibrator would void it.
+    pub fn rule(&self, file: Option<&Path>, has_calibrator: bool) -> Result<Option<Fitted<Rule>>> {
+        let own = match file {
+            Some(file) => return Ok(Some(Fitted::read_rule(file)?)),
+            None if self.runs.is_empty() => None,
+            None => open(&self.runs)?.rule()?,
+        };
+        output::warn_all((has_calibrator && own.is_some()).then_some(RULE_LEFT_OUT));
+        Ok(own.filter(|_| !has_calibrator))
+    }
+
     /// The rows to fit on and, for runs, their test rows.
     pub fn held_out(
         &self,
@@ -91,6 +103,6 @@ impl One {
             return Ok((self.source().read(&self.reading)?, None));
         };
         let [held_out, test] = runs.held_out(rows, sampling)?;
-        Ok((noted(held_out), Some(test)))
+        Ok((noted(held_out), runs.has_test().then_some(test)))
     }
 }

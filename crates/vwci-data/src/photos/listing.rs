@@ -9,15 +9,19 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::progress::{Warn, some_of};
 
+/// The set that a photo is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Split {
+pub enum Split {
+    /// To train on, as is every photo for which no set is given.
     Train,
+    /// To calibrate on.
     Validation,
+    /// To report on.
     Test,
 }
 
 impl Split {
-    pub fn named(name: &str) -> Option<Self> {
+    pub(super) fn named(name: &str) -> Option<Self> {
         match name.to_lowercase().as_str() {
             "train" | "training" => Some(Self::Train),
             "val" | "valid" | "validation" | "dev" => Some(Self::Validation),
@@ -76,21 +80,31 @@ pub(super) fn file_name(path: &Path) -> String {
     name.to_string_lossy().nfc().collect()
 }
 
-pub(super) struct Photo {
+/// A labelled image file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Photo {
+    /// The file.
     pub path: PathBuf,
+    /// Its place among the [classes](Listing::classes).
     pub label: u32,
+    /// Its set.
     pub split: Split,
 }
 
 /// Each file once, sorted by class and file name.
-pub(super) struct Listing {
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The names of the classes.
     pub classes: Vec<String>,
+    /// The files.
     pub photos: Vec<Photo>,
 }
 
 impl Listing {
     /// The classes are the `known` ones, or else those of the training photos.
-    pub fn new(
+    pub(super) fn new(
         mut entries: Vec<Entry>,
         known: Option<&[String]>,
         warn: &mut Warn<'_>,

@@ -13,7 +13,8 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::listing::{Entry, Listing, Photo, Split};
+use self::listing::Entry;
+pub use self::listing::{Listing, Photo, Split};
 pub use self::progress::Progress;
 use self::progress::{Observer, warn_through};
 pub use self::walk::image_files;
@@ -223,6 +224,14 @@ impl Photos {
             .into_iter()
             .map(|photo| (photo.path, photo.label))
             .collect())
+    }
+
+    /// Lists the photos as they are given, without decoding them or holding any out.
+    pub fn files(
+        &self,
+        mut observer: impl FnMut(Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<Listing> {
+        self.list(&mut observer)
     }
 
     fn list(&self, observer: &mut Observer<'_>) -> Result<Listing> {

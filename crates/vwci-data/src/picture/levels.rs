@@ -1,6 +1,8 @@
 //! 16-bit pictures that use a small part of their range, as thermal and medical cameras save them.
 
-use image::DynamicImage;
+use std::path::Path;
+
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 /// The lowest and the highest of some 16-bit values.
 pub(crate) type Levels = [u16; 2];
@@ -14,6 +16,22 @@ const OUTLIERS: usize = 1000;
 pub(crate) fn narrow_range(ranges: impl Iterator<Item = Levels>) -> Option<Levels> {
     let all = ranges.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
     all.filter(|[low, high]| (1..NARROW).contains(&(high - low)))
+}
+
+/// By its header alone.
+pub(crate) fn has_16_bits(file: &Path) -> bool {
+    let colour = || {
+        let reader = ImageReader::open(file).ok()?.with_guessed_format().ok()?;
+        let may_be_deep = matches!(reader.format()?, ImageFormat::Png | ImageFormat::Tiff);
+        Some(
+            may_be_deep
+                .then(|| reader.into_decoder())?
+                .ok()?
+                .color_type(),
+        )
+    };
+    file.is_file()
+        && colour().is_some_and(|colour| colour.bytes_per_pixel() == 2 * colour.channel_count())
 }
 
 /// The range of a 16-bit picture's colours, without its outliers.

@@ -10,5 +10,5 @@ mod tiff;
 
 pub(crate) use decode::{decode, read};
 pub(crate) use format::{has_image_extension, is_image};
-pub(crate) use levels::{Levels, narrow_range};
+pub(crate) use levels::{Levels, has_16_bits, narrow_range};
 pub(crate) use resample::{Axis, Picture};

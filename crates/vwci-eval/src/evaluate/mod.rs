@@ -153,6 +153,7 @@ impl EvaluateRequest {
                 .then(|| trials::beyond_temperature(rows, self.measuring))
                 .flatten(),
             rule: ruled,
+            strangers: rows.strangers(),
             by_class: Classes::measure(rows, classwise, &diagnosis),
             worst_group: groups.first().map(|group| group.name.clone()),
             groups,

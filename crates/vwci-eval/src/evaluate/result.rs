@@ -50,6 +50,9 @@ pub struct Evaluation {
     pub beyond_temperature: Option<BeyondTemperature>,
     /// The promise of the rule that was given, and what it does on these rows.
     pub rule: Option<RuleFigures>,
+    /// How many rows are unlike anything in training, if the model can tell. They are never answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strangers: Option<usize>,
     /// The figures of each class, the confusions, and the figures of two classes.
     #[serde(flatten)]
     pub by_class: Classes,

@@ -6,6 +6,10 @@ use super::simd::{Vector, dispatch};
 
 /// How much of the inner dimension a tile takes at once, so that its panel stays in L1.
 const DEPTH_BLOCK: usize = 256;
+/// The same where `out` is in no near cache, so that visiting it less often is worth more.
+const COLD_DEPTH_BLOCK: usize = 384;
+/// The values in a cache line.
+const LINE: usize = 16;
 
 /// The left operand, which is read a value at a time, so either orientation serves.
 #[derive(Clone, Copy)]
@@ -53,7 +57,14 @@ pub struct Product<'a> {
 impl Product<'_> {
     pub fn run(&self, isa: Isa) {
         // SAFETY: `multiply_with` checks every bound.
-        unsafe { multiply(isa, self) }
+        unsafe { multiply(isa, self, false) }
+    }
+
+    /// For a `right` with contiguous panels and an `out` that are too large for the near caches. Each
+    /// tile fetches its part of `out`, and a share of the next panel, while it multiplies.
+    pub fn run_cold(&self, isa: Isa) {
+        // SAFETY: as above.
+        unsafe { multiply(isa, self, true) }
     }
 }
 
@@ -71,12 +82,15 @@ struct Cursor<'a> {
     out_row: usize,
     depth: usize,
     add: bool,
+    /// The next panel, which is only prefetched, and how many of its lines each tile fetches.
+    ahead: *const f32,
+    lines_ahead: usize,
 }
 
-dispatch!(multiply = multiply_with(product: &Product<'_>));
+dispatch!(multiply = multiply_with(product: &Product<'_>, is_cold: bool));
 
 #[inline(always)]
-unsafe fn multiply_with<V: Vector>(product: &Product<'_>) {
+unsafe fn multiply_with<V: Vector>(product: &Product<'_>, is_cold: bool) {
     let &Product {
         rows,
         columns,
@@ -93,24 +107,34 @@ unsafe fn multiply_with<V: Vector>(product: &Product<'_>) {
     // Opaque, or the optimiser finds each row's address from the last: a chain slower than the FMAs.
     let left_rows = std::hint::black_box(std::array::from_fn(|row| row * left_row));
     let vectors = columns.div_ceil(V::LANES);
-    for start in (0..depth).step_by(DEPTH_BLOCK) {
+    let (block, lines_ahead) = match is_cold {
+        true => (
+            COLD_DEPTH_BLOCK,
+            (COLD_DEPTH_BLOCK * 2 * V::LANES * V::TILE_ROWS).div_ceil(LINE * rows),
+        ),
+        false => (DEPTH_BLOCK, 0),
+    };
+    for start in (0..depth).step_by(block) {
         for panel in 0..vectors.div_ceil(2) {
             let width = (vectors - 2 * panel).min(2) * V::LANES;
             // SAFETY: all three operands are checked for this panel's whole extent.
             unsafe {
+                let first = right
+                    .checked(panel, depth, width)
+                    .add(start * right.first.stride);
                 let cursor = Cursor {
                     left: left.add(start * left_step),
                     left_row,
                     left_rows: &left_rows,
                     left_step,
-                    right: right
-                        .checked(panel, depth, width)
-                        .add(start * right.first.stride),
+                    right: first,
                     right_step: right.first.stride,
                     out: out.checked(panel, rows, width),
                     out_row: out.first.stride,
-                    depth: DEPTH_BLOCK.min(depth - start),
+                    depth: block.min(depth - start),
                     add: add || start > 0,
+                    ahead: first.wrapping_add(right.panel_stride),
+                    lines_ahead,
                 };
                 match width > V::LANES {
                     true => tiles::<V, 2>(cursor, rows, V::TILE_ROWS),
@@ -135,6 +159,15 @@ unsafe fn tiles<V: Vector, const VECTORS: usize>(
             7 => 4,
             _ => rows,
         };
+        if cursor.lines_ahead > 0 {
+            for row in 0..height {
+                V::prefetch(cursor.out.wrapping_add(row * cursor.out_row));
+            }
+            for _ in 0..cursor.lines_ahead {
+                V::prefetch(cursor.ahead);
+                cursor.ahead = cursor.ahead.wrapping_add(LINE);
+            }
+        }
         // SAFETY: `height` rows remain.
         unsafe {
             match height {

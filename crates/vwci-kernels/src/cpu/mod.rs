@@ -32,6 +32,8 @@ mod rows;
 mod simd;
 mod stream;
 mod sum;
+mod token_kernels;
+mod transformer;
 mod winograd;
 
 pub(crate) use context::Shape;
@@ -42,3 +44,4 @@ pub(crate) use executor::Executor;
 pub(crate) use forward::{Inputs, Output, Tape};
 pub use peak::fma_peak_gflops;
 pub(crate) use simd::Isa;
+pub(crate) use transformer::PackedTransformer;

@@ -4,6 +4,7 @@ mod by_hand;
 mod gpu;
 mod layers;
 mod passes;
+mod transformer;
 
 use candle_core::{Device, Tensor, Var};
 

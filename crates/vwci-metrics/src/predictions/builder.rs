@@ -207,6 +207,7 @@ impl PredictionsBuilder {
             class_names: None,
             ignored_rows,
             groups: None,
+            distances: None,
         };
         match self.class_names {
             Some(names) => predictions.with_class_names(names),

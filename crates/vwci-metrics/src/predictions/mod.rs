@@ -4,6 +4,7 @@ mod builder;
 mod groups;
 mod outcome;
 mod source;
+mod strangers;
 mod weights;
 
 use std::borrow::Cow;
@@ -32,6 +33,7 @@ pub struct Predictions {
     class_names: Option<Arc<[String]>>,
     ignored_rows: usize,
     groups: Option<Groups>,
+    distances: Option<Arc<[f32]>>,
 }
 
 impl Predictions {
@@ -154,6 +156,7 @@ impl Predictions {
             .collect::<Result<_>>()?;
         Ok(Self {
             groups: self.groups.as_ref().map(|groups| groups.subset(&rows)),
+            distances: (self.distances()).map(|all| rows.iter().map(|&row| all[row]).collect()),
             table: self.table.as_ref().map(|table| table.subset(rows)),
             outcomes: Arc::new(outcomes),
             ignored_rows: 0,

@@ -1,4 +1,4 @@
-//! A column with a cell for each row of predictions: their groups, or their weights.
+//! A column with a cell for each row of predictions or features: their groups, weights or labels.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::error;
 use super::identifiers::stem;
 use super::loaded::{Identifier, Loaded, Remarks};
 use super::location::Location;
-use super::names::{fold, is_identifier, is_one_of, loosely};
+use super::names::{LABELS, fold, is_identifier, is_one_of, loosely};
 use super::settings::Reader;
 
 const GROUPS: &str = "group groups groupid";
@@ -52,6 +52,23 @@ impl Reader {
         });
         loaded.warnings.extend(alike.map(|[first, second]| format!("the groups {first} and {second} are kept apart, though they differ only in spelling")));
         Ok(loaded)
+    }
+
+    /// Reads each row's label, as it is spelt, in the same way.
+    pub fn labels(
+        &self,
+        file: impl AsRef<Path>,
+        pairing: Pairing<'_>,
+    ) -> error::Result<Loaded<Vec<String>>> {
+        self.beside(
+            file.as_ref(),
+            ("labels", LABELS),
+            pairing,
+            |table, row, place| match table.text(row, place) {
+                name if name.is_empty() => Err(bad_cell(table, row, place, "a label")),
+                name => Ok(name.to_string()),
+            },
+        )
     }
 
     /// Reads each row's weight in the same way.
@@ -106,6 +123,18 @@ impl Reader {
                 rows,
                 format!("joined on {}", columns::titles(&table, &[key])),
             ),
+            None if self.only_joins => {
+                let first = pairing
+                    .identifiers
+                    .iter()
+                    .flat_map(|ours| ours.cells.first())
+                    .next();
+                let problem = format!(
+                    "no column lists the rows, such as {}, so the {role} can't be matched to them",
+                    quoted(first.map_or("", String::as_str))
+                );
+                return Err(table.origin.error(problem).into());
+            }
             None => (
                 in_order(&table, place, role, pairing)?,
                 "in row order".into(),

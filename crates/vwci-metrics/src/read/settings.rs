@@ -20,6 +20,7 @@ pub struct Reader {
     pub(super) expected_classes: Option<Vec<String>>,
     pub(super) aside: Vec<String>,
     pub(super) insists: bool,
+    pub(super) only_joins: bool,
 }
 
 impl Reader {
@@ -75,6 +76,13 @@ impl Reader {
     /// Headings of columns that are neither scores nor labels, such as those of groups or weights.
     pub fn set_aside(mut self, columns: impl IntoIterator<Item = String>) -> Self {
         self.aside.extend(columns);
+        self
+    }
+
+    /// Never pairs groups, weights or labels with rows by their order, for rows whose order the user
+    /// doesn't know.
+    pub fn only_joins(mut self, only: bool) -> Self {
+        self.only_joins = only;
         self
     }
 

@@ -105,7 +105,11 @@ impl RulePlan {
         check(self.max_error, self.level)?;
         held_out.check_unweighted("a promised error rate")?;
         let (rows, doubt) = (held_out.rows(), 1.0 - self.level);
-        let sorted = calibrated(self.calibrator.as_ref(), held_out)?.sorted_confidences();
+        let mut familiar = calibrated(self.calibrator.as_ref(), held_out)?;
+        if held_out.strangers().is_some_and(|strangers| strangers > 0) {
+            familiar = familiar.select((0..rows).filter(|&row| !held_out.is_stranger(row)))?;
+        }
+        let sorted = familiar.sorted_confidences();
         let passed = sequence::test(&sorted, self.max_error, doubt);
         let passed = passed.as_ref();
         Ok(Rule {
@@ -208,10 +212,10 @@ impl Rule {
 
     /// What it does on predictions that have been through [`Self::calibrate`].
     pub fn effect(&self, calibrated: &Predictions) -> RuleEffect {
-        let answers = calibrated
-            .outcomes()
-            .iter()
-            .filter(|row| self.answers(row.confidence));
+        let rows = calibrated.outcomes().iter().enumerate();
+        let answers = rows
+            .filter(|&(place, row)| self.answers(row.confidence) && !calibrated.is_stranger(place))
+            .map(|(_, row)| row);
         let wrong = answers.clone().filter(|row| !row.is_correct());
         let (answered, errors) = (answers.clone().count(), wrong.clone().count());
         let mass = total(answers.map(|row| row.weight));

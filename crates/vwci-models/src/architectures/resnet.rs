@@ -43,7 +43,7 @@ fn resnet(
     let mut x = stem(net, images, spec);
     let first_masked = (spec.noise.masks_from.first_stage(depths.len())).max(spec.freeze);
     let masked: usize = depths[first_masked..].iter().sum();
-    let mut depth = 0;
+    let (mut depth, mut means) = (0, None);
     for (stage, blocks) in depths.into_iter().enumerate() {
         for index in 0..blocks {
             let stride = if stage > 0 && index == 0 { 2 } else { 1 };
@@ -62,8 +62,12 @@ fn resnet(
         if stage + 1 == spec.freeze {
             net.cut();
         }
+        if spec.stage_means {
+            let mean = net.global_mean(x);
+            means = Some(means.map_or(mean, |earlier| net.concat(earlier, mean)));
+        }
     }
-    spec.noise.pooled(net, x)
+    means.unwrap_or_else(|| spec.noise.pooled(net, x))
 }
 
 fn stem(net: &mut Builder, images: Node, spec: &Spec) -> Node {

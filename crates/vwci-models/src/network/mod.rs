@@ -192,6 +192,11 @@ impl Network {
         self.trained.engine.profile()
     }
 
+    /// The length of a single-shot prediction.
+    pub(crate) fn outputs(&self) -> usize {
+        self.graph.layers().last().map_or(0, |layer| layer.channels) / self.heads()
+    }
+
     fn parts(&self) -> impl Iterator<Item = &Part> {
         self.fixed.iter().chain([&self.trained])
     }

@@ -8,31 +8,6 @@ use vwci_kernels::{LayerKind, LayerView, Slot};
 use super::proto::{self, Attribute};
 use crate::{Error, Network, Result};
 
-impl proto::Graph {
-    /// Adds a node, and gives the name of its output.
-    pub fn push(&mut self, op: &str, inputs: &[&str], attributes: Vec<Attribute>) -> String {
-        let name = format!("{}_{}", op.to_lowercase(), self.node.len());
-        self.push_named(&name, op, inputs, attributes);
-        name
-    }
-
-    pub fn push_named(&mut self, name: &str, op: &str, inputs: &[&str], attribute: Vec<Attribute>) {
-        self.node.push(proto::Node {
-            input: inputs.iter().map(|&input| input.to_owned()).collect(),
-            output: vec![name.to_owned()],
-            name: name.to_owned(),
-            op_type: op.to_owned(),
-            attribute,
-        });
-    }
-
-    pub fn constant<'a>(&mut self, name: &'a str, dims: &[usize], values: &[f32]) -> &'a str {
-        self.initializer
-            .push(proto::Tensor::floats(name, dims, values));
-        name
-    }
-}
-
 /// A layer's output.
 #[derive(Clone)]
 struct Map {
@@ -47,9 +22,14 @@ pub fn add(
     network: &Network,
     images: String,
     size: [usize; 2],
+    prefix: &str,
 ) -> Result<String> {
     let weights = network.tensors()?;
-    let mut writer = Writer { graph, weights };
+    let mut writer = Writer {
+        graph,
+        weights,
+        prefix,
+    };
     let mut maps = vec![Map { name: images, size }];
     // The last layers join the heads, and are left out.
     let layers = Vec::from_iter(network.graph().layers());
@@ -78,12 +58,14 @@ struct Writer<'a> {
     graph: &'a mut proto::Graph,
     /// Those that are not yet written.
     weights: BTreeMap<String, Tensor>,
+    /// Tells their names from another network's.
+    prefix: &'a str,
 }
 
 impl Writer<'_> {
     fn layer(&mut self, layer: LayerView<'_>, maps: &[Map]) -> Result<Map> {
         let input = &maps[layer.inputs[0]];
-        let mut inputs: Vec<&str> = layer.inputs.iter().map(|&at| &*maps[at].name).collect();
+        let mut inputs = Vec::from_iter(layer.inputs.iter().map(|&at| maps[at].name.clone()));
         let shrunk = |factor| input.size.map(|side| side.div_ceil(factor));
         // Runtimes disagree about `ceil_mode`, and agree that pools pass over padding.
         let pairs = || window(2, 2, [0; 2], input.size.map(|side| side % 2));
@@ -132,20 +114,26 @@ impl Writer<'_> {
                 )));
             }
         };
-        let name = self.graph.push(op, &inputs, attributes);
+        let name = self.graph.push(
+            op,
+            &Vec::from_iter(inputs.iter().map(String::as_str)),
+            attributes,
+        );
         Ok(Map { name, size })
     }
 
-    fn weight<'s>(&mut self, slot: &'s Slot, dims: &[usize]) -> Result<&'s str> {
+    fn weight(&mut self, slot: &Slot, dims: &[usize]) -> Result<String> {
         let tensor = self.weights.remove(slot.name());
         let tensor = tensor.ok_or_else(|| Error::MissingTensor(slot.name().to_owned()))?;
         let values = tensor.flatten_all()?.to_vec1()?;
-        Ok(self.graph.constant(slot.name(), dims, &values))
+        let name = format!("{}{}", self.prefix, slot.name());
+        self.graph.constant(&name, dims, &values);
+        Ok(name)
     }
 }
 
 /// A square window over a map that is padded `before` and `after` its height and width.
-fn window(side: usize, stride: usize, before: [usize; 2], after: [usize; 2]) -> Vec<Attribute> {
+pub fn window(side: usize, stride: usize, before: [usize; 2], after: [usize; 2]) -> Vec<Attribute> {
     vec![
         Attribute::ints("kernel_shape", &[side; 2]),
         Attribute::ints("strides", &[stride; 2]),

@@ -1,16 +1,19 @@
 //! Writing a network as an ONNX model, from images to probabilities.
 
 mod layers;
+mod nodes;
+mod probe;
 mod proto;
 #[cfg(test)]
 mod tests;
+mod transformer;
 
 use std::collections::BTreeMap;
 
 use prost::Message;
 
 use self::proto::{Attribute, ValueInfo};
-use crate::{Error, Network, Result};
+use crate::{Backbone, Error, Network, Probe, Result};
 
 /// The oldest operator set whose softmax works on one axis, and the file format that goes with it.
 const OPSET: i64 = 13;
@@ -21,6 +24,8 @@ const MAX_BYTES: usize = i32::MAX as usize;
 const INPUT: &str = "image";
 const OUTPUT: &str = "probabilities";
 const ANSWER: &str = "answer";
+const FEATURES: &str = "features";
+const DISTANCE: &str = "distance";
 
 /// A network's single-shot prediction as an ONNX model. That takes `image` (f32, batch × channels ×
 /// height × width, with any batch size) and gives `probabilities` (f32, batch × classes).
@@ -38,12 +43,18 @@ const ANSWER: &str = "answer";
 #[derive(Clone)]
 #[must_use]
 pub struct Onnx<'a> {
-    network: &'a Network,
+    model: Model<'a>,
     size: [usize; 2],
     normalization: Option<[&'a [f32]; 2]>,
     calibration: Option<Calibration<'a>>,
     threshold: Option<f64>,
     metadata: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy)]
+enum Model<'a> {
+    Network(&'a Network),
+    Probe(&'a [Backbone], &'a Probe),
 }
 
 #[derive(Clone, Copy)]
@@ -59,9 +70,21 @@ enum Calibration<'a> {
 impl<'a> Onnx<'a> {
     /// `network` on images of this size, then a softmax.
     pub fn new(network: &'a Network, height: usize, width: usize) -> Self {
+        Self::of(Model::Network(network), [height, width])
+    }
+
+    /// `probe` on the features that `backbones` give for images of this side, then a softmax. With no
+    /// backbones, the model takes `features` (f32, batch × features) in place of `image`.
+    ///
+    /// It also gives each row's `distance` (f32), and `answer` (bool), which is false beyond 1.
+    pub fn probe(backbones: &'a [Backbone], probe: &'a Probe, side: usize) -> Self {
+        Self::of(Model::Probe(backbones, probe), [side; 2])
+    }
+
+    fn of(model: Model<'a>, size: [usize; 2]) -> Self {
         Self {
-            network,
-            size: [height, width],
+            model,
+            size,
             normalization: None,
             calibration: None,
             threshold: None,
@@ -106,9 +129,10 @@ impl<'a> Onnx<'a> {
 
     /// The contents of the `.onnx` file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let layers = self.network.graph();
         // Once before the weights are copied, and again with everything around them.
-        check_length(size_of::<f32>() * layers.parameter_count())?;
+        if let Model::Network(network) = self.model {
+            check_length(size_of::<f32>() * network.graph().parameter_count())?;
+        }
         let entries = self.metadata.clone().into_iter();
         let model = proto::Model {
             ir_version: IR_VERSION,
@@ -128,37 +152,81 @@ impl<'a> Onnx<'a> {
     }
 
     fn graph(&self) -> Result<proto::Graph> {
-        let [height, width] = self.size;
-        let channels = self.network.graph().input_channels();
-        let last = self.network.graph().layers().last();
-        let classes = last.map_or(0, |layer| layer.channels) / self.network.heads();
-        require(height > 0 && width > 0, || {
-            format!("images of {height} × {width} have no pixels")
-        })?;
         let mut graph = proto::Graph {
             name: "classifier".to_owned(),
-            input: vec![ValueInfo::batch(INPUT, &[channels, height, width])],
-            output: vec![ValueInfo::batch(OUTPUT, &[classes])],
             ..proto::Graph::default()
         };
-        let images = match self.normalization {
-            Some([mean, sd]) => normalise(&mut graph, mean, sd, channels)?,
-            None => INPUT.to_owned(),
+        let (mut logits, classes) = match self.model {
+            Model::Network(network) => {
+                let images = self.add_images(&mut graph, network.graph().input_channels())?;
+                (
+                    layers::add(&mut graph, network, images, self.size, "")?,
+                    network.outputs(),
+                )
+            }
+            Model::Probe([], probe) => {
+                graph
+                    .input
+                    .push(ValueInfo::batch(FEATURES, &[probe.features()]));
+                (
+                    probe::add(&mut graph, probe, FEATURES, DISTANCE)?,
+                    probe.classes(),
+                )
+            }
+            Model::Probe(backbones, probe) => {
+                let images = self.add_images(&mut graph, 3)?;
+                let features = probe::add_backbones(&mut graph, backbones, &images, self.size)?;
+                (
+                    probe::add(&mut graph, probe, &features, DISTANCE)?,
+                    probe.classes(),
+                )
+            }
         };
-        let mut logits = layers::add(&mut graph, self.network, images, self.size)?;
         if let Some(calibration) = self.calibration {
             logits = calibration.add(&mut graph, &logits, classes)?;
         }
         graph.push_named(OUTPUT, "Softmax", &[&logits], over_classes());
-        if let Some(threshold) = self.threshold {
-            add_answer(&mut graph, threshold);
+        graph.output.push(ValueInfo::batch(OUTPUT, &[classes]));
+
+        let has_distance = matches!(self.model, Model::Probe(..));
+        let is_sure = self
+            .threshold
+            .map(|threshold| is_sure(&mut graph, threshold));
+        let is_near = has_distance.then(|| graph.with_number("LessOrEqual", DISTANCE, 1.0));
+        let conditions = Vec::from_iter(is_sure.iter().chain(&is_near).map(String::as_str));
+        if !conditions.is_empty() {
+            let op = if conditions.len() > 1 {
+                "And"
+            } else {
+                "Identity"
+            };
+            graph.push_named(ANSWER, op, &conditions, Vec::new());
+            graph.output.push(ValueInfo::flags(ANSWER));
         }
+        graph
+            .output
+            .extend(has_distance.then(|| ValueInfo::batch(DISTANCE, &[])));
         Ok(graph)
+    }
+
+    /// Declares the input, and gives the name of the normalised images.
+    fn add_images(&self, graph: &mut proto::Graph, channels: usize) -> Result<String> {
+        let [height, width] = self.size;
+        require(height > 0 && width > 0, || {
+            format!("images of {height} × {width} have no pixels")
+        })?;
+        graph
+            .input
+            .push(ValueInfo::batch(INPUT, &[channels, height, width]));
+        match self.normalization {
+            Some([mean, sd]) => normalise(graph, mean, sd, channels),
+            None => Ok(INPUT.to_owned()),
+        }
     }
 }
 
 /// Compares the sum of the other classes' probabilities, since f32 rounds the highest to 1 too soon.
-fn add_answer(graph: &mut proto::Graph, threshold: f64) {
+fn is_sure(graph: &mut proto::Graph, threshold: f64) -> String {
     let is_top = graph.push("Hardmax", &[OUTPUT], over_classes());
     let others = graph.push("Sub", &[OUTPUT, &is_top], Vec::new());
     let others = graph.push("Relu", &[&others], Vec::new());
@@ -169,8 +237,7 @@ fn add_answer(graph: &mut proto::Graph, threshold: f64) {
         &[],
         &[(1.0 - threshold + f64::EPSILON / 2.0) as f32],
     );
-    graph.push_named(ANSWER, "LessOrEqual", &[&doubt, limit], Vec::new());
-    graph.output.push(ValueInfo::flags(ANSWER));
+    graph.op("LessOrEqual", &[&doubt, limit])
 }
 
 fn normalise(

@@ -4,6 +4,7 @@ use prost::Message;
 
 /// Of `TensorProto.DataType`.
 const FLOAT: i32 = 1;
+const INT64: i32 = 7;
 const BOOL: i32 = 9;
 
 #[derive(Clone, PartialEq, Message)]
@@ -127,6 +128,18 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    pub fn integers(name: &str, values: &[i64]) -> Self {
+        Self {
+            dims: vec![values.len() as i64],
+            data_type: INT64,
+            name: name.to_owned(),
+            raw_data: values
+                .iter()
+                .flat_map(|value| value.to_le_bytes())
+                .collect(),
+        }
+    }
+
     pub fn floats(name: &str, dims: &[usize], values: &[f32]) -> Self {
         Self {
             dims: signed(dims),

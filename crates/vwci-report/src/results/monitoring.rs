@@ -3,6 +3,7 @@
 use vwci_eval::Monitoring;
 use vwci_eval::number::{count, counted, percent};
 
+use super::promise::strangers;
 use super::render::{Render, notes, paragraphs, sentences};
 use crate::table::Table;
 
@@ -32,7 +33,11 @@ impl Render for Monitoring {
             ]);
         }
         paragraphs([
-            sentences(&findings(self)),
+            sentences(
+                findings(self)
+                    .iter()
+                    .chain(&strangers(self.strangers, self.context.noun())),
+            ),
             notes(&self.context),
             table.to_string(),
         ])
@@ -70,6 +75,9 @@ fn findings(found: &Monitoring) -> [String; 2] {
         confidence
             .is_significant()
             .then(|| format!(" The model is {way} confident on them.")),
+        (found.shift.distance_shift)
+            .filter(|test| test.is_significant())
+            .map(|_| format!(" They lie further from the training {noun}s.")),
         classes.is_significant().then(|| {
             format!(
                 " The mix of predicted classes has moved by {:.1} points.",

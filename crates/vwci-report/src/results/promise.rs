@@ -100,11 +100,18 @@ fn effect(promise: &Promise, effect: &RuleEffect, noun: &str, same_rows: bool) -
     )
 }
 
-/// The promise of an evaluation's rule, and how it did; nothing without a rule.
+pub(super) fn strangers(found: Option<usize>, noun: &str) -> Option<String> {
+    let found = counted(found.filter(|&found| found > 0)?, noun);
+    Some(format!(
+        "It abstains on {found} for being unlike anything in training."
+    ))
+}
+
+/// The promise of any rule of an evaluation, and how it did.
 pub(super) fn of_rule(evaluation: &Evaluation) -> Vec<String> {
     let noun = evaluation.context.noun();
     let Some(rule) = &evaluation.rule else {
-        return Vec::new();
+        return Vec::from_iter(strangers(evaluation.strangers, noun));
     };
     let mut lines = vec![terms(&rule.promise, noun)];
     lines.extend(rule.promise.threshold.map(|_| {
@@ -120,6 +127,7 @@ pub(super) fn of_rule(evaluation: &Evaluation) -> Vec<String> {
             .iter()
             .map(|class| worst_class(class, noun)),
     );
+    lines.extend(strangers(evaluation.strangers, noun));
     lines
 }
 
@@ -138,6 +146,7 @@ fn worst_class(class: &ClassUnderRule, noun: &str) -> String {
 pub(super) fn opening(evaluation: &Evaluation) -> Vec<String> {
     let (summary, noun) = (&evaluation.summary, evaluation.context.noun());
     let mut lines = of_rule(evaluation);
+    lines.extend(evaluation.context.caveats.iter().cloned());
     let range = evaluation.intervals.as_ref().map(|found| {
         let (accuracy, level) = (found.figures.accuracy, spell_share(found.figures.level));
         format!(

@@ -30,6 +30,13 @@ pub fn ensemble_predictions(runs: &[RunFolder], rows: Rows) -> Result<Prediction
     {
         return Err(run.no_validation());
     }
+    if let [run] = runs
+        && run.is_probe()
+    {
+        return run.predictions(split);
+    }
+    runs.iter()
+        .try_for_each(|run| run.check_trained("place in an ensemble"))?;
     let (mut logits, labels) = first.arrays(split)?;
     for other in &runs[1..] {
         let (more, its_labels) = other.arrays(split)?;
@@ -45,7 +52,7 @@ pub fn ensemble_predictions(runs: &[RunFolder], rows: Rows) -> Result<Prediction
     }
     let shape = (runs.len(), labels.len(), first.class_names().len());
     let mean = mean_logits(&Tensor::from_vec(logits, shape, &Device::Cpu)?)?;
-    first.labelled(mean.flatten_all()?.to_vec1()?, &labels)
+    first.labelled(mean.flatten_all()?.to_vec1()?, &labels, &[])
 }
 
 impl RunFolder {

@@ -9,8 +9,15 @@ use crate::{Classifier, Error, Result, Rule};
 const METADATA_VERSION: u64 = 1;
 
 impl Classifier {
+    /// The length of a row, if the run takes features and not pictures.
+    pub fn features(&self) -> Option<usize> {
+        let (backbones, probe) = self.members.probe.as_ref()?;
+        backbones.is_empty().then(|| probe.features())
+    }
+
     /// An ONNX model that takes `image` (f32, batch × channels × height × width, from 0 to 1) and
-    /// gives the single-shot `probabilities` and, with a rule, whether to `answer`.
+    /// gives the single-shot `probabilities` and, with a rule, whether to `answer`. A run that `vwci fit`
+    /// made gives what [`Onnx::probe`] says.
     ///
     /// The normalisation and the calibrator are nodes of it. The class names, and how a picture
     /// is framed, are JSON in its metadata. Conformal sets and stochastic passes are left out, and
@@ -18,16 +25,18 @@ impl Classifier {
     pub fn to_onnx(&self) -> Result<Vec<u8>> {
         let (preprocessing, calibrator) = (self.run.preprocessing(), &self.calibrator);
         let normalization = &preprocessing.normalization;
-        let [network] = &self.members.networks[..] else {
-            let found = self.members.networks.len();
-            return Err(Error::setting(
-                "the number of runs",
-                &found,
-                "1; export each alone",
-            ));
+        let onnx = match (&self.members.networks[..], &self.members.probe) {
+            (_, Some((backbones, probe))) => Onnx::probe(backbones, probe, preprocessing.height),
+            ([network], _) => Onnx::new(network, preprocessing.height, preprocessing.width),
+            (all, _) => {
+                return Err(Error::setting(
+                    "the number of runs",
+                    &all.len(),
+                    "1; export each alone",
+                ));
+            }
         };
-        let onnx = Onnx::new(network, preprocessing.height, preprocessing.width)
-            .normalization(&normalization.mean, &normalization.sd);
+        let onnx = onnx.normalization(&normalization.mean, &normalization.sd);
         let mut onnx = match (calibrator.temperature(), calibrator.affine()) {
             (Some(temperature), _) => onnx.temperature(temperature),
             (_, Some(map)) => onnx.affine(map.weights, map.biases, map.floor),
@@ -45,6 +54,9 @@ impl Classifier {
         });
         if let Some(levels) = preprocessing.levels {
             framing["levels"] = json!(levels);
+        }
+        if self.run.is_probe() && !self.run.is_on_photos() {
+            framing = json!(null);
         }
         let calibration =
             json!({"method": calibrator.method(), "temperature": calibrator.temperature()});

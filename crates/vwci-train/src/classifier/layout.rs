@@ -14,6 +14,7 @@ pub struct PredictionLayout<'a> {
     abstain_below: Option<f64>,
     has_sets: bool,
     has_passes: bool,
+    has_distances: bool,
 }
 
 /// One image's result. It serialises to an element of `predictions` in the JSON of `vwci predict`.
@@ -23,11 +24,20 @@ pub struct PredictionRow<'a> {
     /// The likeliest class; absent after abstaining.
     pub class: Option<&'a str>,
     confidence: f64,
+    #[serde(flatten)]
+    familiarity: Option<Familiarity>,
     #[serde(skip_serializing_if = "Option::is_none")]
     set: Option<Vec<&'a str>>,
     #[serde(flatten)]
     passes: Option<Passes>,
     top: Vec<Candidate<'a>>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Familiarity {
+    /// Why it abstained, if it did.
+    reason: Option<&'static str>,
+    distance: f32,
 }
 
 /// The mean and variance are those of the likeliest class.
@@ -54,6 +64,7 @@ impl<'a> PredictionLayout<'a> {
             abstain_below,
             has_sets: classifier.conformal.is_some(),
             has_passes: classifier.sampler.is_some(),
+            has_distances: classifier.run.is_probe(),
         }
     }
 
@@ -65,11 +76,19 @@ impl<'a> PredictionLayout<'a> {
             class: name(class),
             probability: prediction.probabilities()[class],
         };
+        let answers = prediction.is_answered() && confidence >= self.abstain_below.unwrap_or(0.0);
+        let reason = (!answers).then_some(if prediction.is_stranger() {
+            "stranger"
+        } else {
+            "unsure"
+        });
         PredictionRow {
             file,
-            class: (prediction.is_answered() && confidence >= self.abstain_below.unwrap_or(0.0))
-                .then(|| name(class)),
+            class: answers.then(|| name(class)),
             confidence,
+            familiarity: prediction
+                .distance()
+                .map(|distance| Familiarity { reason, distance }),
             set: (prediction.set()).map(|set| set.iter().copied().map(name).collect()),
             passes: prediction.monte_carlo().map(|passes| Passes {
                 mc_mean: passes.mean[class],
@@ -87,6 +106,9 @@ impl<'a> PredictionLayout<'a> {
     /// The header of [`PredictionRow::fields`].
     pub fn field_names(&self) -> Vec<String> {
         let mut names = vec!["file", "class", "confidence"];
+        if self.has_distances {
+            names.extend(["reason", "distance"]);
+        }
         if self.has_sets {
             names.extend(["set_size", "set"]);
         }
@@ -117,6 +139,12 @@ impl PredictionRow<'_> {
         let number = |value: f64| format!("{value:?}");
         let class = self.class.unwrap_or_default();
         let mut fields = vec![text(self.file), text(class), number(self.confidence)];
+        if let Some(Familiarity { reason, distance }) = self.familiarity {
+            fields.extend([
+                reason.unwrap_or_default().to_owned(),
+                format!("{distance:?}"),
+            ]);
+        }
         if let Some(set) = &self.set {
             // As JSON, since a class's name can hold any separator.
             fields.extend([set.len().to_string(), serde_json::json!(set).to_string()]);
@@ -132,8 +160,12 @@ impl PredictionRow<'_> {
 
     /// For reading.
     pub fn cells(&self) -> Vec<String> {
-        let class = self.class.unwrap_or("(abstained)");
-        let mut cells = vec![self.file.into(), class.into(), percent(self.confidence)];
+        let class = match (self.class, self.familiarity.and_then(|found| found.reason)) {
+            (Some(class), _) => class.to_owned(),
+            (None, Some(reason)) => format!("(abstained: {reason})"),
+            (None, None) => "(abstained)".to_owned(),
+        };
+        let mut cells = vec![self.file.into(), class, percent(self.confidence)];
         if let Some(passes) = self.passes {
             cells.push(percent(passes.mc_mean));
             cells.extend([passes.mc_variance, passes.alpha].map(decimal));

@@ -1,5 +1,6 @@
 //! A finished run at work on new images.
 
+mod embedder;
 mod ensemble;
 mod export;
 mod layout;
@@ -13,6 +14,7 @@ mod single;
 mod stream;
 mod unfamiliar;
 
+pub use embedder::Embedder;
 pub use ensemble::ensemble_predictions;
 pub use layout::{PredictionLayout, PredictionRow};
 pub use monte_carlo::MonteCarlo;

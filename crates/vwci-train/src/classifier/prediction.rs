@@ -14,6 +14,7 @@ pub struct Prediction {
     pub(super) set: Option<Vec<usize>>,
     pub(super) monte_carlo: Option<MonteCarlo>,
     pub(super) is_answered: bool,
+    pub(super) distance: Option<f32>,
 }
 
 impl Prediction {
@@ -33,9 +34,20 @@ impl Prediction {
         self.probabilities[self.class()]
     }
 
-    /// Whether the classifier's rule lets it answer. Without a rule, it always does.
+    /// Whether the classifier answers: any rule lets it, and the image is no stranger.
     pub fn is_answered(&self) -> bool {
-        self.is_answered
+        self.is_answered && !self.is_stranger()
+    }
+
+    /// For a run that `vwci fit` made: how far the image is from the nearest training image, in a
+    /// unit that makes 1 the limit.
+    pub fn distance(&self) -> Option<f32> {
+        self.distance
+    }
+
+    /// Whether it is beyond that limit, so that its probabilities can't be believed.
+    pub fn is_stranger(&self) -> bool {
+        self.distance.is_some_and(|distance| distance > 1.0)
     }
 
     /// Up to `count` classes, from the likeliest down.
@@ -56,7 +68,8 @@ impl Prediction {
         &self.logits
     }
 
-    /// The conformal set, likeliest class first, if the classifier has a conformal predictor.
+    /// The conformal set, likeliest class first, if the classifier has a conformal predictor. A stranger's
+    /// holds every class.
     pub fn set(&self) -> Option<&[usize]> {
         self.set.as_deref()
     }

@@ -14,11 +14,13 @@ impl Classifier {
     pub fn predict_set(&self, images: &ImageSet) -> Result<Predictions> {
         self.check_set(images)?;
         let (predictors, mut logits) = (self.members.predictors()?, Vec::new());
-        for rows in members::batches(images) {
-            let batch = members::logits(&predictors, &self.members.inputs(images, &rows)?)?;
+        let mut distances = Vec::new();
+        for rows in predictors.batches(images) {
+            let (batch, found) = predictors.logits(&self.members.inputs(images, &rows)?)?;
+            distances.extend(found);
             logits.extend(batch.flatten_all()?.to_vec1::<f32>()?);
         }
-        self.run.labelled(logits, images.labels())
+        self.run.labelled(logits, images.labels(), &distances)
     }
 
     /// Monte Carlo inference: hands `each` the statistics of 2 to 1,000 passes over each image, in
@@ -46,7 +48,8 @@ impl Classifier {
     /// 0 to 255, the way that raises the single-shot NLL.
     pub fn attack_set(&self, images: &ImageSet, levels: u8) -> Result<ImageSet> {
         self.check_set(images)?;
-        let (predictors, mut slopes) = (self.members.predictors()?, Vec::new());
+        self.run.check_trained("gradient to attack it by")?;
+        let (predictors, mut slopes) = (self.members.each_predictor()?, Vec::new());
         let mut pixels = images.pixels();
         let mut bytes = pixels.iter_mut();
         for rows in members::small_batches(images) {

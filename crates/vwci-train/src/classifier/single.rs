@@ -4,17 +4,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
-use vwci_data::{Batcher, Framing, ImageSet, Normalization, Shape};
+use vwci_data::{Batcher, Framing, Normalization, Shape};
 use vwci_metrics::{Calibrator, Conformal, Rule, ScoreKind};
-use vwci_models::Predictor;
 
-use super::members::{self, Members};
+use super::embedder::unlabelled;
+use super::members::{Members, Predictors};
 use super::monte_carlo::Sampler;
 use super::prediction::Prediction;
 use crate::folder::MANIFEST;
 use crate::{Error, Result, RunFolder};
 
-/// A trained network, or an ensemble of them, with its run's preprocessing and class names, and any calibrator.
+/// The rows of features that are classified at once.
+const FEATURE_ROWS: usize = 1024;
+
+/// A finished run or an ensemble, with its preprocessing, its class names, and any calibrator or rule.
+/// A run that has [a rule of its own](RunFolder::rule) starts with it.
 ///
 /// ```
 /// # let run = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1");
@@ -72,7 +76,8 @@ impl Classifier {
                 (preprocessing.framing() == framing, "image sizes or crops"),
             )?;
         }
-        Ok(Self {
+        let rule = run.rule()?.filter(|_| runs.len() == 1);
+        let classifier = Self {
             members: Members::load(runs, device)?,
             calibrator: Calibrator::from_temperature(1.0)?,
             framing,
@@ -81,7 +86,22 @@ impl Classifier {
             rule: None,
             sampler: None,
             run,
-        })
+        };
+        match rule {
+            Some(rule) => classifier.with_rule(rule.value),
+            None => Ok(classifier),
+        }
+    }
+
+    /// The rule that it answers by.
+    pub fn rule(&self) -> Option<&Rule> {
+        self.rule.as_ref()
+    }
+
+    /// Drops its rule, and so any promise, which lets it take a calibrator.
+    #[must_use]
+    pub fn without_rule(self) -> Self {
+        Self { rule: None, ..self }
     }
 
     /// Calibrates the probabilities, and with them the class and its confidence. A calibrator that
@@ -112,7 +132,7 @@ impl Classifier {
             .calibrator()
             .cloned()
             .map_or(Calibrator::from_temperature(1.0), Ok)?;
-        let calibrated = Self { rule: None, ..self }.with_calibrator(calibrator)?;
+        let calibrated = self.without_rule().with_calibrator(calibrator)?;
         Ok(Self {
             rule: Some(rule),
             ..calibrated
@@ -160,6 +180,36 @@ impl Classifier {
         self.classify(&self.members.predictors()?, pixels.to_vec())
     }
 
+    /// For a run that `vwci fit` made: classifies rows of `width` features.
+    pub fn predict_features(&self, values: &[f32], width: usize) -> Result<Vec<Prediction>> {
+        let Some((_, probe)) = &self.members.probe else {
+            return Err(Error::setting(
+                "the input",
+                &format_args!("features"),
+                "pictures, for a run of `vwci train`",
+            ));
+        };
+        if width != probe.features() || !values.len().is_multiple_of(width) {
+            return Err(Error::setting(
+                "the number of features",
+                &width,
+                format!("the run's {}", probe.features()),
+            ));
+        }
+        if let Some(value) = values.iter().find(|value| !value.is_finite()) {
+            return Err(Error::setting("a feature", value, "a finite number"));
+        }
+        let mut predictions = Vec::new();
+        for rows in values.chunks(FEATURE_ROWS * width) {
+            let rows = Tensor::from_slice(rows, (rows.len() / width, width), &Device::Cpu)?;
+            let (logits, distances) = probe.predict(&rows)?;
+            for (logits, distance) in logits.to_vec2()?.into_iter().zip(distances) {
+                predictions.push(self.interpret(logits, Some(distance), &[])?);
+            }
+        }
+        Ok(predictions)
+    }
+
     fn check_classes(
         &self,
         what: &'static str,
@@ -190,7 +240,7 @@ impl Classifier {
 
     pub(super) fn classify(
         &self,
-        predictors: &[Predictor<'_>],
+        predictors: &Predictors<'_>,
         pixels: Vec<u8>,
     ) -> Result<Vec<Prediction>> {
         if pixels.is_empty() {
@@ -198,22 +248,28 @@ impl Classifier {
         }
         let images = unlabelled(self.framing.shape(), pixels)?;
         let mut predictions = Vec::with_capacity(images.len());
-        for rows in members::batches(&images) {
+        for rows in predictors.batches(&images) {
             let inputs = self.members.inputs(&images, &rows)?;
-            for (row, logits) in members::logits(predictors, &inputs)?
-                .to_vec2()?
-                .into_iter()
-                .enumerate()
-            {
+            let (logits, distances) = predictors.logits(&inputs)?;
+            for (row, logits) in logits.to_vec2()?.into_iter().enumerate() {
                 let image = inputs.iter().map(|input| input.narrow(0, row, 1));
-                predictions.push(self.interpret(logits, &image.collect::<Result<Vec<_>, _>>()?)?);
+                predictions.push(self.interpret(
+                    logits,
+                    distances.get(row).copied(),
+                    &image.collect::<Result<Vec<_>, _>>()?,
+                )?);
             }
         }
         Ok(predictions)
     }
 
     /// Passes are made on one image alone, since a dropout mask depends on the place in the batch.
-    fn interpret(&self, logits: Vec<f32>, image: &[Tensor]) -> Result<Prediction> {
+    fn interpret(
+        &self,
+        logits: Vec<f32>,
+        distance: Option<f32>,
+        image: &[Tensor],
+    ) -> Result<Prediction> {
         if let Some(logit) = logits.iter().find(|logit| !logit.is_finite()) {
             let problem = format!("its network gives a logit of {logit}");
             return Err(Error::damaged(self.run.path())(problem));
@@ -226,7 +282,8 @@ impl Classifier {
             .map(|sampler| sampler.run(&self.members, image, 0));
         let probabilities = (self.calibrator).probabilities(kind, logits.clone(), classes)?;
         let confidence = probabilities.iter().copied().fold(0.0, f64::max);
-        Ok(Prediction {
+        let mut prediction = Prediction {
+            distance,
             class_names: Arc::clone(&self.class_names),
             is_answered: self
                 .rule
@@ -236,13 +293,12 @@ impl Classifier {
             set: sets.transpose()?.and_then(|mut sets| sets.pop()),
             monte_carlo: sampled.transpose()?.and_then(|mut rows| rows.pop()),
             logits,
-        })
+        };
+        if prediction.is_stranger() && prediction.set.is_some() {
+            prediction.set = Some(prediction.top(classes));
+        }
+        Ok(prediction)
     }
-}
-
-fn unlabelled(shape: Shape, pixels: Vec<u8>) -> vwci_data::Result<ImageSet> {
-    let labels = vec![0; pixels.len().div_ceil(shape.values().max(1))];
-    ImageSet::new(shape, pixels, labels, vec![String::new()])
 }
 
 /// Tries a black pixel now, so that a fault of the run's is not later blamed on every image.

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::{slice, vec};
 
 use rayon::prelude::*;
-use vwci_models::Predictor;
 
+use super::members::Predictors;
 use super::{Classifier, Prediction};
 use crate::Result;
 
@@ -26,7 +26,7 @@ impl Classifier {
 
 struct Stream<'a, P> {
     classifier: &'a Classifier,
-    predictors: Vec<Predictor<'a>>,
+    predictors: Predictors<'a>,
     waiting: slice::Chunks<'a, P>,
     ready: vec::IntoIter<Result<Prediction>>,
 }

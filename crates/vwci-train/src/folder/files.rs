@@ -16,6 +16,10 @@ pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(crate) const HISTORY: &str = "history.csv";
 /// Written last, so it marks the run as finished.
 pub(crate) const METRICS: &str = "metrics.json";
+/// Only in a run that `vwci fit` made.
+pub(crate) const FIT: &str = "run-fit.json";
+/// The rule that goes with the run unasked, if it has one.
+pub(crate) const RULE: &str = "run-rule.json";
 pub(super) const REPORT: &str = "report.html";
 
 #[derive(Deserialize)]
@@ -76,7 +80,7 @@ impl Split {
 
 /// Refuses to start a run where it would replace someone's file.
 pub(crate) fn check_vacant(folder: &Path) -> Result<()> {
-    let names = [MODEL, CHECKPOINT, HISTORY, METRICS, REPORT].into_iter();
+    let names = [MODEL, CHECKPOINT, HISTORY, METRICS, REPORT, RULE].into_iter();
     let names = names
         .chain(Split::Test.files())
         .chain(Split::Validation.files());

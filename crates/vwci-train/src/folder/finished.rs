@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use candle_core::Device;
 use serde::de::IgnoredAny;
@@ -10,6 +11,7 @@ use vwci_metrics::{Predictions, Summary};
 use vwci_models::Network;
 
 use super::files::{FORMAT, METRICS, MODEL, REPORT, Split, Version, write_atomically};
+use super::fit::FitRecord;
 use super::manifest::Manifest;
 use super::preprocessing::Preprocessing;
 use super::tensors;
@@ -62,9 +64,10 @@ impl Metrics {
 /// A finished run.
 #[derive(Clone, Debug)]
 pub struct RunFolder {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     pub(crate) manifest: Manifest,
-    metrics: Metrics,
+    pub(super) metrics: Metrics,
+    pub(crate) fit: Option<Arc<FitRecord>>,
 }
 
 impl RunFolder {
@@ -80,6 +83,7 @@ impl RunFolder {
         }
         let metrics = Metrics::read(&path.join(METRICS))?;
         Ok(Self {
+            fit: FitRecord::read(&path)?.map(Arc::new),
             path,
             manifest,
             metrics,
@@ -108,6 +112,9 @@ impl RunFolder {
 
     /// Whether it was trained on a folder or a table of photos, and not on a benchmark set.
     pub fn is_on_photos(&self) -> bool {
+        if let Some(fit) = &self.fit {
+            return !fit.backbones.is_empty();
+        }
         let data = self.recipe().data.as_deref().unwrap_or_default();
         data.parse()
             .is_ok_and(|source: vwci_data::Source| source.is_photos())
@@ -142,10 +149,15 @@ impl RunFolder {
 
     /// The trained network, on `device`.
     pub fn network_on(&self, device: &Device) -> Result<Network> {
+        self.check_trained("single network")?;
+        self.network_in(MODEL, device)
+    }
+
+    pub(super) fn network_in(&self, file: &str, device: &Device) -> Result<Network> {
         let channels = self.preprocessing().normalization.mean.len();
         let spec = self.recipe().spec(self.class_names().len(), channels)?;
         let mut network = Network::new(&spec, 0, device)?;
-        let path = self.path.join(MODEL);
+        let path = self.path.join(file);
         let (weights, _) = tensors::read::<IgnoredAny>(&path)?;
         network.load(&weights).map_err(Error::weights(&path))?;
         Ok(network)
@@ -167,20 +179,29 @@ impl RunFolder {
         split.read(&self.path, rows, self.class_names().len())
     }
 
-    fn predictions(&self, split: Split) -> Result<Predictions> {
+    pub(crate) fn predictions(&self, split: Split) -> Result<Predictions> {
         let (logits, labels) = self.arrays(split)?;
-        self.labelled(logits, &labels)
+        let distances = self.fit.as_ref().map(|fit| &fit.rows(split).distances[..]);
+        self.labelled(logits, &labels, distances.unwrap_or_default())
     }
 
-    /// Predictions of this run's classes.
+    /// Predictions of this run's classes. Only a probe has `distances`.
     pub(crate) fn labelled<L: Copy + TryInto<i64>>(
         &self,
         logits: Vec<f32>,
         labels: &[L],
+        distances: &[f32],
     ) -> Result<Predictions> {
         let classes = self.class_names().len();
         let predictions = Predictions::from_logits(logits, classes, labels)
-            .and_then(|predictions| predictions.with_class_names(self.class_names().to_vec()));
+            .and_then(|predictions| predictions.with_class_names(self.class_names().to_vec()))
+            .and_then(|rows| {
+                if self.is_probe() {
+                    rows.with_distances(distances)
+                } else {
+                    Ok(rows)
+                }
+            });
         predictions.map_err(Error::damaged(&self.path))
     }
 }

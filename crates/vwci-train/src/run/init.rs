@@ -17,7 +17,7 @@ use crate::folder::tensors::{self, Snapshot};
 use crate::trainer::PAST;
 use crate::{Error, Event, Recipe, Result, RunFolder};
 
-const HUB_PREFIX: &str = "hf:";
+pub(super) const HUB_PREFIX: &str = "hf:";
 
 /// The side of a pretrained network's images. It was trained at 224, which is three times the work.
 const CPU_IMAGE_SIZE: usize = 128;
@@ -66,7 +66,9 @@ impl Init {
         // `runs/ce/` and `runs/ce` are one setting.
         *path = path.components().collect();
         if path.is_dir() {
-            return Ok(Self::Run(Box::new(RunFolder::open(path)?)));
+            let run = RunFolder::open(path)?;
+            run.check_trained("weights to start from")?;
+            return Ok(Self::Run(Box::new(run)));
         }
         let bare_name = path.to_str().filter(|text| text.starts_with("timm/"));
         if let Some(name) = bare_name.filter(|_| !path.exists()) {
@@ -187,7 +189,7 @@ impl Init {
     }
 }
 
-fn recognise(file: &Path) -> Result<Option<Pretrained>> {
+pub(super) fn recognise(file: &Path) -> Result<Option<Pretrained>> {
     let shapes = tensors::shapes(file)?;
     let shapes = shapes.iter().map(|(name, dims)| (&name[..], &dims[..]));
     Pretrained::recognise(shapes).map_err(Error::weights(file))

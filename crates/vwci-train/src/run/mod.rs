@@ -1,6 +1,7 @@
 //! A built-in network on images, through the trainer and into a run folder.
 
 mod assemble;
+mod backbones;
 mod batches;
 mod bench;
 mod compute;

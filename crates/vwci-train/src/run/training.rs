@@ -82,6 +82,10 @@ impl Training {
         &self,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<RunFolder> {
+        if self.folder.join(folder::FIT).exists() {
+            let (folder, what) = (self.folder.clone(), "training to resume");
+            return Err(Error::Fitted { folder, what });
+        }
         let settings = match Manifest::read(&self.folder)? {
             Some(stored) => self.settings.continuing(&stored.recipe)?,
             None => self.settings.clone(),

@@ -8,14 +8,16 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use vwci_eval::Fitted;
+use vwci_eval::files::PredictionFile;
+use vwci_fit::{Features, Shard};
 use vwci_report::number::{count, counted};
-use vwci_train::{Classifier, Error, PredictionLayout, Runs};
+use vwci_train::{Classifier, Error, Prediction, PredictionLayout, Runs};
 
 use self::formats::{Format, Unreadable, Writer};
 use crate::global::Global;
 use crate::input::flags::{between, share};
 use crate::input::{Model, image_files};
-use crate::progress::Meter;
+use crate::progress::{Meter, fitting};
 use crate::{output, save};
 
 const EXAMPLES: &str = "\
@@ -33,8 +35,14 @@ pub struct Args {
     #[command(flatten)]
     model: Model,
     /// Image files, or folders to search through. More run folders make an ensemble
-    #[arg(value_name = "IMAGE_OR_FOLDER", required = true)]
+    #[arg(value_name = "IMAGE_OR_FOLDER", required_unless_present = "features")]
     images: Vec<PathBuf>,
+    /// Rows of features in place of images, for a run that was fitted on such rows
+    #[arg(long, value_name = "F", conflicts_with_all = ["images", "passes"])]
+    features: Option<String>,
+    /// Take only every Nth image, starting with image I, counted from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
     /// Save the results as .csv, .tsv or .json, and print only a summary
     #[arg(long, value_name = "FILE.csv")]
     out: Option<PathBuf>,
@@ -58,6 +66,8 @@ pub struct Args {
     seed: u64,
 }
 
+type Results<'a> = Box<dyn Iterator<Item = vwci_train::Result<Prediction>> + 'a>;
+
 #[derive(Default)]
 struct Tally {
     rows: usize,
@@ -70,29 +80,54 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
     let format = args.format(global)?;
     let classifier = args.classifier(global)?;
     let files = image_files(&args.images)?;
-    if files.is_empty() {
+    if files.is_empty() && args.features.is_none() {
         return Err(output::usage(
             "these are all run folders; add the images to classify",
         ));
     }
     if let Some(out) = &args.out {
         let mut inputs = args.model.files();
+        inputs.extend(
+            args.features
+                .iter()
+                .map(|file| PredictionFile::locate(file).0),
+        );
         inputs.extend(args.conformal.iter().chain(&files).cloned());
         save::check_outputs(&[Some(out)], &inputs)?;
     }
     let layout = PredictionLayout::new(&classifier, args.top_k, args.abstain_below);
 
+    let shard = args.shard.unwrap_or(Shard::WHOLE);
+    let files = shard.take(files);
+    let (names, results): (Vec<String>, Results<'_>) = match &args.features {
+        Some(file) => {
+            let rows = Features::read_for(&classifier, file, fitting("predict"))?;
+            let found = classifier.predict_features(&rows.values, rows.width)?;
+            (
+                shard.take(rows.names),
+                Box::new(shard.take(found).into_iter().map(Ok)),
+            )
+        }
+        None => (
+            files
+                .iter()
+                .map(|file| file.to_string_lossy().into())
+                .collect(),
+            Box::new(classifier.predict_files(&files)?),
+        ),
+    };
+
     let mut tally = Tally::default();
     let on_terminal = args.out.is_none() && io::stdout().is_terminal();
     let write = |out: &mut dyn Write| {
         let writer = Writer::new(format, &layout, out, on_terminal)?;
-        tally.predict(&classifier, &files, &layout, writer)
+        tally.write(&names, results, &layout, writer)
     };
     match &args.out {
         Some(out) => save::stream(out, write)?,
         None => output::stream(write)?,
     }
-    args.summarise(&tally, global)?;
+    args.summarise(&tally, &classifier, global)?;
     ensure!(
         tally.unreadable.is_empty(),
         "{} of {} could not be read",
@@ -137,7 +172,7 @@ impl Args {
         })
     }
 
-    fn summarise(&self, tally: &Tally, global: &Global) -> Result<()> {
+    fn summarise(&self, tally: &Tally, classifier: &Classifier, global: &Global) -> Result<()> {
         let Some(out) = &self.out else {
             return Ok(());
         };
@@ -149,36 +184,45 @@ impl Args {
                 "out": out.to_string_lossy(),
             }));
         }
-        let abstained = match self.abstain_below.is_some() || self.model.rule.is_some() {
+        let abstained = match self.abstain_below.is_some()
+            || classifier.rule().is_some()
+            || classifier.run().is_probe()
+        {
             true => format!(", and abstained on {} of them", count(tally.abstained)),
             false => String::new(),
         };
-        let images = counted(tally.rows, "image");
+        let images = counted(
+            tally.rows,
+            if self.features.is_some() {
+                "row"
+            } else {
+                "image"
+            },
+        );
         output::text(format_args!("Classified {images}{abstained}."))
     }
 }
 
 impl Tally {
-    fn predict(
+    fn write(
         &mut self,
-        classifier: &Classifier,
-        files: &[PathBuf],
+        files: &[String],
+        results: Results<'_>,
         layout: &PredictionLayout<'_>,
         mut writer: Writer<'_>,
     ) -> Result<()> {
         let mut meter = Meter::new("predicting", 0, files.len() as u64);
-        for ((file, result), done) in files.iter().zip(classifier.predict_files(files)?).zip(1..) {
-            let file = file.to_string_lossy();
+        for ((file, result), done) in files.iter().zip(results).zip(1..) {
             match result {
                 Ok(prediction) => {
-                    let row = layout.row(&file, &prediction);
+                    let row = layout.row(file, &prediction);
                     self.rows += 1;
                     self.abstained += usize::from(row.class.is_none());
                     writer.push(&row)?;
                 }
                 Err(Error::Data(error)) => {
                     meter.line(&format!("warning: {error}"));
-                    let (file, error) = (file.into_owned(), error.to_string());
+                    let (file, error) = (file.clone(), error.to_string());
                     self.unreadable.push(Unreadable { file, error });
                 }
                 Err(error) => return Err(error.into()),

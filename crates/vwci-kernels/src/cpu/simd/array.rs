@@ -43,6 +43,16 @@ impl<const N: usize> Vector for Array<N> {
         Self(from_fn(|lane| self.0[lane] * other.0[lane]))
     }
 
+    #[inline(always)]
+    fn div(self, other: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane] / other.0[lane]))
+    }
+
+    #[inline(always)]
+    fn bits_as_exponent(self) -> Self {
+        Self(from_fn(|lane| f32::from_bits(self.0[lane].to_bits() << 23)))
+    }
+
     // Not fused: without the instruction, `f32::mul_add` is a library call.
     #[inline(always)]
     fn mul_add(self, factor: Self, term: Self) -> Self {

@@ -15,8 +15,14 @@ impl Vector for Neon {
         add = vaddq_f32,
         sub = vsubq_f32,
         mul = vmulq_f32,
+        div = vdivq_f32,
         at_least = vmaxq_f32
     );
+
+    #[inline(always)]
+    fn bits_as_exponent(self) -> Self {
+        Self(unsafe { vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(self.0))) })
+    }
 
     #[inline(always)]
     unsafe fn splat(value: f32) -> Self {

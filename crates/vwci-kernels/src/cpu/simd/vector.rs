@@ -19,10 +19,24 @@ pub trait Vector: Copy {
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
+    fn div(self, other: Self) -> Self;
+    /// Shifts each lane's bits left by 23, which makes its lowest eight the exponent of a power of two.
+    fn bits_as_exponent(self) -> Self;
     /// `self × factor + term`.
     fn mul_add(self, factor: Self, term: Self) -> Self;
     /// `if self > other { yes } else { no }` in each lane.
     fn if_greater(self, other: Self, yes: Self, no: Self) -> Self;
+
+    /// Hints that a cache line will soon be read. Any address will do.
+    #[inline(always)]
+    fn prefetch(_address: *const f32) {
+        // SAFETY: every x86-64 has the instruction, and it never faults.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(_address.cast());
+        }
+    }
 
     /// The larger of `self` and `floor`. A NaN stays, so that divergence reaches the loss.
     #[inline(always)]

@@ -28,8 +28,14 @@ impl Vector for Avx2 {
     binary!(
         add = _mm256_add_ps,
         sub = _mm256_sub_ps,
-        mul = _mm256_mul_ps
+        mul = _mm256_mul_ps,
+        div = _mm256_div_ps
     );
+
+    #[inline(always)]
+    fn bits_as_exponent(self) -> Self {
+        Self(unsafe { _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0))) })
+    }
 
     #[inline(always)]
     unsafe fn splat(value: f32) -> Self {
@@ -124,8 +130,14 @@ impl Vector for Avx512 {
     binary!(
         add = _mm512_add_ps,
         sub = _mm512_sub_ps,
-        mul = _mm512_mul_ps
+        mul = _mm512_mul_ps,
+        div = _mm512_div_ps
     );
+
+    #[inline(always)]
+    fn bits_as_exponent(self) -> Self {
+        Self(unsafe { _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0))) })
+    }
 
     #[inline(always)]
     unsafe fn splat(value: f32) -> Self {

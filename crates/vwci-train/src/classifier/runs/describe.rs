@@ -34,8 +34,14 @@ impl Runs {
         };
         let folders = Vec::from_iter(self.runs.iter().map(|run| run.path().to_string_lossy()));
         let scores = mean.as_deref().unwrap_or("single-shot logits");
-        let mut input =
-            Input::described(folders.join(" + "), predictions, rows.noun(false), scores);
+        let is_cross_validated =
+            first.is_probe() && (rows == Rows::Validation || !first.has_test_rows());
+        let noun = |is_photo| match is_cross_validated && self.new_photos(rows).is_none() {
+            true if is_photo => "cross-validated photo",
+            true => "cross-validated row",
+            false => rows.noun(is_photo),
+        };
+        let mut input = Input::described(folders.join(" + "), predictions, noun(false), scores);
         let photos = match self.new_photos(rows) {
             Some(new) => {
                 input.notes.clone_from(&new.notes);
@@ -46,7 +52,7 @@ impl Runs {
                 .data
                 .as_deref()
                 .filter(|_| first.is_on_photos())
-                .map(|data| (rows.noun(true), data)),
+                .map(|data| (noun(true), data)),
         };
         if let Some((noun, data)) = photos {
             let (photos, classes) = (

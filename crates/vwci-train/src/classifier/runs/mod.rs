@@ -6,6 +6,7 @@ mod evaluate;
 mod moments;
 mod open;
 mod photos;
+mod rule;
 
 pub use error::RunsError;
 pub use evaluate::NetworkRequest;

@@ -65,13 +65,17 @@ impl Runs {
                 (opened, _) => Ok(opened?),
             }
         };
-        Ok(Self {
-            runs: folders.iter().map(open).collect::<Result<_>>()?,
+        Ok(Self::of(folders.iter().map(open).collect::<Result<_>>()?))
+    }
+
+    pub(super) fn of(runs: Vec<RunFolder>) -> Self {
+        Self {
+            runs,
             device: Device::Cpu,
             data_dir: None,
             progress: Box::new(|_, _, _| {}),
             photos: None,
-        })
+        }
     }
 
     /// Whether `folder` is a run, finished or not.
@@ -90,7 +94,7 @@ impl Runs {
 
     /// The files of the run in `folder` that can't be made again, which its report can.
     pub fn files(folder: &Path) -> Vec<PathBuf> {
-        let endings = "run.toml .safetensors history.csv metrics.json -logits.npy -labels.npy";
+        let endings = "run.toml run-fit.json run-rule.json .safetensors history.csv metrics.json -logits.npy -labels.npy";
         let is_part = |path: &PathBuf| {
             endings
                 .split(' ')
@@ -130,6 +134,20 @@ impl Runs {
             .all(|run| run.metrics().validation.is_some())
     }
 
+    /// Whether every run has [test rows of its own](RunFolder::has_test_rows).
+    pub fn has_test(&self) -> bool {
+        self.runs.iter().all(RunFolder::has_test_rows)
+    }
+
+    /// The labelled rows to compare new ones with. Only a probe's test rows were predicted by the
+    /// probe itself.
+    pub fn reference_rows(&self) -> Rows {
+        match self.has_validation() && !self.runs[0].is_probe() {
+            true => Rows::Validation,
+            false => Rows::Test,
+        }
+    }
+
     pub(super) fn new_photos(&self, rows: Rows) -> Option<&NewPhotos> {
         self.photos.as_ref().filter(|_| rows == Rows::Test)
     }
@@ -166,7 +184,7 @@ impl Runs {
     /// Reads the images of some of the rows again. They must be the same for every run.
     pub fn images(&self, rows: Rows) -> Result<ImageSet> {
         if let Some(photos) = self.new_photos(rows) {
-            return self.decode(photos);
+            return Ok(self.runs[0].decode(&photos.files, photos.labels.clone())?);
         }
         let data_dir = self.resolved_data_dir()?;
         let read = |run: &RunFolder| {
@@ -199,6 +217,7 @@ impl Runs {
         };
         Ok(match self.new_photos(rows) {
             Some(photos) => Some(names(photos.files.iter().map(PathBuf::as_path).collect())),
+            None if self.runs[0].is_probe() => self.runs[0].row_names(rows).map(<[_]>::to_vec),
             None if self.runs[0].is_on_photos() => self.images(rows)?.files().map(names),
             None => None,
         })

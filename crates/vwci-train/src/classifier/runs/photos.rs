@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-use vwci_data::{ImageSet, Photos, Progress};
+use vwci_data::{Photos, Progress};
 use vwci_eval::{Evaluation, Input};
 use vwci_metrics::Predictions;
 
@@ -68,29 +67,14 @@ impl Runs {
     /// Holds only the logits, however many files there are.
     pub(super) fn predict_files(&self, files: &[PathBuf], labels: &[u32]) -> Result<Predictions> {
         let (classifier, mut logits) = (self.classifier()?, Vec::new());
+        let mut distances = Vec::new();
         for (prediction, done) in classifier.predict_files(files)?.zip(1..) {
-            logits.extend(prediction?.logits());
+            let prediction = prediction?;
+            logits.extend(prediction.logits());
+            distances.extend(prediction.distance());
             (self.progress)("predicting", done, files.len());
         }
-        Ok(self.runs[0].labelled(logits, labels)?)
-    }
-
-    pub(super) fn decode(&self, photos: &NewPhotos) -> Result<ImageSet> {
-        let (framing, names) = (
-            self.runs[0].preprocessing().framing(),
-            self.runs[0].class_names(),
-        );
-        let images: Vec<_> = photos
-            .files
-            .par_iter()
-            .map(|file| framing.read(file))
-            .collect::<vwci_data::Result<_>>()?;
-        Ok(ImageSet::new(
-            framing.shape(),
-            images.concat(),
-            photos.labels.clone(),
-            names.to_vec(),
-        )?)
+        Ok(self.runs[0].labelled(logits, labels, &distances)?)
     }
 
     /// Adds a picture to each mistake that the page shows, if its name is that of an image file.

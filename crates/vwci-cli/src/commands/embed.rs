@@ -1,0 +1,79 @@
+//! `vwci embed`: save the features of photos.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+use vwci_fit::{Collection, Embed, Shard};
+use vwci_report::number::{count, counted};
+
+use crate::global::Global;
+use crate::progress::fitting;
+use crate::{output, save};
+
+const EXAMPLES: &str = "\
+Examples:
+  vwci embed photos --out features.npz
+  vwci embed photos --shard 0/4 --out part-0.npz
+
+The archive holds `features` and `files`, and for labelled photos `labels` and `sets`. The features
+are also cached, so `vwci fit` won't make them again.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
+pub struct Args {
+    /// A folder of photos, with or without a folder for each class, or a table of files and classes
+    photos: PathBuf,
+    /// Where to save the features
+    #[arg(long, value_name = "FILE.npz", value_parser = save::archive_path)]
+    out: PathBuf,
+    /// Take only every Nth photo, starting with photo I, counted from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    flags: EmbedFlags,
+}
+
+#[derive(clap::Args)]
+pub struct EmbedFlags {
+    /// A DINOv2 or a ResNet, as hf:NAME or a file; may be repeated
+    /// [default: hf:facebook/dinov2-small and hf:timm/resnet18.a1_in1k]
+    #[arg(long, value_name = "hf:NAME|FILE")]
+    backbone: Vec<String>,
+    /// Go on without the photos that can't be read
+    #[arg(long)]
+    skip_unreadable: bool,
+}
+
+impl EmbedFlags {
+    pub fn get(&self, global: &Global) -> Result<Embed> {
+        let mut embed = Embed::default();
+        (embed.backbones, embed.skip_unreadable) = (self.backbone.clone(), self.skip_unreadable);
+        (embed.data_dir, embed.device) = (global.data_dir.clone(), global.device()?);
+        Ok(embed)
+    }
+}
+
+pub fn run(args: Args, global: &Global) -> Result<()> {
+    save::check_outputs(&[Some(&args.out)], &[])?;
+    let (embed, shard) = (args.flags.get(global)?, args.shard.unwrap_or(Shard::WHOLE));
+    let collection = Collection::embed(&args.photos, shard, &embed, fitting("embed"))?;
+    save::stream(&args.out, |out| Ok(collection.write_npz(out)?))?;
+    let embedding = &collection.embedding;
+    let (rows, width) = (embedding.kept.len(), embedding.width());
+    if global.json {
+        let backbones = Vec::from_iter(embedding.backbones.iter().map(|backbone| backbone.name()));
+        return output::json(&json!({
+            "rows": rows,
+            "features": width,
+            "new": embedding.new,
+            "backbones": backbones,
+            "out": args.out.to_string_lossy(),
+        }));
+    }
+    output::text(format_args!(
+        "Saved {} features for each of {}.",
+        count(width),
+        counted(rows, "photo")
+    ))
+}

@@ -1,0 +1,79 @@
+//! `vwci fit`: from photos or features to a classifier that keeps its promise.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use vwci_fit::Fit;
+
+use super::embed::EmbedFlags;
+use crate::global::Global;
+use crate::input::flags::{inner_share, positive};
+use crate::progress::fitting;
+
+const EXAMPLES: &str = "\
+Examples:
+  vwci fit photos --max-error 5% --out runs/shop
+  vwci fit photos --like new-photos --max-error 5% --out runs/shop
+  vwci fit photos.csv --groups patient --out runs/skin
+  vwci fit --features embeddings.npy --labels labels.csv --out runs/tickets
+
+`predict`, `evaluate`, `monitor` and `export` then use the run's calibration and rule unasked.
+Features are cached, so a fit that was stopped, or one with more photos, costs only what is new.
+With no network, give --backbone FILE, or --backbone none to train from scratch.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
+#[command(group = clap::ArgGroup::new("rows").required(true))]
+pub struct Args {
+    /// A folder for each class, perhaps inside train, val and test; or a table of files and classes
+    #[arg(group = "rows")]
+    photos: Option<PathBuf>,
+    /// The run folder. An earlier fit in it is replaced
+    #[arg(long, value_name = "RUN")]
+    out: PathBuf,
+    /// Abstain where need be, so that at most this share of the answers are wrong, such as 5%
+    #[arg(long, value_name = "SHARE", value_parser = inner_share)]
+    max_error: Option<f64>,
+    /// Unlabelled photos like those to come, or their features, which keep the figures honest
+    #[arg(long, value_name = "PHOTOS")]
+    like: Option<PathBuf>,
+    /// What keeps photos together, such as a patient: a column of the table, a file, or FILE:COLUMN
+    #[arg(long, value_name = "COLUMN")]
+    groups: Option<String>,
+    /// Also spend about this long fine-tuning a ResNet, which is kept if it helps
+    #[arg(long, value_name = "N", value_parser = positive, conflicts_with = "features")]
+    minutes: Option<f64>,
+    #[command(flatten)]
+    embed: EmbedFlags,
+    /// Rows x features, in place of photos. F is .npy, FILE.npz:KEY, FILE.safetensors:KEY, CSV, TSV or Parquet
+    #[arg(long, value_name = "F", group = "rows", conflicts_with_all = ["backbone", "skip_unreadable", "file_column", "split_column"])]
+    features: Option<String>,
+    /// The labels of those rows [default: those in the file of features]
+    #[arg(long, value_name = "F", conflicts_with_all = ["photos", "label_column"])]
+    labels: Option<String>,
+    /// A table's column of files: its heading, or its place from 1
+    #[arg(long, value_name = "COLUMN", help_heading = "Reading tables")]
+    file_column: Option<String>,
+    /// Its column of classes
+    #[arg(long, value_name = "COLUMN", help_heading = "Reading tables")]
+    label_column: Option<String>,
+    /// Its column that says train, val or test; `none` ignores it
+    #[arg(long, value_name = "COLUMN", help_heading = "Reading tables")]
+    split_column: Option<String>,
+}
+
+pub fn run(args: Args, global: &Global) -> Result<()> {
+    let mut fit = Fit::default();
+    (fit.embed, fit.max_error, fit.minutes) =
+        (args.embed.get(global)?, args.max_error, args.minutes);
+    (fit.like, fit.groups) = (args.like, args.groups);
+    (fit.file_column, fit.label_column, fit.split_column) =
+        (args.file_column, args.label_column, args.split_column);
+    let result = match (&args.photos, args.features.as_deref().unwrap_or_default()) {
+        (Some(photos), _) => fit.photos(photos, &args.out, fitting("fit"))?,
+        (None, features) => {
+            fit.feature_file(features, args.labels.as_deref(), &args.out, fitting("fit"))?
+        }
+    };
+    global.finish(&result, &Default::default(), [])
+}

@@ -1,0 +1,79 @@
+//! Why nothing could be fitted.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of every fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why features could not be made, or a classifier fitted.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what the fields are")]
+pub enum Error {
+    /// The rows or the settings can't give a classifier.
+    #[error("{0}")]
+    Invalid(String),
+    /// A backbone from the hub is not here, and can't be downloaded.
+    #[error(
+        "cannot get the backbone {name}: {source}. Copy its model.safetensors here and give it as --backbone FILE, \
+         or train from scratch with --backbone none"
+    )]
+    NoBackbone {
+        name: String,
+        source: vwci_train::Error,
+    },
+    /// Some photos can't be decoded.
+    #[error(
+        "{count} of {total} photos can't be read, such as {first}. Mend or remove them, or add --skip-unreadable; \
+         the features of the others are kept"
+    )]
+    Unreadable {
+        count: usize,
+        total: usize,
+        first: String,
+    },
+    /// The observer asked to stop.
+    #[error("stopped; the features that were made are kept")]
+    Stopped,
+    /// A file could not be written.
+    #[error("cannot write {}: {source}", path.display())]
+    Write { path: PathBuf, source: io::Error },
+    /// The photos could not be listed.
+    #[error(transparent)]
+    Data(#[from] vwci_data::Error),
+    /// A file of features, labels or groups could not be read.
+    #[error(transparent)]
+    Read(#[from] vwci_metrics::read::Error),
+    /// A run could not be trained or saved.
+    #[error(transparent)]
+    Run(#[from] vwci_train::Error),
+    /// A saved run could not be measured.
+    #[error(transparent)]
+    Runs(#[from] vwci_train::RunsError),
+    /// The predictions could not be measured.
+    #[error(transparent)]
+    Metrics(#[from] vwci_metrics::Error),
+    /// A network or a probe failed.
+    #[error(transparent)]
+    Model(#[from] vwci_models::Error),
+    /// The loss could not be computed.
+    #[error(transparent)]
+    Loss(#[from] vwci_loss::Error),
+    /// A tensor operation failed.
+    #[error(transparent)]
+    Candle(#[from] candle_core::Error),
+}
+
+impl Error {
+    pub(crate) fn write(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Write {
+            path: path.into(),
+            source,
+        }
+    }
+}
+
+pub(crate) fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<()> {
+    holds.then_some(()).ok_or_else(|| Error::Invalid(problem()))
+}

@@ -1,0 +1,168 @@
+//! Folds that are as unfamiliar as the rows to come.
+//!
+//! People photograph one thing many times, so a row that is held out at random has look-alikes left in
+//! training, and a new row has none. Whole clusters are held out instead, of the size at which the median
+//! distance to the nearest training row is that of some new rows. Spatial statistics calls this
+//! nearest-neighbour distance matching.
+
+mod clusters;
+mod deal;
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use self::clusters::Trees;
+pub(crate) use self::deal::Folds;
+use crate::Result;
+use crate::error::require;
+use crate::matrix::{Matrix, spaced};
+use crate::space::Space;
+
+/// The most rows that a median distance is taken over.
+pub(crate) const SAMPLE: usize = 512;
+/// The most distances that are held.
+const MOST_DISTANCES: usize = 1 << 25;
+/// The factor between the cluster sizes that are tried.
+const SIZE_STEP: f64 = 1.25;
+/// Where random folds are nearer than this share of the furthest folds' distance, rows have look-alikes.
+const LOOK_ALIKES: f32 = 0.85;
+/// Folds that are nearer than this share of the new rows' distance don't match them.
+const MATCHED: f32 = 0.9;
+
+/// How rows were held out. Distances are medians, from a row to the nearest one that is trained on.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HoldingOut {
+    /// The mean size of the clusters that were held out whole: 1 for random folds.
+    pub cluster_size: f64,
+    /// The distance of the held-out rows.
+    pub distance: f32,
+    /// The same for random folds.
+    pub random_distance: f32,
+    /// The same for the largest clusters.
+    pub furthest_distance: f32,
+    /// The distance of rows like those to come, if there were any.
+    pub new_distance: Option<f32>,
+    /// Whether rows to come are probably less familiar than the held-out ones, whose figures are then too good.
+    pub optimistic: bool,
+}
+
+/// The labelled rows, and what ties some of them together.
+pub(crate) struct Dealing<'a> {
+    /// Their places among the features.
+    pub rows: &'a [usize],
+    pub labels: &'a [u32],
+    pub classes: usize,
+    pub groups: Option<&'a [String]>,
+    /// Their scaled features, in few dimensions.
+    pub points: &'a Matrix,
+    /// Points that are this near are copies.
+    pub copy_distance: f32,
+}
+
+impl Dealing<'_> {
+    /// The folds to use, and the most unfamiliar ones. `new_distance` is a [`median_distance`].
+    pub fn folds(
+        &self,
+        space: &Space<'_>,
+        new_distance: Option<f32>,
+    ) -> Result<(HoldingOut, [Folds; 2])> {
+        let (trees, mut firsts) = (Trees::new(self.points, self.labels), HashMap::new());
+        let groups = self.groups.into_iter().flatten().zip(0..);
+        let grouped =
+            Vec::from_iter(groups.map(|(group, row)| [*firsts.entry(group).or_insert(row), row]));
+        let deal = |size| {
+            let joins = trees
+                .joins(size, self.copy_distance)
+                .chain(grouped.iter().copied());
+            Folds::deal(self.labels, self.classes, joins)
+        };
+        let random = deal(1.0);
+        let held_out = random.held_out();
+        require(!held_out.is_empty(), || {
+            "nothing can be held out, so no confidence can be calibrated; a class needs two examples that are no copies, \
+             and in different groups".into()
+        })?;
+        let sample = spaced(
+            &held_out,
+            (MOST_DISTANCES / self.rows.len()).clamp(32, SAMPLE),
+        );
+        let distances = space.distances(
+            self.rows,
+            &Vec::from_iter(sample.iter().map(|&row| self.rows[row])),
+        )?;
+        let measure = |Folds(folds): &Folds| {
+            median_nearest(&distances, |row, place| {
+                folds[sample[place]].is_some_and(|own| folds[row] != Some(own))
+            })
+        };
+
+        let mut tried = vec![(1.0, measure(&random))];
+        let sizes = (1..)
+            .map(|power| SIZE_STEP.powi(power))
+            .take_while(|&size| size < SIZE_STEP * trees.largest_size());
+        for (size, folds) in sizes.map(|size| (size, deal(size))) {
+            // Clusters can chain groups together, until a fold leaves little to train on.
+            let is_even = folds
+                .splits()
+                .iter()
+                .all(|(rest, own)| rest.len() >= own.len());
+            if is_even && 10 * folds.held_out().len() >= 9 * held_out.len() {
+                tried.push((size, measure(&folds)));
+            }
+        }
+        let furthest =
+            tried.iter().copied().fold(
+                tried[0],
+                |most, next| if next.1 > most.1 { next } else { most },
+            );
+        let enough = tried
+            .iter()
+            .copied()
+            .find(|&(_, distance)| new_distance.is_none_or(|new| distance >= new));
+        let (cluster_size, distance) = enough.unwrap_or(furthest);
+        let found = HoldingOut {
+            cluster_size,
+            distance,
+            random_distance: tried[0].1,
+            furthest_distance: furthest.1,
+            new_distance,
+            optimistic: distance
+                < new_distance.map_or(LOOK_ALIKES * furthest.1, |new| MATCHED * new),
+        };
+        Ok((found, [deal(cluster_size), deal(furthest.0)]))
+    }
+}
+
+/// From `new` rows to the nearest of the `trained` ones.
+pub(crate) fn median_distance(space: &Space<'_>, trained: &[usize], new: &[usize]) -> Result<f32> {
+    let sample = spaced(new, (MOST_DISTANCES / trained.len()).clamp(32, SAMPLE));
+    Ok(median_nearest(
+        &space.distances(trained, &sample)?,
+        |_, _| true,
+    ))
+}
+
+/// The median over the columns of the least distance in a row that `counts`.
+fn median_nearest(distances: &Matrix, counts: impl Fn(usize, usize) -> bool) -> f32 {
+    let mut nearest = vec![f32::INFINITY; distances.width];
+    for (row, distances) in distances.rows().enumerate() {
+        for (column, (least, &distance)) in nearest.iter_mut().zip(distances).enumerate() {
+            if distance < *least && counts(row, column) {
+                *least = distance;
+            }
+        }
+    }
+    nearest.retain(|distance| distance.is_finite());
+    quantile(nearest, 0.5)
+}
+
+/// 0 if there are no values.
+pub(crate) fn quantile(mut values: Vec<f32>, share: f64) -> f32 {
+    values.sort_unstable_by(f32::total_cmp);
+    values
+        .get((share * values.len() as f64) as usize)
+        .copied()
+        .unwrap_or(0.0)
+}

@@ -1,0 +1,317 @@
+//! What to fit, and gathering its rows from photos or files.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use vwci_data::{Framing, Photos, Split};
+use vwci_eval::ThresholdRequest;
+use vwci_eval::files::PredictionFile;
+use vwci_metrics::read::{Identifier, Reader};
+use vwci_train::{FitFolder, Recipe, Training};
+
+use crate::error::require;
+use crate::event::Observer;
+use crate::features::{classes_of, in_full, pairing};
+use crate::matrix::{Matrix, spaced};
+use crate::probe::{Rows, Source};
+use crate::{Embed, Event, Features, FitResult, Result, collection, folds};
+
+/// The name of the backbone that asks for a network trained from scratch.
+const NO_BACKBONE: &str = "none";
+
+/// Makes a run folder with a calibrated classifier. It needs no settings: start from `default()`, and
+/// assign those that you want.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Fit {
+    /// How photos become features. The one backbone `none` trains a network from scratch instead.
+    pub embed: Embed,
+    /// Adds a rule that abstains where need be, so that at most this share of the answers are wrong.
+    pub max_error: Option<f64>,
+    /// Unlabelled photos like those to come, or a file of their features.
+    pub like: Option<PathBuf>,
+    /// What keeps rows in one fold: a column of the table that is fitted, a file, or `FILE:COLUMN`.
+    pub groups: Option<String>,
+    /// The time to spend on fine-tuning a ResNet. With none, that is done only on a GPU.
+    pub minutes: Option<f64>,
+    /// A table's column of files.
+    pub file_column: Option<String>,
+    /// A table's column of classes.
+    pub label_column: Option<String>,
+    /// A table's column that says `train`, `val` or `test`.
+    pub split_column: Option<String>,
+}
+
+/// Labelled features that are already in memory.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Labelled {
+    /// The rows.
+    pub features: Features,
+    /// Each row's class.
+    pub labels: Vec<String>,
+    /// Each row's group, in place of [`Fit::groups`].
+    pub groups: Option<Vec<String>>,
+    /// Rows like those to come, in place of [`Fit::like`].
+    pub like: Option<Features>,
+}
+
+impl Labelled {
+    /// Rows that stand alone.
+    pub fn new(features: Features, labels: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self {
+            features,
+            labels: labels.into_iter().map(|label| label.to_string()).collect(),
+            groups: None,
+            like: None,
+        }
+    }
+}
+
+impl Fit {
+    /// Fits on a folder or a table of photos. Any `test` photos serve only to report on.
+    pub fn photos(
+        &self,
+        photos: impl AsRef<Path>,
+        out: impl AsRef<Path>,
+        mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
+    ) -> Result<FitResult> {
+        let (path, out, start, observer) = (
+            photos.as_ref(),
+            out.as_ref(),
+            Instant::now(),
+            &mut Observer(&mut observer),
+        );
+        self.check()?;
+        require(path.exists(), || {
+            format!("there is no folder or table {}", path.display())
+        })?;
+        if self
+            .embed
+            .backbones
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(NO_BACKBONE))
+        {
+            return self.train_from_scratch(path, out, observer);
+        }
+        let table = Photos::new(path, 1)
+            .file_column(self.file_column.clone())
+            .label_column(self.label_column.clone());
+        let listing = table
+            .split_column(self.split_column.clone())
+            .files(|progress| observer.listing(progress))?;
+        let (photos, mut files) = (
+            &listing.photos,
+            Vec::from_iter(listing.photos.iter().map(|photo| photo.path.clone())),
+        );
+        let names = Vec::from_iter(files.iter().map(|file| file.display().to_string()));
+        let (reader, by_file) = (
+            Reader::new().only_joins(true),
+            [Identifier::new("file".into(), names.clone())],
+        );
+        let groups = self
+            .groups
+            .as_ref()
+            .map(|given| reader.groups(in_full(given, path), pairing(names.len(), &by_file)));
+        let groups = groups
+            .transpose()?
+            .map(|loaded| observer.read(loaded).value);
+        let levels = Framing::levels_of(&files);
+        if let Some([low, high]) = levels {
+            observer.warn(&format!("the 16-bit photos use only the values from {low} to {high}, so that range is stretched"));
+        }
+        if let Some(like) = &self.like {
+            require(like.exists(), || {
+                format!("there is no folder or table {}", like.display())
+            })?;
+            files.extend(spaced(&collection::list(like, observer)?.0, folds::SAMPLE));
+        }
+
+        let folder = FitFolder::claim(out)?;
+        let embedding = self.embed.observed(&files, levels, observer)?;
+        let kept = &embedding.kept;
+        let rows_of = |sets: &[Option<Split>]| {
+            Vec::from_iter(
+                (0..kept.len())
+                    .filter(|&row| sets.contains(&photos.get(kept[row]).map(|photo| photo.split))),
+            )
+        };
+        let labelled = kept.iter().take_while(|&&photo| photo < photos.len());
+        let rows = Rows {
+            classes: listing.classes.clone(),
+            labels: labelled.clone().map(|&photo| photos[photo].label).collect(),
+            names: labelled
+                .clone()
+                .map(|&photo| names[photo].clone())
+                .collect(),
+            groups: groups.map(|groups| labelled.map(|&photo| groups[photo].clone()).collect()),
+            fitted: rows_of(&[Some(Split::Train), Some(Split::Validation)]),
+            validation: rows_of(&[Some(Split::Validation)]),
+            test: rows_of(&[Some(Split::Test)]),
+            like: rows_of(&[None]),
+            features: Matrix {
+                width: embedding.width(),
+                values: embedding.values,
+            },
+        };
+        let files = Vec::from_iter(kept.iter().map(|&photo| &*files[photo]));
+        let source = Source::Photos {
+            path,
+            files,
+            levels,
+            backbones: &embedding.backbones,
+            blocks: &embedding.blocks,
+        };
+        rows.fit(self, &source, (folder, out), start, observer)
+    }
+
+    /// Fits on a file of features, given as `PATH` or `PATH:KEY`. With no file of `labels`, they are
+    /// looked for beside the features.
+    pub fn feature_file(
+        &self,
+        file: &str,
+        labels: Option<&str>,
+        out: impl AsRef<Path>,
+        mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
+    ) -> Result<FitResult> {
+        let (own, seen) = (PredictionFile::locate(file).0, &mut Observer(&mut observer));
+        let is_array = own
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
+        require(labels.is_some() || !is_array, || {
+            format!("{file} holds no labels; give them with --labels F")
+        })?;
+        let labels = labels
+            .or(self.label_column.as_deref())
+            .map_or(own.display().to_string(), |given| in_full(given, &own));
+        let groups = self.groups.as_ref().map(|given| in_full(given, &own));
+        let columns = groups
+            .iter()
+            .chain([&labels])
+            .map(|given| PredictionFile::locate(given));
+        let aside = columns.filter(|(path, _)| path.canonicalize().ok() == own.canonicalize().ok());
+        let reader = Reader::new().set_aside(aside.filter_map(|(_, key)| key.map(String::from)));
+        let (features, identifiers) = Features::read(&reader, file.as_ref(), seen)?;
+        let pairing = pairing(features.names.len(), &identifiers);
+        let mut labelled =
+            Labelled::new(features, seen.read(reader.labels(labels, pairing)?).value);
+        if let Some(groups) = groups {
+            labelled.groups = Some(seen.read(reader.groups(groups, pairing)?).value);
+        }
+        if let Some(like) = &self.like {
+            labelled.like = Some(Features::read(&reader, like, seen)?.0);
+        }
+        self.features(labelled, out, observer)
+    }
+
+    /// Fits on features that are in memory.
+    pub fn features(
+        &self,
+        labelled: Labelled,
+        out: impl AsRef<Path>,
+        mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
+    ) -> Result<FitResult> {
+        self.check()?;
+        let Labelled {
+            features:
+                Features {
+                    mut values,
+                    width,
+                    headings,
+                    names,
+                },
+            labels,
+            groups,
+            like,
+        } = labelled;
+        let count = values.len() / width.max(1);
+        for (what, found) in [
+            ("labels", labels.len()),
+            ("names", names.len()),
+            ("groups", groups.as_ref().map_or(count, Vec::len)),
+        ] {
+            require(found == count, || {
+                format!("there are {found} {what} for {count} rows of features")
+            })?;
+        }
+        if let Some(like) = like {
+            let like = like.with_columns(headings.as_deref())?;
+            require(like.width == width, || {
+                format!(
+                    "the rows to come have {} features, and the others {width}",
+                    like.width
+                )
+            })?;
+            values.extend(like.values);
+        }
+        let ((classes, labels), features) = (classes_of(&labels)?, Matrix { values, width });
+        let (fitted, like) = ((0..count).collect(), (count..features.len()).collect());
+        let rows = Rows {
+            features,
+            classes,
+            labels,
+            names,
+            groups,
+            fitted,
+            validation: Vec::new(),
+            test: Vec::new(),
+            like,
+        };
+        let folder = (FitFolder::claim(out.as_ref())?, out.as_ref());
+        rows.fit(
+            self,
+            &Source::Features { headings },
+            folder,
+            Instant::now(),
+            &mut Observer(&mut observer),
+        )
+    }
+
+    /// Refuses now what would otherwise fail after the features are made.
+    fn check(&self) -> Result<()> {
+        require(
+            self.max_error
+                .is_none_or(|share| share > 0.0 && share < 1.0),
+            || "the error rate must be above 0 and below 1".into(),
+        )?;
+        require(self.minutes.is_none_or(|minutes| minutes > 0.0), || {
+            "the minutes must be above 0".into()
+        })
+    }
+
+    pub(crate) fn promise(&self) -> Option<ThresholdRequest> {
+        let mut request = ThresholdRequest::default();
+        request.max_error = self.max_error?;
+        Some(request)
+    }
+
+    fn train_from_scratch(
+        &self,
+        photos: &Path,
+        out: &Path,
+        observer: &mut Observer<'_>,
+    ) -> Result<FitResult> {
+        let is_plain = self.embed.backbones.len() == 1
+            && self.like.is_none()
+            && self.groups.is_none()
+            && self.minutes.is_none();
+        require(is_plain, || {
+            "--like, --groups, --minutes and other backbones need features, and --backbone none makes none".into()
+        })?;
+        let mut recipe = Recipe::default();
+        // A folder may be called what a benchmark set is.
+        recipe.data = Some(Path::new(".").join(photos).display().to_string());
+        (recipe.fold_temperature, recipe.skip_unreadable) =
+            (Some(true), Some(self.embed.skip_unreadable));
+        (recipe.file_column, recipe.label_column) =
+            (self.file_column.clone(), self.label_column.clone());
+        recipe.split_column.clone_from(&self.split_column);
+        let training = Training::new(recipe.check()?, out).device(self.embed.device.clone());
+        let run = training
+            .data_dir(self.embed.data_dir.clone())
+            .run_with(|event| observer.0(Event::Training(event)))?;
+        let promise = run.set_rule(self.promise().as_ref())?;
+        FitResult::new(&run, promise, None)
+    }
+}

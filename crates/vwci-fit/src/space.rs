@@ -1,0 +1,128 @@
+//! The features on one scale: their principal subspaces, and the distances between rows.
+//!
+//! Only the features themselves are held whole. What is derived from them is made a piece at a time.
+
+use candle_core::{Device, Tensor};
+use vwci_models::Scaler;
+
+use crate::Result;
+use crate::error::require;
+use crate::matrix::{Matrix, product, spaced, square};
+
+/// The rows that are scaled at once.
+const PIECE: usize = 1024;
+/// The most rows that directions are found from.
+const SAMPLE: usize = 4096;
+const POWER_ITERATIONS: usize = 3;
+
+pub(crate) struct Space<'a> {
+    features: &'a Matrix,
+    pub scaler: Scaler,
+}
+
+impl<'a> Space<'a> {
+    /// Centres the columns on `rows`. Those of a network's layer are scaled only part of the way to
+    /// one spread, since their own says something. Other features may be in any units.
+    pub fn new(features: &'a Matrix, rows: &[usize], blocks: Option<Vec<usize>>) -> Result<Self> {
+        let mean_of = |term: &dyn Fn(usize, f32) -> f64| {
+            let mut sums = vec![0.0; features.width];
+            for &row in rows {
+                (0..)
+                    .zip(features.row(row))
+                    .for_each(|(column, &value)| sums[column] += term(column, value));
+            }
+            Vec::from_iter(sums.into_iter().map(|sum: f64| sum / rows.len() as f64))
+        };
+        let centre = mean_of(&|_, value| value.into());
+        let mut variances = mean_of(&|column, value| (f64::from(value) - centre[column]).powi(2));
+        let mut start = 0;
+        for &width in blocks.iter().flatten() {
+            let block = &mut variances[start..start + width];
+            let mean = block.iter().sum::<f64>() / width as f64;
+            block
+                .iter_mut()
+                .for_each(|variance| *variance = variance.midpoint(mean));
+            start += width;
+        }
+        // A column that differs only by rounding is left out.
+        let factor = |(variance, centre): (&f64, &f64)| match variance.sqrt() {
+            spread if spread > (1e-6 * centre.abs()).max(1e-30) => spread.recip() as f32,
+            _ => 0.0,
+        };
+        let factor = Vec::from_iter(variances.iter().zip(&centre).map(factor));
+        require(factor.iter().any(|&factor| factor > 0.0), || {
+            "all the training rows have the same features".into()
+        })?;
+        let scaler = Scaler {
+            centre: Tensor::from_iter(centre.iter().map(|&mean| mean as f32), &Device::Cpu)?,
+            factor: Tensor::new(factor, &Device::Cpu)?,
+            blocks: blocks.unwrap_or(vec![features.width]),
+        };
+        Ok(Self { features, scaler })
+    }
+
+    pub fn width(&self) -> usize {
+        self.features.width
+    }
+
+    /// `map` of each piece of the scaled `rows`, one below the other.
+    pub fn map(&self, rows: &[usize], map: impl Fn(Tensor) -> Result<Matrix>) -> Result<Matrix> {
+        let mut all = Matrix::zeros(0, 1);
+        for piece in rows.chunks(PIECE) {
+            let mapped = map(self
+                .scaler
+                .scale(&self.features.select(piece).into_tensor()?)?)?;
+            all.width = mapped.width;
+            all.values.extend(mapped.values);
+        }
+        Ok(all)
+    }
+
+    /// `count` orthonormal directions along which `view` of the rows varies most, and the rows along them.
+    pub fn principal(
+        &self,
+        rows: &[usize],
+        count: usize,
+        view: impl Fn(Tensor) -> Result<Matrix>,
+    ) -> Result<[Matrix; 2]> {
+        let mut directions;
+        if self.width() <= count {
+            directions = Matrix::identity(self.width());
+        } else {
+            // Randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
+            let (sample, mut random) = (
+                self.map(&spaced(rows, SAMPLE), &view)?,
+                fastrand::Rng::with_seed(0),
+            );
+            let start = Matrix::from_fn(sample.len(), count.min(sample.len()), |_, _| {
+                random.f32() - 0.5
+            });
+            directions = product(sample.t(), start.view()).orthonormal();
+            for _ in 0..POWER_ITERATIONS {
+                directions = product(sample.t(), product(sample.view(), directions.view()).view())
+                    .orthonormal();
+            }
+        }
+        let projected = self.map(rows, |piece| {
+            Ok(product(view(piece)?.view(), directions.view()))
+        })?;
+        Ok([directions, projected])
+    }
+
+    /// The distance of each of `rows` from each of a `few` others: rows × few.
+    pub fn distances(&self, rows: &[usize], few: &[usize]) -> Result<Matrix> {
+        let few = self.map(few, |piece| Matrix::of(&piece))?;
+        let squares = Vec::from_iter(few.rows().map(square));
+        self.map(rows, |piece| {
+            let piece = Matrix::of(&piece)?;
+            let mut distances = product(piece.view(), few.t());
+            for (row, own) in distances.rows_mut().zip(piece.rows().map(square)) {
+                let pairs = row.iter_mut().zip(&squares);
+                pairs.for_each(|(value, other)| {
+                    *value = (own + other - 2.0 * *value).max(0.0).sqrt()
+                });
+            }
+            Ok(distances)
+        })
+    }
+}

@@ -1,0 +1,287 @@
+//! A transformer on the CPU. Each thread takes one image at a time, whose tokens stay in its cache.
+
+use std::ops::Range;
+
+use candle_core::Tensor;
+use rayon::prelude::*;
+
+use super::buffer::{self, Buffer, Pool};
+use super::gemm::{Left, Panels, Product};
+use super::packed::transpose;
+use super::rows::{Rows, RowsMut};
+use super::{Isa, pieces, token_kernels};
+use crate::{Affine, Result, TokenLayer, Transformer};
+
+/// Queries whose scores are held at once, which then stay in the first two caches.
+const QUERIES: usize = 48;
+
+pub struct PackedTransformer {
+    isa: Isa,
+    memory: Pool,
+    side: usize,
+    patch: usize,
+    tokens: usize,
+    /// Its bias has a row for each token.
+    embedding: Linear,
+    layers: Vec<Layer>,
+}
+
+enum Layer {
+    Norm,
+    Linear(Linear),
+    Gelu,
+    Attention(usize),
+    Add(Linear),
+    Pool(Range<usize>, [Vec<f32>; 2]),
+}
+
+struct Linear {
+    inputs: usize,
+    outputs: usize,
+    /// panel × input × column.
+    panels: Buffer,
+    bias: Vec<f32>,
+}
+
+/// A row for each token.
+struct Matrix {
+    values: Buffer,
+    width: usize,
+    stride: usize,
+}
+
+impl Matrix {
+    fn rows(&self) -> impl Iterator<Item = &[f32]> {
+        self.values
+            .chunks_exact(self.stride)
+            .map(|row| &row[..self.width])
+    }
+
+    fn rows_mut(&mut self) -> impl Iterator<Item = &mut [f32]> {
+        self.values
+            .chunks_exact_mut(self.stride)
+            .map(|row| &mut row[..self.width])
+    }
+
+    fn window(&self) -> Rows<'_> {
+        Rows::new(&self.values, self.stride)
+    }
+}
+
+fn values(tensor: &Tensor) -> Result<Vec<f32>> {
+    Ok(tensor.flatten_all()?.to_vec1()?)
+}
+
+impl Linear {
+    fn new(map: Affine, isa: Isa, memory: &Pool) -> Result<Self> {
+        let ((inputs, outputs), weight, panel) =
+            (map.weight.dims2()?, values(&map.weight)?, isa.panel());
+        let mut panels = buffer::unless_out_of_memory(|| {
+            memory.zeros(outputs.next_multiple_of(panel) * inputs)
+        })?;
+        for (input, row) in weight.chunks(outputs).enumerate() {
+            for (index, part) in row.chunks(panel).enumerate() {
+                panels[(index * inputs + input) * panel..][..part.len()].copy_from_slice(part);
+            }
+        }
+        Ok(Self {
+            inputs,
+            outputs,
+            panels,
+            bias: values(&map.bias)?,
+        })
+    }
+}
+
+impl PackedTransformer {
+    pub fn new(transformer: Transformer, isa: Isa) -> Result<Self> {
+        let Transformer {
+            side,
+            patch,
+            embedding: weight,
+            positions: bias,
+            layers,
+        } = transformer;
+        let memory = Pool::default();
+        let pack = |layer| {
+            Ok(match layer {
+                TokenLayer::Norm => Layer::Norm,
+                TokenLayer::Linear(map) => Layer::Linear(Linear::new(map, isa, &memory)?),
+                TokenLayer::Gelu => Layer::Gelu,
+                TokenLayer::Attention { heads } => Layer::Attention(heads),
+                TokenLayer::Add(map) => Layer::Add(Linear::new(map, isa, &memory)?),
+                TokenLayer::Pool { rows, scale, shift } => {
+                    Layer::Pool(rows, [values(&scale)?, values(&shift)?])
+                }
+            })
+        };
+        Ok(Self {
+            tokens: bias.dim(0)?,
+            embedding: Linear::new(Affine { weight, bias }, isa, &memory)?,
+            layers: layers.into_iter().map(pack).collect::<Result<_>>()?,
+            isa,
+            memory,
+            side,
+            patch,
+        })
+    }
+
+    /// Takes images with their channels last, and gives their outputs one after another.
+    pub fn apply(&self, images: &[f32]) -> Result<Vec<f32>> {
+        let images = images.par_chunks(3 * self.side * self.side).with_max_len(1);
+        buffer::unless_out_of_memory(|| images.flat_map_iter(|image| self.encode(image)).collect())
+    }
+
+    fn encode(&self, image: &[f32]) -> Vec<f32> {
+        let (isa, mut output) = (self.isa, Vec::new());
+        let mut branch = self.patches(image);
+        let mut stream = self.map(&branch, &self.embedding);
+        for layer in &self.layers {
+            match layer {
+                Layer::Norm => {
+                    branch = self.matrix(self.tokens, stream.width);
+                    for (from, to) in stream.rows().zip(branch.rows_mut()) {
+                        token_kernels::standardise(isa, from, to);
+                    }
+                }
+                Layer::Linear(linear) => branch = self.map(&branch, linear),
+                Layer::Gelu => branch
+                    .rows_mut()
+                    .for_each(|row| token_kernels::gelu(isa, row)),
+                &Layer::Attention(heads) => branch = self.attend(&branch, heads),
+                Layer::Add(linear) => {
+                    stream.rows_mut().for_each(|row| add(row, &linear.bias));
+                    self.add_product(&branch, linear, &mut stream);
+                }
+                Layer::Pool(tokens, [scale, shift]) => {
+                    let (mut sums, count) = (vec![0.0; branch.width], tokens.len() as f32);
+                    let rows = branch.rows().take(tokens.end).skip(tokens.start);
+                    rows.for_each(|row| add(&mut sums, row));
+                    output
+                        .extend((0..sums.len()).map(|at| sums[at] / count * scale[at] + shift[at]));
+                }
+            }
+        }
+        output
+    }
+
+    fn matrix(&self, rows: usize, width: usize) -> Matrix {
+        let stride = self.isa.stride(width);
+        Matrix {
+            values: self.memory.take(rows * stride),
+            width,
+            stride,
+        }
+    }
+
+    /// The class token's row is zeros.
+    fn patches(&self, image: &[f32]) -> Matrix {
+        let (across, line) = (self.side / self.patch, 3 * self.patch);
+        let mut patches = self.matrix(self.tokens, self.embedding.inputs);
+        patches.values[..patches.stride].fill(0.0);
+        for (index, row) in patches.rows_mut().skip(1).enumerate() {
+            let corner = index / across * self.patch * 3 * self.side + index % across * line;
+            for (to, from) in row
+                .chunks_mut(line)
+                .zip(image[corner..].chunks(3 * self.side))
+            {
+                to.copy_from_slice(&from[..line]);
+            }
+        }
+        patches
+    }
+
+    fn map(&self, input: &Matrix, linear: &Linear) -> Matrix {
+        let mut output = self.matrix(self.tokens, linear.outputs);
+        for (row, bias) in output
+            .rows_mut()
+            .zip(linear.bias.chunks(linear.outputs).cycle())
+        {
+            row.copy_from_slice(bias);
+        }
+        self.add_product(input, linear, &mut output);
+        output
+    }
+
+    fn add_product(&self, input: &Matrix, linear: &Linear, output: &mut Matrix) {
+        let panel = self.isa.panel();
+        let product = Product {
+            rows: self.tokens,
+            columns: linear.outputs,
+            depth: linear.inputs,
+            left: Left::Plain(input.window()),
+            right: Panels {
+                first: Rows::new(&linear.panels, panel),
+                panel_stride: linear.inputs * panel,
+            },
+            out: Panels::of(self.isa, output.values.rows_mut(output.stride)),
+            add: true,
+        };
+        product.run_cold(self.isa);
+    }
+
+    fn attend(&self, input: &Matrix, heads: usize) -> Matrix {
+        let (isa, tokens, width) = (self.isa, self.tokens, input.width / 3);
+        let (size, padded) = (width / heads, isa.padded(tokens));
+        let (mut keys, mut values) = (self.matrix(size, padded), self.matrix(tokens, size));
+        let (mut scores, mut output) = (self.matrix(QUERIES, padded), self.matrix(tokens, width));
+        keys.values.fill(0.0);
+        for column in (0..width).step_by(size) {
+            transpose(
+                isa,
+                input.window().at(0, width + column),
+                tokens,
+                size,
+                keys.values.rows_mut(keys.stride),
+            );
+            for (to, from) in values.rows_mut().zip(input.rows()) {
+                to.copy_from_slice(&from[2 * width + column..][..size]);
+            }
+            for queries in pieces(0..tokens, QUERIES) {
+                let multiply = |left: Rows<'_>, right: &Matrix, depth, out: RowsMut<'_>| {
+                    let (left, out) = (Left::Plain(left), Panels::of(isa, out));
+                    let (rows, columns, right) =
+                        (queries.len(), right.width, Panels::of(isa, right.window()));
+                    Product {
+                        rows,
+                        columns,
+                        depth,
+                        left,
+                        right,
+                        out,
+                        add: false,
+                    }
+                    .run(isa);
+                };
+                multiply(
+                    input.window().at(queries.start, column),
+                    &keys,
+                    size,
+                    scores.values.rows_mut(scores.stride),
+                );
+                let mut sums = [0.0; QUERIES];
+                for (row, sum) in scores.rows_mut().zip(&mut sums).take(queries.len()) {
+                    row[tokens..].fill(f32::NEG_INFINITY);
+                    *sum = token_kernels::exponentiate(isa, row);
+                }
+                let means = output
+                    .values
+                    .rows_mut(output.stride)
+                    .at(queries.start, column);
+                multiply(scores.window(), &values, tokens, means);
+                for (row, sum) in output.rows_mut().skip(queries.start).zip(sums) {
+                    row[column..][..size]
+                        .iter_mut()
+                        .for_each(|value| *value *= sum.recip());
+                }
+            }
+        }
+        output
+    }
+}
+
+fn add(row: &mut [f32], terms: &[f32]) {
+    row.iter_mut()
+        .zip(terms)
+        .for_each(|(value, term)| *value += term);
+}

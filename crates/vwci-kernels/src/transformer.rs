@@ -1,0 +1,118 @@
+//! Running a [`Transformer`] on a path, and its portable form.
+
+use candle_core::{D, DType, Device, Tensor};
+
+use crate::cpu::{Isa, PackedTransformer};
+use crate::{Affine, Error, Path, Result, TokenLayer, Transformer, storage};
+
+/// Runs one [`Transformer`]. On the CPU's tuned paths its weights are packed once, and each thread
+/// takes whole images, so an image's output depends on neither its batch nor the thread count.
+pub struct TransformerEngine {
+    side: usize,
+    outputs: usize,
+    runner: Runner,
+}
+
+enum Runner {
+    Portable(Transformer),
+    Cpu(PackedTransformer),
+}
+
+impl TransformerEngine {
+    /// Prepares `transformer` for `path`. On a GPU, where its weights must be, every path is the
+    /// portable one.
+    pub fn new(transformer: Transformer, path: Path) -> Result<Self> {
+        let isa = match transformer.positions.device().is_cpu() {
+            true => Isa::of(path)?,
+            false => None,
+        };
+        Self::with_isa(transformer, isa)
+    }
+
+    pub(crate) fn with_isa(transformer: Transformer, isa: Option<Isa>) -> Result<Self> {
+        Ok(Self {
+            side: transformer.side,
+            outputs: transformer.outputs()?,
+            runner: match isa {
+                Some(isa) => Runner::Cpu(PackedTransformer::new(transformer, isa)?),
+                None => Runner::Portable(transformer),
+            },
+        })
+    }
+
+    /// The length of an image's output.
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
+    /// From f32 images, batch × 3 × side × side with any strides, to batch × outputs.
+    pub fn apply(&self, images: &Tensor) -> Result<Tensor> {
+        let (found, side) = ((images.dtype(), images.dims()), self.side);
+        if !matches!(found, (DType::F32, &[batch, 3, height, width]) if batch > 0 && [height, width] == [side; 2])
+        {
+            let expected = format!("f32, batch × 3 × {side} × {side}");
+            return Err(Error::argument("images", found, expected));
+        }
+        let images = images.permute((0, 2, 3, 1))?.contiguous()?;
+        match &self.runner {
+            Runner::Portable(transformer) => Ok(portable(transformer, &images)?),
+            Runner::Cpu(packed) => {
+                let values = storage::read(&images, |images| packed.apply(images))?;
+                Ok(Tensor::from_vec(values, ((), self.outputs), &Device::Cpu)?)
+            }
+        }
+    }
+}
+
+/// Takes images with their channels last.
+fn portable(transformer: &Transformer, images: &Tensor) -> candle_core::Result<Tensor> {
+    let (batch, patch) = (images.dim(0)?, transformer.patch);
+    let (across, tokens) = (transformer.side / patch, transformer.positions.dim(0)?);
+    let patches = images
+        .to_device(transformer.positions.device())?
+        .reshape((batch, across, patch, across, 3 * patch))?
+        .transpose(2, 3)?
+        .reshape((batch, tokens - 1, ()))?
+        .pad_with_zeros(1, 1, 0)?;
+    // One product for the whole batch.
+    let multiply = |x: &Tensor, weight: &Tensor| {
+        x.flatten_to(1)?
+            .matmul(weight)?
+            .reshape((batch, tokens, ()))
+    };
+    let map = |x: &Tensor, by: &Affine| multiply(x, &by.weight)?.broadcast_add(&by.bias);
+    let mut stream =
+        multiply(&patches, &transformer.embedding)?.broadcast_add(&transformer.positions)?;
+    let (mut branch, mut outputs) = (stream.clone(), Vec::new());
+    for layer in &transformer.layers {
+        match layer {
+            TokenLayer::Norm => {
+                let centred = stream.broadcast_sub(&stream.mean_keepdim(2)?)?;
+                let variance = (centred.sqr()?.mean_keepdim(2)? + f64::from(Transformer::EPSILON))?;
+                branch = centred.broadcast_div(&variance.sqrt()?)?;
+            }
+            TokenLayer::Linear(by) => branch = map(&branch, by)?,
+            TokenLayer::Gelu => branch = branch.gelu_erf()?,
+            &TokenLayer::Attention { heads } => {
+                let parts = branch
+                    .reshape((batch, tokens, 3, heads, ()))?
+                    .permute((2, 0, 3, 1, 4))?;
+                let part = |index| parts.get(index)?.contiguous();
+                let scores = part(0)?.matmul(&part(1)?.t()?)?;
+                let weights = scores
+                    .broadcast_sub(&scores.max_keepdim(D::Minus1)?)?
+                    .exp()?;
+                let means = weights
+                    .matmul(&part(2)?)?
+                    .broadcast_div(&weights.sum_keepdim(D::Minus1)?)?;
+                branch = means.transpose(1, 2)?.reshape((batch, tokens, ()))?;
+            }
+            TokenLayer::Add(by) => stream = (stream + map(&branch, by)?)?,
+            TokenLayer::Pool { rows, scale, shift } => {
+                let mean = branch.narrow(1, rows.start, rows.len())?.mean(1)?;
+                outputs.push(mean.broadcast_mul(scale)?.broadcast_add(shift)?);
+            }
+        }
+    }
+    Tensor::cat(&outputs, 1)
+}

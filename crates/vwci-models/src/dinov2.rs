@@ -1,0 +1,182 @@
+//! DINOv2 (Oquab et al., 2023), from weights under the names that Transformers gives them.
+//!
+//! Each norm's scale and shift, each layer scale, and the scaling of the queries are folded into the
+//! linear layer beside them.
+
+use std::collections::HashMap;
+
+use candle_core::{DType, Device, Tensor};
+use vwci_kernels::{Affine, TokenLayer, Transformer};
+
+use crate::{Error, Result};
+
+pub(crate) const CLASS_TOKEN: &str = "embeddings.cls_token";
+/// What a checkpoint with a classifier puts before each name.
+pub(crate) const WRAPPER: &str = "dinov2.";
+/// The width of a head, in every size of the network.
+const HEAD: usize = 64;
+/// Features are taken after this many evenly spaced blocks, the last among them.
+const DEPTHS: usize = 4;
+
+pub(crate) fn build(
+    tensors: HashMap<String, Tensor>,
+    side: usize,
+    device: &Device,
+) -> Result<Transformer> {
+    use TokenLayer::{Add, Attention, Gelu, Linear, Norm, Pool};
+    let unwrapped =
+        |(name, tensor): (String, _)| (name.trim_start_matches(WRAPPER).to_owned(), tensor);
+    let mut weights = Weights {
+        tensors: tensors.into_iter().map(unwrapped).collect(),
+        device,
+    };
+    if weights.tensors.contains_key("embeddings.register_tokens") {
+        return Err(Error::OtherBackbone("a DINOv2 with registers"));
+    }
+    let exists = |block: &usize| {
+        weights
+            .tensors
+            .contains_key(&format!("encoder.layer.{block}.layer_scale1.lambda1"))
+    };
+    let blocks = (0..).take_while(exists).count();
+    if blocks == 0 {
+        return Err(Error::OtherBackbone("another vision transformer"));
+    }
+
+    let [filters, bias] = weights.pair("embeddings.patch_embeddings.projection")?;
+    let (width, _, patch, _) = filters.dims4()?;
+    let positions = weights.take("embeddings.position_embeddings")?.squeeze(0)?;
+    let first = (positions.narrow(0, 0, 1)? + weights.take(CLASS_TOKEN)?.flatten_to(1)?)?;
+    let grid = positions.narrow(0, 1, positions.dim(0)?.saturating_sub(1))?;
+    let grid = resized(&grid, side / patch.max(1))?.broadcast_add(&bias)?;
+    let [scale, shift] = weights.pair("layernorm")?;
+
+    let pool = |rows| Pool {
+        rows,
+        scale: scale.clone(),
+        shift: shift.clone(),
+    };
+
+    let mut layers = Vec::new();
+    for block in 0..blocks {
+        let name = |part: &str| format!("encoder.layer.{block}.{part}");
+        let mut projection = |part| weights.linear(&name(&format!("attention.attention.{part}")));
+        let parts = [
+            projection("query")?,
+            projection("key")?,
+            projection("value")?,
+        ];
+        let [query, key, value] = parts;
+        let query = scaled(query, &Tensor::new((HEAD as f32).sqrt().recip(), device)?)?;
+        let joined = Affine {
+            weight: Tensor::cat(&[query.weight, key.weight, value.weight], 1)?,
+            bias: Tensor::cat(&[query.bias, key.bias, value.bias], 0)?,
+        };
+        layers.extend([
+            Norm,
+            Linear(after_norm(weights.pair(&name("norm1"))?, joined)?),
+            Attention {
+                heads: width / HEAD,
+            },
+            Add(scaled(
+                weights.linear(&name("attention.output.dense"))?,
+                &weights.take(&name("layer_scale1.lambda1"))?,
+            )?),
+            Norm,
+            Linear(after_norm(
+                weights.pair(&name("norm2"))?,
+                weights.linear(&name("mlp.fc1"))?,
+            )?),
+            Gelu,
+            Add(scaled(
+                weights.linear(&name("mlp.fc2"))?,
+                &weights.take(&name("layer_scale2.lambda1"))?,
+            )?),
+        ]);
+        if (block + 1) * DEPTHS % blocks < DEPTHS {
+            layers.push(Norm);
+            layers.extend((block + 1 == blocks).then(|| pool(0..1)));
+            layers.push(pool(1..1 + grid.dim(0)?));
+        }
+    }
+    Ok(Transformer {
+        side,
+        patch,
+        embedding: filters.permute((2, 3, 1, 0))?.reshape(((), width))?,
+        positions: Tensor::cat(&[first, grid], 0)?,
+        layers,
+    })
+}
+
+/// Each is handed out once, so that no second copy of the network stays in memory.
+struct Weights<'a> {
+    tensors: HashMap<String, Tensor>,
+    device: &'a Device,
+}
+
+impl Weights<'_> {
+    fn take(&mut self, name: &str) -> Result<Tensor> {
+        let tensor = self
+            .tensors
+            .remove(name)
+            .ok_or_else(|| Error::MissingTensor(name.to_owned()))?;
+        Ok(tensor.to_dtype(DType::F32)?.to_device(self.device)?)
+    }
+
+    fn pair(&mut self, name: &str) -> Result<[Tensor; 2]> {
+        Ok([
+            self.take(&format!("{name}.weight"))?,
+            self.take(&format!("{name}.bias"))?,
+        ])
+    }
+
+    fn linear(&mut self, name: &str) -> Result<Affine> {
+        let [weight, bias] = self.pair(name)?;
+        Ok(Affine {
+            weight: weight.t()?.contiguous()?,
+            bias,
+        })
+    }
+}
+
+fn after_norm([scale, shift]: [Tensor; 2], map: Affine) -> Result<Affine> {
+    Ok(Affine {
+        bias: (shift.unsqueeze(0)?.matmul(&map.weight)?.squeeze(0)? + map.bias)?,
+        weight: map.weight.broadcast_mul(&scale.unsqueeze(1)?)?,
+    })
+}
+
+fn scaled(map: Affine, factors: &Tensor) -> Result<Affine> {
+    Ok(Affine {
+        weight: map.weight.broadcast_mul(factors)?,
+        bias: map.bias.broadcast_mul(factors)?,
+    })
+}
+
+/// A square grid with a row for each place, at `across` places a side, by PyTorch's bicubic filter.
+fn resized(grid: &Tensor, across: usize) -> Result<Tensor> {
+    const SHARPNESS: f64 = -0.75;
+    let (places, width) = grid.dims2()?;
+    let from = places.isqrt();
+    if from == 0 || from * from != places || across == 0 {
+        return Err(Error::OtherBackbone(
+            "a transformer without a square grid of patches",
+        ));
+    }
+    let mut filter = vec![0f32; across * from];
+    for (to, row) in filter.chunks_mut(from).enumerate() {
+        let centre = (to as f64 + 0.5) * from as f64 / across as f64 - 0.5;
+        for place in [-1.0, 0.0, 1.0, 2.0].map(|offset| centre.floor() + offset) {
+            let weight = match (place - centre).abs() {
+                x @ ..=1.0 => ((SHARPNESS + 2.0) * x - (SHARPNESS + 3.0)) * x * x + 1.0,
+                x => SHARPNESS * (((x - 5.0) * x + 8.0) * x - 4.0),
+            };
+            row[(place.max(0.0) as usize).min(from - 1)] += weight as f32;
+        }
+    }
+    let filter = Tensor::from_vec(filter, (across, from), grid.device())?;
+    let down = filter
+        .matmul(&grid.reshape((from, ()))?)?
+        .reshape((across, from, width))?;
+    Ok(filter.broadcast_matmul(&down)?.reshape(((), width))?)
+}

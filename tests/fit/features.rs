@@ -1,0 +1,265 @@
+//! Fitting on features, where the truth is known by construction.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::{number, predictions};
+use crate::evaluate::says;
+use crate::support::Sandbox;
+
+/// Seeded values with mean 0 and variance 1, nearly normal.
+fn normal(seed: u64) -> impl FnMut() -> f32 {
+    let mut random = fastrand::Rng::with_seed(seed);
+    move || (0..12).map(|_| random.f32()).sum::<f32>() - 6.0
+}
+
+fn write(sandbox: &Sandbox, name: &str, rows: &[(usize, Vec<f32>)]) {
+    let (mut features, shape) = (Vec::new(), [rows.len(), rows[0].1.len()]);
+    vwci_files::write_npy(
+        &mut features,
+        &shape,
+        rows.iter().flat_map(|row| row.1.clone()),
+    )
+    .unwrap();
+    sandbox.write(&format!("{name}.npy"), features);
+    sandbox.write(
+        &format!("{name}.txt"),
+        String::from_iter(rows.iter().map(|row| format!("{}\n", row.0))),
+    );
+}
+
+fn fit(sandbox: &Sandbox, more: &str) -> Value {
+    sandbox
+        .run(&format!(
+            "fit --features train.npy --labels train.txt --out run --json {more}"
+        ))
+        .json()
+}
+
+/// `scenes` of four classes, each photographed `shots` times. A scene varies far more than its class shows.
+fn scenes(scenes: usize, shots: usize, seed: u64) -> Vec<(usize, Vec<f32>)> {
+    let (mut draw, mut rows) = (normal(seed), Vec::new());
+    for class in (0..4).cycle().take(scenes) {
+        let scene = Vec::from_iter((0..64).map(|column| draw() + 2.0 * f32::from(column == class)));
+        rows.extend((0..shots).map(|_| {
+            (
+                class,
+                scene.iter().map(|value| value + 0.2 * draw()).collect(),
+            )
+        }));
+    }
+    rows
+}
+
+#[test]
+fn look_alikes_are_held_out_together_given_rows_like_those_to_come() {
+    let (sandbox, new) = (Sandbox::new(), scenes(1000, 1, 2));
+    write(&sandbox, "train", &scenes(120, 8, 1));
+    write(&sandbox, "new", &new);
+    sandbox.write(
+        "scenes.txt",
+        String::from_iter((0..960).map(|row| format!("scene{}\n", row / 8))),
+    );
+    let truth = || {
+        let rows = predictions(sandbox.run("predict run --features new.npy --json").json());
+        let right = rows
+            .iter()
+            .zip(&new)
+            .filter(|(row, (class, _))| row["top"][0]["class"] == class.to_string());
+        (
+            right.count() as f64 / 1e3,
+            rows.iter()
+                .map(|row| number(&row["confidence"]))
+                .sum::<f64>()
+                / 1e3,
+        )
+    };
+
+    let naive = fit(&sandbox, "");
+    assert!(
+        number(&naive["accuracy"]) > truth().0 + 0.2 && naive["folds"]["optimistic"] == true,
+        "{naive}"
+    );
+    says(
+        &sandbox.text("run/report.html"),
+        &["full of look-alikes", "--like"],
+    );
+    for more in ["--like new.npy", "--groups scenes.txt"] {
+        let (honest, (accuracy, confidence)) = (fit(&sandbox, more), truth());
+        // Two standard deviations of an accuracy on 120 scenes.
+        assert!(
+            (number(&honest["accuracy"]) - accuracy).abs() < 0.09,
+            "{accuracy}, {honest}"
+        );
+        assert!(
+            (confidence - accuracy).abs() < 0.09,
+            "{confidence}, {accuracy}"
+        );
+        assert_eq!(honest["folds"]["optimistic"], false);
+    }
+
+    write(&sandbox, "train", &scenes(960, 1, 1));
+    for more in ["", "--like new.npy"] {
+        let folds = &fit(&sandbox, more)["folds"];
+        assert!(
+            folds["optimistic"] == false && number(&folds["cluster_size"]) < 3.0,
+            "{folds}"
+        );
+    }
+}
+
+#[test]
+fn copies_are_held_out_together() {
+    let (sandbox, mut draw) = (Sandbox::new(), normal(3));
+    let noise = (0..100).map(|row| (row % 2, Vec::from_iter((0..200).map(|_| draw()))));
+    write(
+        &sandbox,
+        "train",
+        &Vec::from_iter(noise.flat_map(|row| [row.clone(), row.clone(), row])),
+    );
+    let found = fit(&sandbox, "");
+    assert!(
+        number(&found["accuracy"]) < 0.7 && number(&found["mean_confidence"]) < 0.7,
+        "{found}"
+    );
+}
+
+#[test]
+fn at_a_hundred_to_one_the_probabilities_are_bayes() {
+    let (sandbox, mut draw) = (Sandbox::new(), normal(4));
+    let classes = (0..4040).map(|row| usize::from(row % 101 == 0));
+    write(
+        &sandbox,
+        "train",
+        &Vec::from_iter(
+            classes.map(|class| (class, vec![draw() + 3.0 * class as f32, 1e4 * draw()])),
+        ),
+    );
+    write(&sandbox, "new", &[0.0, 3.035].map(|x| (0, vec![x, 0.0])));
+    fit(&sandbox, "");
+    // The log odds of the rare class are 3x − 4.5 − ln 100, which is 0 at 3.035.
+    let rows = predictions(sandbox.run("predict run --features new.npy --json").json());
+    assert!(
+        rows[0]["class"] == "0" && number(&rows[0]["confidence"]) > 0.995,
+        "{}",
+        rows[0]
+    );
+    assert!(number(&rows[1]["confidence"]) < 0.7, "{}", rows[1]);
+}
+
+#[test]
+fn a_class_of_one_is_learnt_and_warned_of() {
+    let (sandbox, mut rows) = (Sandbox::new(), scenes(40, 1, 5));
+    rows.push((9, vec![3.0; 64]));
+    write(&sandbox, "train", &rows);
+    let fitted = sandbox.run("fit --features train.npy --labels train.txt --out run --json");
+    says(
+        &fitted.stderr,
+        &["nothing of \"9\" can be held out", "only 40 examples"],
+    );
+    assert_eq!(fitted.json()["rows"], 40);
+    assert_eq!(
+        predictions(
+            sandbox
+                .run("predict run --features train.npy --json")
+                .json()
+        )[40]["top"][0]["class"],
+        "9"
+    );
+
+    write(&sandbox, "train", &rows[..4]);
+    sandbox
+        .run("fit --features train.npy --labels train.txt --out run")
+        .fails(1, &["nothing can be held out"]);
+    assert_eq!(
+        sandbox.run("evaluate run --json").json()["rows"],
+        40,
+        "the earlier fit is whole"
+    );
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_thousand_classes_are_told_apart() {
+    let (sandbox, mut draw) = (Sandbox::new(), normal(6));
+    let centres = Vec::from_iter((0..1000).map(|_| Vec::from_iter((0..32).map(|_| draw()))));
+    let rows = (0..3000).map(|row| {
+        (
+            row % 1000,
+            centres[row % 1000]
+                .iter()
+                .map(|value| value + 0.3 * draw())
+                .collect(),
+        )
+    });
+    write(&sandbox, "train", &Vec::from_iter(rows));
+    let found = fit(&sandbox, "");
+    assert!(
+        number(&found["accuracy"]) > 0.99 && number(&found["nll"]) < 0.1,
+        "{found}"
+    );
+}
+
+#[test]
+fn tables_give_what_arrays_do() {
+    let (sandbox, rows) = (Sandbox::new(), scenes(40, 1, 7));
+    let rows = Vec::from_iter(
+        rows.into_iter()
+            .map(|(class, row)| (class, row[..3].to_vec())),
+    );
+    write(&sandbox, "train", &rows);
+    let want = fit(&sandbox, "")["nll"].clone();
+    let table = |name: &str, header: &str, line: &dyn Fn(usize, usize, &[f32]) -> String| {
+        let mut text = format!("{header}\r\n");
+        (0..)
+            .zip(&rows)
+            .for_each(|(row, (class, x))| writeln!(text, "{}", line(row, *class, x)).unwrap());
+        sandbox.write(name, text);
+    };
+    table("vectors.csv", "text,embedding,kind", &|row, class, x| {
+        format!("note {row},\"{x:?}\",{class}")
+    });
+    table("wide.csv", "\u{feff}ID;Label;a;b;c", &|row, class, x| {
+        format!("{row};{class};{};{};{}", x[0], x[1], x[2]).replace('.', ",")
+    });
+    table("swapped.csv", "c,b,a", &|_, _, x| {
+        format!("{},{},{}", x[2], x[1], x[0])
+    });
+    table("gap.csv", "a,b,label", &|row, class, x| {
+        format!("{},{},{class}", x[0], if row == 5 { "" } else { "0.5" })
+    });
+    for given in ["vectors.csv --labels kind", "wide.csv"] {
+        assert_eq!(
+            sandbox
+                .run(&format!("fit --features {given} --out run --json"))
+                .json()["nll"],
+            want
+        );
+    }
+    let predict = |file: &str| sandbox.run(&format!("predict run --json --features {file}"));
+    assert_eq!(predict("swapped.csv").json(), predict("train.npy").json());
+    assert_eq!(
+        sandbox.run("export run --onnx run.onnx --json").json()["features"],
+        3
+    );
+
+    sandbox.write("short.txt", "0\n1\n");
+    sandbox.write("few.csv", "a,b\n0.5,0.5\n");
+    predict("few.csv").fails(1, &["\"c\""]);
+    for (command, cause) in [
+        ("fit --features gap.csv --out run", "line 7"),
+        ("fit --features train.npy --out run", "--labels"),
+        (
+            "fit --features train.npy --labels short.txt --out run",
+            "2 rows of labels",
+        ),
+        (
+            "fit --features wide.csv --labels a --out run",
+            "not classes",
+        ),
+        ("predict run train.npy", "features like those"),
+    ] {
+        sandbox.run(command).fails(1, &[cause]);
+    }
+}
