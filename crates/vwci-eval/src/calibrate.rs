@@ -88,13 +88,7 @@ impl CalibrateRequest {
         test: Option<&Input>,
     ) -> Result<(Fitted<Calibrator>, CalibrationResult)> {
         let (rows, bins) = (&held_out.predictions, self.measuring.bins);
-        let usual = match rows.has_all_scores() {
-            true => Method::Temperature,
-            false => Method::Auto,
-        };
-        let input = held_out.source.clone();
-        let fit = self.plan(self.method.unwrap_or(usual)).run(rows);
-        let fit = fit.map_err(|cause| Error::Calibrate { input, cause })?;
+        let fit = self.attempt(held_out, CalibrationPlan::run)?;
         let mut context = Context::of(held_out);
         context.plot("Before", rows);
         context.warnings.extend(fit.after.as_ref().err().map(|error| {
@@ -128,12 +122,26 @@ impl CalibrateRequest {
             out: None,
             context,
         };
-        let prior = fit.calibrator.apply(rows)?.mean_probabilities().ok();
-        let mut calibrator = Fitted::on(held_out, fit.calibrator);
-        // Rounded, so that the saved file doesn't depend on the order of the rows.
-        let round = |share: f64| f64::from(share as f32);
-        calibrator.fitted_on.prior = prior.map(|shares| shares.into_iter().map(round).collect());
-        Ok((calibrator, result))
+        Ok((with_provenance(fit.calibrator, held_out)?, result))
+    }
+
+    /// The calibrator that [`Self::run`] gives, without the further fits that measure its effect.
+    pub fn fit(&self, held_out: &Input) -> Result<Fitted<Calibrator>> {
+        with_provenance(self.attempt(held_out, CalibrationPlan::fit)?, held_out)
+    }
+
+    fn attempt<T>(
+        &self,
+        held_out: &Input,
+        work: fn(&CalibrationPlan, &Predictions) -> vwci_metrics::Result<T>,
+    ) -> Result<T> {
+        let (rows, input) = (&held_out.predictions, held_out.source.clone());
+        let usual = match rows.has_all_scores() {
+            true => Method::Temperature,
+            false => Method::Auto,
+        };
+        work(&self.plan(self.method.unwrap_or(usual)), rows)
+            .map_err(|cause| Error::Calibrate { input, cause })
     }
 
     fn plan(&self, method: Method) -> CalibrationPlan {
@@ -142,6 +150,18 @@ impl CalibrateRequest {
         let plan = self.folds.map_or(plan, |folds| plan.folds(folds));
         self.penalty.map_or(plan, |penalty| plan.penalty(penalty))
     }
+}
+
+fn with_provenance(calibrator: Calibrator, held_out: &Input) -> Result<Fitted<Calibrator>> {
+    let prior = calibrator
+        .apply(&held_out.predictions)?
+        .mean_probabilities()
+        .ok();
+    let mut calibrator = Fitted::on(held_out, calibrator);
+    // Rounded, so that the saved file doesn't depend on the order of the rows.
+    let round = |share: f64| f64::from(share as f32);
+    calibrator.fitted_on.prior = prior.map(|shares| shares.into_iter().map(round).collect());
+    Ok(calibrator)
 }
 
 impl CalibrationResult {

@@ -98,15 +98,24 @@ impl<T> Fitted<T> {
         format!("{file:#}\n")
     }
 
+    /// Reads what a `to_json` of this type wrote. `parse` is the value's own `from_json`.
+    pub fn from_json(text: &str, parse: fn(&str) -> vwci_metrics::Result<T>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Stamp {
+            fitted_on: Provenance,
+        }
+        let stamp = serde_json::from_str::<Stamp>(text.trim_start_matches('\u{feff}'));
+        Ok(Self {
+            fitted_on: stamp.map(|stamp| stamp.fitted_on).unwrap_or_default(),
+            ..Self::new(parse(text)?)
+        })
+    }
+
     fn read(
         path: &Path,
         command: &str,
         parse: fn(&str) -> vwci_metrics::Result<T>,
     ) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Stamp {
-            fitted_on: Provenance,
-        }
         let advice = format!("give the JSON file that `vwci {command}` wrote");
         let read = || -> Result<Self, Box<dyn std::error::Error>> {
             let (file, mut bytes) = (File::open(path)?, Vec::new());
@@ -116,11 +125,9 @@ impl<T> Fitted<T> {
             file.take(MAX_BYTES).read_to_end(&mut bytes)?;
             let text =
                 str::from_utf8(&bytes).map_err(|_| format!("it is not UTF-8 text; {advice}"))?;
-            let stamp = serde_json::from_str::<Stamp>(text.trim_start_matches('\u{feff}'));
             Ok(Self {
-                value: parse(text)?,
-                fitted_on: stamp.map(|stamp| stamp.fitted_on).unwrap_or_default(),
                 file: Some(path.display().to_string()),
+                ..Self::from_json(text, parse)?
             })
         };
         read().map_err(|problem| Error::Stored {

@@ -15,6 +15,19 @@ pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// [`vectorised`] for `work` on one row. Two classes get a copy without loops, since setting those up
+/// would take longer than the arithmetic. The operations, and so the bits, are the same.
+#[inline(always)]
+fn on_row<T>(row: &mut [f64], work: impl FnOnce(&mut [f64]) -> T) -> T {
+    match row.len() {
+        2 => work(&mut row[..2]),
+        _ => vectorised(
+            #[inline(always)]
+            || work(row),
+        ),
+    }
+}
+
 /// Replaces each x of a block by exp(x − `top`), within 2 units in the last place, for x ≤ `top`.
 /// `f64::exp` is a call into the C library, which cannot be vectorised and differs between
 /// platforms. Two short loops keep more values in flight than one long one.
@@ -69,17 +82,14 @@ pub(crate) fn sum_by(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
 
 /// The largest value, passing over NaNs.
 pub(crate) fn max(values: &[f64]) -> f64 {
-    vectorised(
-        #[inline(always)]
-        || {
-            fold(
-                values,
-                f64::NEG_INFINITY,
-                |x| x,
-                |a, b| if b > a { b } else { a },
-            )
-        },
-    )
+    let larger = |a: f64, b: f64| if b > a { b } else { a };
+    match *values {
+        [a, b] => larger(larger(f64::NEG_INFINITY, a), b),
+        _ => vectorised(
+            #[inline(always)]
+            || fold(values, f64::NEG_INFINITY, |x| x, larger),
+        ),
+    }
 }
 
 /// The lowest index that holds `value`, or 0.
@@ -96,9 +106,10 @@ pub(crate) fn first_index_of(values: &[f64], value: f64) -> usize {
 
 /// Replaces each value by exp(value − `top`) and returns their sum. `top` is the largest.
 pub(crate) fn exponentiate(values: &mut [f64], top: f64) -> f64 {
-    vectorised(
+    on_row(
+        values,
         #[inline(always)]
-        || {
+        |values| {
             let mut scratch = [0.0; BLOCK];
             for block in values.chunks_mut(BLOCK) {
                 exponentiate_block(block, top, &mut scratch);
@@ -131,9 +142,10 @@ pub(crate) fn normaliser(probabilities: &[f64]) -> f64 {
 /// The mean and variance of β (logit − `top`) under the softmax of the same. `top` is the largest.
 /// The logits are overwritten.
 pub(crate) fn tilted_moments(logits: &mut [f64], top: f64, beta: f64) -> (f64, f64) {
-    let [mass, first, second] = vectorised(
+    let [mass, first, second] = on_row(
+        logits,
         #[inline(always)]
-        || {
+        |logits| {
             let [
                 mut weights,
                 mut scratch,
@@ -157,7 +169,11 @@ pub(crate) fn tilted_moments(logits: &mut [f64], top: f64, beta: f64) -> (f64, f
                 }
             }
             let used = logits.len().min(BLOCK);
-            [&masses, &firsts, &seconds].map(|lanes| sum_by(&lanes[..used], |x| x))
+            [
+                sum_by(&masses[..used], |x| x),
+                sum_by(&firsts[..used], |x| x),
+                sum_by(&seconds[..used], |x| x),
+            ]
         },
     );
     let mean = first / mass;

@@ -48,6 +48,16 @@ impl Predictions {
         Ok(self)
     }
 
+    /// Has `watch` called every few dozen rows, on whichever thread reads the scores. A program can
+    /// unwind from it to abandon a long fit.
+    pub fn watched(mut self, watch: fn()) -> Self {
+        if let Some(table) = &mut self.table {
+            let inner = table.source.clone();
+            table.source = Arc::new(source::Watched { inner, watch });
+        }
+        self
+    }
+
     /// The number of rows, without the ignored ones.
     pub fn rows(&self) -> usize {
         self.outcomes.len()

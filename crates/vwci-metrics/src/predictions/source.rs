@@ -88,6 +88,20 @@ impl RowSource for Subset {
     }
 }
 
+pub(super) struct Watched {
+    pub inner: Arc<dyn RowSource>,
+    pub watch: fn(),
+}
+
+impl RowSource for Watched {
+    fn fill(&self, row: usize, out: &mut [f64]) {
+        if row.is_multiple_of(64) {
+            (self.watch)();
+        }
+        self.inner.fill(row, out);
+    }
+}
+
 /// Rows of scores with their meaning.
 #[derive(Clone)]
 pub(crate) struct Table {

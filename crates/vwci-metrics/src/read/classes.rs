@@ -1,7 +1,7 @@
 //! Matches labels to the columns of scores: by name where they can be, and otherwise by place.
 
-use vwci_files::table::{Table, number};
-use vwci_files::{Result, listed, quoted};
+use vwci_files::table::number;
+use vwci_files::{Origin, Result, listed, quoted};
 
 use super::columns::ROWS_FOR_A_PATTERN;
 use super::labels::Labels;
@@ -11,17 +11,21 @@ pub(super) const NAME_THEM: &str =
     "give the classes' names in the order of the scores (--class-names)";
 
 /// Refuses a lone column of scores whose heading names the first of two classes.
-pub(super) fn refuse_negative(table: &Table, names: Option<&[String]>) -> Result<()> {
-    let ([column], Some([negative, positive])) = (&table.columns[..], names) else {
+pub(super) fn refuse_negative(
+    headings: &[String],
+    origin: &Origin,
+    names: Option<&[String]>,
+) -> Result<()> {
+    let ([heading], Some([negative, positive])) = (headings, names) else {
         return Ok(());
     };
-    let class = split_score_name(&column.name).map_or(&*column.name, |split| split.1);
+    let class = split_score_name(heading).map_or(&**heading, |split| split.1);
     // pandas calls any unnamed column 0.
-    if number(&column.name).is_some() || loosely(class) != loosely(negative) {
+    if number(heading).is_some() || loosely(class) != loosely(negative) {
         return Ok(());
     }
-    let [heading, negative, positive] = [&column.name, negative, positive].map(|name| quoted(name));
-    Err(table.origin.error(format!(
+    let [heading, negative, positive] = [heading, negative, positive].map(|name| quoted(name));
+    Err(origin.error(format!(
         "the only column of scores, {heading}, is that of {negative}, but the positive class is {positive}; \
          give that class's column, or both"
     )))
@@ -39,18 +43,21 @@ pub(super) struct Classes {
 
 impl Classes {
     /// Names that the user has `given` replace the header's.
-    pub fn of(table: &Table, given: Option<&[String]>) -> Result<Self> {
-        let mut headings = Vec::from_iter(table.columns.iter().map(|column| column.name.clone()));
+    pub fn of(
+        mut headings: Vec<String>,
+        origin: &Origin,
+        given: Option<&[String]>,
+    ) -> Result<Self> {
         let count = headings.len().max(2);
         let class = |name: &String| Some(split_score_name(name)?.1.to_owned());
         let stripped: Option<Vec<String>> = headings.iter().map(class).collect();
         let names = match given {
             Some(given) if given.len() != count => {
                 let problem = format!("there are {count} classes, but {} names were given", given.len());
-                return Err(table.origin.error(problem));
+                return Err(origin.error(problem));
             }
             Some(given) => given.to_vec(),
-            None if stripped.as_ref().is_some_and(|names| names == &["0"]) => return Err(table.origin.error(format!(
+            None if stripped.as_ref().is_some_and(|names| names == &["0"]) => return Err(origin.error(format!(
                 "the only column of scores, {}, may be class 0's or the positive class's; give both classes' \
                  columns, or rename it \"score\" if it is the positive class's",
                 quoted(&headings[0])

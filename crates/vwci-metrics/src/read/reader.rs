@@ -209,8 +209,13 @@ impl<'a> Reading<'a> {
         let mut phrase = format!("{what} {}", role(table, chosen));
         table.keep(chosen);
         let given = self.reader.class_names.as_deref();
-        refuse_negative(table, given.or(self.reader.expected_classes.as_deref()))?;
-        let mut classes = Classes::of(table, given)?;
+        let headings = Vec::from_iter(table.columns.iter().map(|column| column.name.clone()));
+        refuse_negative(
+            &headings,
+            &table.origin,
+            given.or(self.reader.expected_classes.as_deref()),
+        )?;
+        let mut classes = Classes::of(headings, &table.origin, given)?;
         let (mut labelled, mut indices) = (Vec::new(), vec![0; table.rows]);
         if let Some(labels) = labels {
             labelled = classes.find(labels)?;

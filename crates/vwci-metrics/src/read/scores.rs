@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use vwci_files::Result;
 use vwci_files::table::{Column, Floats, Table, number};
+use vwci_files::{Origin, Result};
 
 use super::columns::{self, ROWS_FOR_A_PATTERN, all_titles, is_bookkeeping, is_called, titles};
 use super::labels::Labels;
@@ -205,33 +205,45 @@ fn drop_whole_numbers(
 /// Takes the values out of a table of nothing but scores. One column, the positive class's, becomes two.
 pub(super) fn take(table: &mut Table, kind: ScoreKind, remarks: &mut Remarks) -> Scores {
     let width = table.columns.len();
-    let is_distribution = |row| {
-        let mut values = (0..width).map(|place| table.number(row, place));
-        let sum: f64 = values.clone().sum();
-        values.all(|value| (0.0..=1.0).contains(&value)) && (width == 1 || (sum - 1.0).abs() < 0.02)
-    };
-    if kind == ScoreKind::Logits && (0..table.rows).all(is_distribution) {
-        // In a few rows, or one column of a few dozen, logits may look so by chance.
-        let is_sure = table.rows >= ROWS_FOR_A_PATTERN * if width == 1 { 4 } else { 1 };
-        let list = if is_sure {
-            &mut remarks.doubts
-        } else {
-            &mut remarks.notes
-        };
-        list.push(table.origin.note(
-            "these look like probabilities, but were given as logits; if they are probabilities, every result is wrong",
-        ));
+    let is_like = |row| is_distribution((0..width).map(|place| table.number(row, place)));
+    if kind == ScoreKind::Logits && (0..table.rows).all(is_like) {
+        doubt_logits([table.rows, width], &table.origin, remarks);
     }
     if width == 1 {
-        let both = |row| match (kind, table.number(row, 0)) {
-            (ScoreKind::Logits, score) => [0.0, score],
-            // Clamped so that the check names the file's own value, not its complement.
-            (ScoreKind::Probabilities, score) => [(1.0 - score).clamp(0.0, 1.0), score],
-        };
-        return Scores::F64((0..table.rows).flat_map(both).collect());
+        return both_classes(kind, (0..table.rows).map(|row| table.number(row, 0)));
     }
     match std::mem::replace(&mut table.numbers, Floats::F32(Vec::new())) {
         Floats::F32(values) => Scores::F32(values),
         Floats::F64(values) => Scores::F64(values),
     }
+}
+
+/// Whether a row could be probabilities: of all classes, or of the positive class alone.
+pub(super) fn is_distribution(mut row: impl ExactSizeIterator<Item = f64> + Clone) -> bool {
+    let is_whole = row.len() == 1 || (row.clone().sum::<f64>() - 1.0).abs() < 0.02;
+    is_whole && row.all(|value| (0.0..=1.0).contains(&value))
+}
+
+/// Says that every row of these logits could be probabilities.
+pub(super) fn doubt_logits([rows, width]: [usize; 2], origin: &Origin, remarks: &mut Remarks) {
+    // In a few rows, or one column of a few dozen, logits may look so by chance.
+    let is_sure = rows >= ROWS_FOR_A_PATTERN * if width == 1 { 4 } else { 1 };
+    let list = if is_sure {
+        &mut remarks.doubts
+    } else {
+        &mut remarks.notes
+    };
+    list.push(origin.note(
+        "these look like probabilities, but were given as logits; if they are probabilities, every result is wrong",
+    ));
+}
+
+/// Two scores for each of the positive class's.
+pub(super) fn both_classes(kind: ScoreKind, positive: impl Iterator<Item = f64>) -> Scores {
+    let both = |score: f64| match kind {
+        ScoreKind::Logits => [0.0, score],
+        // Clamped so that the check names the file's own value, not its complement.
+        ScoreKind::Probabilities => [(1.0 - score).clamp(0.0, 1.0), score],
+    };
+    Scores::F64(positive.flat_map(both).collect())
 }

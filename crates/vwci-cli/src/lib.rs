@@ -1,0 +1,80 @@
+//! The `vwci` command as a function, which the binary and the Python package both call.
+//!
+//! ```
+//! assert_eq!(vwci_cli::run(["vwci", "completions", "bash"]), std::process::ExitCode::SUCCESS);
+//! ```
+
+mod commands;
+mod global;
+mod input;
+mod output;
+mod progress;
+mod recipe_flags;
+mod save;
+mod signals;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::OnceLock;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::commands::Command;
+use crate::global::Global;
+
+const EXAMPLES: &str = "\
+Examples:
+  vwci demo
+  vwci train --data photos --out runs/pets
+  vwci calibrate runs/pets --out calibrator.json
+  vwci predict runs/pets cat.jpg --calibrator calibrator.json
+  vwci export runs/pets --onnx pets.onnx --calibrator calibrator.json
+
+`vwci COMMAND --help` has more.";
+
+/// Train calibrated image classifiers, and measure and repair calibration.
+#[derive(Parser)]
+#[command(name = "vwci", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+static SCRIPT: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names the script that starts this command, where the process's own executable is an interpreter.
+pub fn set_script(script: PathBuf) {
+    SCRIPT.get_or_init(|| script);
+}
+
+/// The file to execute for another `vwci` process.
+pub fn executable() -> std::io::Result<PathBuf> {
+    SCRIPT.get().cloned().map_or_else(std::env::current_exe, Ok)
+}
+
+/// Runs a command line, whose first word is the program's name. Call it once, as a process's whole
+/// work: it sets the panic hook and handlers for signals, and exits after the help or a usage error.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    // A decoder's panic on a damaged file is reported as that file's error.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !vwci_files::is_panic_caught() {
+            report(panic);
+        }
+    }));
+    let parsed = Cli::command().try_get_matches_from(arguments);
+    let parsed = parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let (Cli { command, global }, matches) =
+        parsed.unwrap_or_else(|error| output::exit_with(error));
+    let own = matches.subcommand().map_or(&matches, |(_, own)| own);
+    match global
+        .apply()
+        .and_then(|()| command.run(Cli::command(), own, &global))
+    {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => output::fail(&error),
+    }
+}

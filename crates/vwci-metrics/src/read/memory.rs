@@ -1,0 +1,289 @@
+//! Scores and labels that are in memory already. They are matched and doubted as a file's are.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use rayon::prelude::*;
+use vwci_files::table::number;
+use vwci_files::{Origin, quoted};
+
+use super::classes::{Classes, refuse_negative};
+use super::doubt::{self, Found};
+use super::error::{Result, invalid};
+use super::labels::{IGNORED, Labels};
+use super::loaded::{Loaded, Remarks};
+use super::names::split_score_name;
+use super::scores::{both_classes, doubt_logits, is_distribution};
+use super::settings::Reader;
+use crate::error::check_lengths;
+use crate::{Accumulator, Error, Predictions, ScoreKind, Scores, Summary};
+
+/// So many scores stay in the cache between being copied and being measured.
+const BATCH_SCORES: usize = 1 << 14;
+/// With so many rows for each class, a class that no label names is odd.
+const ROWS_PER_CLASS: usize = 20;
+
+/// Each row's label: a number or, where there are `names`, a place among them.
+#[derive(Clone, Copy, Debug)]
+pub struct LabelColumn<'a> {
+    /// One for each row.
+    pub values: &'a [i64],
+    /// Empty if the labels are numbers.
+    pub names: &'a [String],
+}
+
+/// Labels that have been matched to columns of scores, and wait for the scores themselves.
+///
+/// ```
+/// use vwci_metrics::read::{LabelColumn, Reader};
+/// use vwci_metrics::ScoreKind;
+///
+/// let labels = LabelColumn { values: &[0, 0], names: &["dog".into()] };
+/// let headings = vec!["p_cat".into(), "p_dog".into()];
+/// let matched = Reader::new().match_labels("pets", ScoreKind::Probabilities, headings, 2, Some(labels))?;
+/// let loaded = matched.predictions(vec![0.9, 0.1, 0.2, 0.8].into())?;
+/// assert_eq!(loaded.value.summary(15)?.accuracy, 0.5);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Matched {
+    origin: Origin,
+    kind: ScoreKind,
+    width: usize,
+    classes: Classes,
+    /// Each row's class, which is 0 if there are no labels.
+    indices: Vec<i64>,
+    has_labels: bool,
+    remarks: Remarks,
+    insists: bool,
+}
+
+impl Reader {
+    /// Matches `labels` to `rows` of scores with these `headings`, which are empty for an array's
+    /// columns. Messages call the scores `source`.
+    pub fn match_labels(
+        &self,
+        source: &str,
+        kind: ScoreKind,
+        headings: Vec<String>,
+        rows: usize,
+        labels: Option<LabelColumn<'_>>,
+    ) -> Result<Matched> {
+        let (origin, given) = (Origin::new(source), self.class_names.as_deref());
+        if rows == 0 || headings.is_empty() {
+            return Err(invalid(&origin, Error::NoRows));
+        }
+        refuse_negative(
+            &headings,
+            &origin,
+            given.or(self.expected_classes.as_deref()),
+        )?;
+        let mut classes = Classes::of(headings.clone(), &origin, given)?;
+        let (mut labelled, mut remarks) = (Vec::new(), Remarks::default());
+        let indices = match labels {
+            None => vec![0; rows],
+            Some(column) => {
+                check_lengths((rows, "rows of scores"), (column.values.len(), "labels"))
+                    .map_err(|cause| invalid(&origin, cause))?;
+                let labels = encode(column, self.ignore_label, &origin)?;
+                labelled = classes.find(&labels)?;
+                labels.indices(&labelled)
+            }
+        };
+        if kind == ScoreKind::Logits && given.is_none() && headings.len() > 2 {
+            let is_telling = classes.is_by_name && rows >= ROWS_PER_CLASS * headings.len();
+            doubt_headings(
+                &headings,
+                is_telling.then_some(&labelled),
+                &origin,
+                &mut remarks,
+            );
+        }
+        Ok(Matched {
+            origin,
+            kind,
+            width: headings.len(),
+            classes,
+            indices,
+            has_labels: labels.is_some(),
+            remarks,
+            insists: self.insists,
+        })
+    }
+
+    /// Looks for signs that labelled top-label `predictions` were put together wrongly.
+    pub fn doubt_confidences(
+        &self,
+        source: &str,
+        predictions: Predictions,
+    ) -> Result<Loaded<Predictions>> {
+        let (origin, mut remarks) = (Origin::new(source), Remarks::default());
+        doubt::positive_probability(&predictions, &origin, &mut remarks);
+        doubt::labels(&predictions, &origin, &Found::Named, &mut remarks);
+        doubt::pairing(&predictions, &origin, &mut remarks);
+        remarks.finish(predictions, &origin, self.insists)
+    }
+}
+
+impl Matched {
+    /// Checks all the rows of `scores`. Without labels, every row gets class 0 as a placeholder.
+    pub fn predictions(mut self, scores: Scores) -> Result<Loaded<Predictions>> {
+        if self.may_be_probabilities(&scores) {
+            doubt_logits(
+                [self.indices.len(), self.width],
+                &self.origin,
+                &mut self.remarks,
+            );
+        }
+        let mut value = self.measure(scores, 0..self.indices.len())?;
+        if let Some(names) = self.classes.names.take() {
+            value =
+                (value.with_class_names(names)).map_err(|cause| invalid(&self.origin, cause))?;
+        }
+        doubt::order(
+            &value,
+            &self.origin,
+            &None,
+            self.has_labels,
+            &mut self.remarks,
+        );
+        if self.has_labels {
+            doubt::pairing(&value, &self.origin, &mut self.remarks);
+            doubt::labels(&value, &self.origin, &Found::Named, &mut self.remarks);
+        }
+        let rows = 0..self.indices.len();
+        self.remarks.ignored = rows.filter(|&row| self.indices[row] == IGNORED).collect();
+        self.remarks.finish(value, &self.origin, self.insists)
+    }
+
+    /// The basic figures, from `scores` that are fetched a few rows at a time and never held whole.
+    /// The doubts that need every row's outcome are left out.
+    pub fn summary(
+        mut self,
+        scores: impl Fn(Range<usize>) -> Scores + Sync,
+        bins: usize,
+    ) -> Result<Loaded<Summary>> {
+        let (rows, step) = (self.indices.len(), BATCH_SCORES.div_ceil(self.width));
+        let batches = Vec::from_iter(
+            (0..rows)
+                .step_by(step)
+                .map(|start| start..rows.min(start + step)),
+        );
+        if (batches.iter()).all(|batch| self.may_be_probabilities(&scores(batch.clone()))) {
+            doubt_logits([rows, self.width], &self.origin, &mut self.remarks);
+        }
+        let fault = |cause| invalid(&self.origin, cause);
+        let mut total = Accumulator::new(bins).map_err(fault)?;
+        let count = |batches: &[Range<usize>]| {
+            let mut part = total.clone();
+            for batch in batches {
+                if self.indices[batch.clone()]
+                    .iter()
+                    .any(|&class| class != IGNORED)
+                {
+                    part.add(&self.measure(scores(batch.clone()), batch.clone())?);
+                }
+            }
+            Ok(part)
+        };
+        let share = batches.len().div_ceil(8 * rayon::current_num_threads());
+        // They are gathered in order, so that of several faulty rows the first is reported.
+        let parts: Vec<Result<_>> = batches.par_chunks(share).map(count).collect();
+        for part in parts {
+            total.merge(&part?).map_err(fault)?;
+        }
+        let summary = total.summary().map_err(fault)?;
+        self.remarks.finish(summary, &self.origin, self.insists)
+    }
+
+    fn measure(&self, scores: Scores, rows: Range<usize>) -> Result<Predictions> {
+        let scores = match (self.width, scores) {
+            (1, Scores::F32(all)) => both_classes(self.kind, all.into_iter().map(f64::from)),
+            (1, Scores::F64(all)) => both_classes(self.kind, all.into_iter()),
+            (_, scores) => scores,
+        };
+        let (builder, first) = (Predictions::builder().ignore_label(IGNORED), rows.start);
+        let built = builder.scores(self.kind, scores, self.classes.count, &self.indices[rows]);
+        built.map_err(|mut cause| {
+            cause.row_mut().into_iter().for_each(|row| *row += first);
+            invalid(&self.origin, cause)
+        })
+    }
+
+    fn may_be_probabilities(&self, scores: &Scores) -> bool {
+        fn are_all<T: Copy + Into<f64>>(all: &[T], width: usize) -> bool {
+            (all.chunks(width)).all(|row| is_distribution(row.iter().map(|&score| score.into())))
+        }
+        self.kind == ScoreKind::Logits
+            && match scores {
+                Scores::F32(all) => are_all(all, self.width),
+                Scores::F64(all) => are_all(all, self.width),
+            }
+    }
+}
+
+/// Spells each distinct label once.
+fn encode(column: LabelColumn<'_>, ignored: Option<i64>, origin: &Origin) -> Result<Labels> {
+    let (mut distinct, mut known) = (Vec::new(), HashMap::new());
+    let mut code_of = |value: i64| {
+        *known.entry(value).or_insert_with(|| {
+            let name = usize::try_from(value)
+                .ok()
+                .and_then(|at| column.names.get(at));
+            let text = name.map_or_else(|| value.to_string(), String::clone);
+            ignored
+                .is_none_or(|label| number(&text) != Some(label as f64))
+                .then(|| {
+                    distinct.push(text.into());
+                    distinct.len() as u32 - 1
+                })
+        })
+    };
+    // Hashing every label would take longer than measuring a row of two classes.
+    let mut recent = [None; 1024];
+    let codes = Vec::from_iter(column.values.iter().map(|&value| {
+        match &mut recent[value.rem_euclid(1024) as usize] {
+            Some((seen, code)) if *seen == value => *code,
+            slot => slot.insert((value, code_of(value))).1,
+        }
+    }));
+    if let Some(label) = ignored.filter(|_| distinct.is_empty()) {
+        return Err(invalid(origin, Error::AllRowsIgnored { label }));
+    }
+    Ok(Labels {
+        origin: origin.clone(),
+        distinct,
+        codes,
+        is_one_hot: false,
+    })
+}
+
+/// Among logits, a column that is no class changes every figure without failing any check. `labelled`
+/// holds the classes that occur among the labels, where those are enough to go by.
+fn doubt_headings(
+    headings: &[String],
+    labelled: Option<&Vec<i64>>,
+    origin: &Origin,
+    remarks: &mut Remarks,
+) {
+    let is_patterned = |name: &String| number(name).is_some() || split_score_name(name).is_some();
+    let plain = Vec::from_iter((0..headings.len()).filter(|&at| !is_patterned(&headings[at])));
+    let remark = |at: usize, why| {
+        let title = quoted(&headings[at]);
+        origin.note(format!(
+            "column {title} {why}, so it may not be a logit; leave it out"
+        ))
+    };
+    let is_label = |at: usize| labelled.map(|all| all.contains(&(at as i64)));
+    for &at in &plain {
+        match is_label(at) {
+            Some(true) => {}
+            _ if 2 * plain.len() <= headings.len() && plain.len() + 2 <= headings.len() => {
+                return remarks
+                    .doubts
+                    .push(remark(at, "is headed unlike the others"));
+            }
+            Some(false) => return remarks.warnings.push(remark(at, "is never a label")),
+            None => {}
+        }
+    }
+}

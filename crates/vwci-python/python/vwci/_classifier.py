@@ -1,0 +1,77 @@
+"""A run folder's network, at work on image files."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._fitted import Calibrator, ConformalPredictor, Rule, parts
+from ._results import Record, Result, StrPath
+from ._settings import whole
+from ._warnings import warn_all
+
+
+class Classified(Result):
+    """The JSON of `vwci predict`, with arrays that have a row for each image.
+
+    Attributes:
+        predictions: Each image's `file`, `class`, `confidence` and `top` classes, and any conformal `set`.
+            The class is `None` where a rule abstains.
+        logits: Images × classes, before any calibrator.
+        probabilities: Images × classes, after it.
+    """
+
+    predictions: list[Record]
+    logits: NDArray[np.float32]
+    probabilities: NDArray[np.float64]
+
+
+class Classifier:
+    """The network in a finished run folder, on the CPU, with anything that was fitted for it.
+
+    It pickles as the folder's path and those fits.
+    """
+
+    def __init__(
+        self,
+        folder: StrPath,
+        *,
+        calibrator: Calibrator | None = None,
+        rule: Rule | None = None,
+        conformal: ConformalPredictor | None = None,
+    ) -> None:
+        self._open(os.path.abspath(folder), parts(calibrator=calibrator, rule=rule, conformal=conformal))
+        warn_all(self._classifier.warnings)
+
+    def _open(self, folder: str, fitted: list[_native.Fitted]) -> None:
+        self._folder, self._fitted, self._classifier = folder, fitted, _native.Classifier(folder, fitted)
+
+    @property
+    def class_names(self) -> list[str]:
+        """The classes, in the order of the logits and probabilities."""
+        return self._classifier.class_names
+
+    def predict(self, images: StrPath | Iterable[StrPath], *, top_k: int = 3) -> Classified:
+        """Classifies image files, or folders of them, and lists each one's `top_k` likeliest classes.
+
+        An image that can't be read raises a `ValueError` that names it.
+        """
+        paths = [images] if isinstance(images, str | os.PathLike) else list(images)
+        if strays := [path for path in paths if not isinstance(path, str | os.PathLike)]:
+            raise ValueError(f"images must be paths of files or folders, and one is of type {type(strays[0]).__name__}")
+        answer, logits, probabilities = self._classifier.predict(paths, whole("top_k", top_k, 1))
+        classified = Classified(answer)
+        classified.logits, classified.probabilities = logits, probabilities
+        return classified
+
+    def __repr__(self) -> str:
+        return f"<Classifier: {self._folder}, {len(self.class_names)} classes>"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._folder, self._fitted
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._open(*state)

@@ -1,0 +1,107 @@
+"""What data frames add to arrays: headings, columns that are no scores, and pandas' index."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import Values, array, floats, is_instance
+
+ROWS_FOR_A_PATTERN = 8
+
+
+def is_frame(values: Values) -> bool:
+    """Whether `values` has named columns."""
+    return is_instance(values, "pandas", "DataFrame") or is_instance(values, "polars", "DataFrame")
+
+
+def named_column(frame: Values, name: str, role: str) -> Values:
+    """The column that was given as `role="name"`."""
+    if not is_frame(frame):
+        raise ValueError(f"{role}={name!r} names a column, but the scores are not a data frame; give the values")
+    if name not in frame.columns:
+        raise ValueError(f"{role}={name!r} is none of the frame's columns, which begin {list(frame.columns)[:8]}")
+    return frame[name]
+
+
+def scores(values: Values, role: str, aside: Collection[str]) -> tuple[NDArray[Any], list[str]]:
+    """Rows × columns of scores, and the columns' headings. The columns `aside` have other roles."""
+    if is_frame(values):
+        found, headings = _gather(values, role, aside)
+    elif hasattr(values, "columns"):
+        raise ValueError(f"{role} is a {type(values).__name__}; give a DataFrame of pandas or polars, or an array")
+    else:
+        found, name = array(values, role), getattr(values, "name", None)
+        headings = [name] if isinstance(name, str) else []
+    if found.dtype.kind in "iub" and found.shape[1:] in ((), (1,)):
+        raise ValueError(f"{role} is one column of whole numbers, like labels; give the model's scores, as floats")
+    found = floats(found, role)
+    found = found.reshape(-1, 1) if found.ndim == 1 else found
+    if found.ndim != 2:
+        raise ValueError(f"{role} has the shape {found.shape}, but must be rows × classes")
+    return found, headings if len(headings) == found.shape[1] else [""] * found.shape[1]
+
+
+def _gather(frame: Values, role: str, aside: Collection[str]) -> tuple[NDArray[Any], list[str]]:
+    names = [name for name in frame.columns if name not in aside]
+    headings = [str(name) for name in names]
+    if not names or len(set(headings)) < len(headings):
+        raise ValueError(f"{role} must have a column for each class, under its own heading, and has {headings[:8]}")
+    columns = [array(frame[name], role) for name in names]
+    if len(columns) == 1:
+        return columns[0], headings
+    has_floats = any(cells.dtype.kind == "f" for cells in columns)
+    is_whole = [cells.dtype.kind == "f" and _is_count(cells) for cells in columns]
+    for heading, cells, looks_whole in zip(headings, columns, is_whole, strict=True):
+        is_stray = cells.dtype.kind not in ("f" if has_floats else "iu")
+        # A stray among probabilities spoils their sum, but among logits it would pass every check.
+        if is_stray or (role == "logits" and looks_whole and not all(is_whole)):
+            holds = "only whole numbers" if looks_whole or cells.dtype.kind in "iu" else f"{cells.dtype.name} values"
+            raise ValueError(
+                f"{role}: column {heading!r} holds {holds}, so it seems not to be a score; "
+                f"leave it out, or name its role, as in labels={heading!r}"
+            )
+    return np.stack(columns).T, headings
+
+
+def _is_count(cells: NDArray[Any]) -> bool:
+    # The first few rows settle it for nearly every column of scores.
+    parts = (cells[:ROWS_FOR_A_PATTERN], cells)
+    is_whole = all(np.all(np.isnan(part) | (part == np.floor(part))) for part in parts)
+    return len(cells) >= ROWS_FOR_A_PATTERN and is_whole and len(np.unique(cells[np.isfinite(cells)])) > 1
+
+
+def index_of(values: Values) -> Any:
+    """pandas' index of `values`, if it has one."""
+    return values.index if is_instance(values, "pandas", "DataFrame", "Series") else None
+
+
+def is_counting(index: Any) -> bool:
+    """Whether an index is 0, 1, 2, …, which pandas gives to rows that it knows nothing about."""
+    return bool(index.dtype.kind in "iu" and not index.hasnans and np.array_equal(index, np.arange(len(index))))
+
+
+def aligned(columns: dict[str, Values]) -> dict[str, Values]:
+    """The same, with every pandas object in the order of the first one's index."""
+    first, known, ordered = "", None, dict(columns)
+    for role, values in columns.items():
+        index = index_of(values)
+        if index is None or (known is not None and (len(index) != len(known) or index.equals(known))):
+            continue
+        if known is None:
+            first, known = role, index
+            continue
+        is_shuffle = index.is_unique and known.is_unique and index.nlevels == known.nlevels and index.isin(known).all()
+        is_fresh = is_counting(known) or is_counting(index)
+        if is_shuffle and not is_fresh:
+            ordered[role] = values.iloc[index.get_indexer(known)]
+        elif is_fresh and not is_shuffle:
+            # After a shuffled split, a frame of scores is numbered afresh and the labels keep their old numbers.
+            first, known = (role, index) if is_counting(known) else (first, known)
+        else:
+            raise ValueError(
+                f"{first} and {role} have different indexes, so their rows can't be paired safely; reindex one "
+                f"like the other or, if they are in the same order, give {role} with .to_numpy()"
+            )
+    return ordered

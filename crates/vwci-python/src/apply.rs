@@ -1,0 +1,59 @@
+//! New rows through what was fitted, with the outcome as arrays.
+
+use numpy::IntoPyArray;
+use numpy::ndarray::Array2;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::answer::Answer;
+use crate::arrays::Rows;
+use crate::error::Result;
+use crate::fitted::Fitted;
+use crate::work::interruptible;
+
+/// The result, and the attributes that `vwci.Applied` adds to it.
+#[pyfunction]
+pub fn apply<'py>(
+    py: Python<'py>,
+    rows: &Rows,
+    fitted: &Fitted,
+) -> PyResult<(Answer, Bound<'py, PyDict>)> {
+    let (request, mut input) = (fitted.0.clone(), rows.0.clone());
+    let (rows, result, probabilities) = interruptible(py, move || {
+        input.predictions = request.named(input.predictions);
+        let (rows, result) = request.run(&input)?;
+        let gather = || -> Result<_> {
+            let mut all = Vec::with_capacity(rows.rows() * rows.classes());
+            for row in 0..rows.rows() {
+                all.extend(rows.probabilities(row)?);
+            }
+            Ok(Array2::from_shape_vec((rows.rows(), rows.classes()), all)?)
+        };
+        let probabilities = rows.has_all_scores().then(gather).transpose()?;
+        Ok((rows, result, probabilities))
+    })?;
+    let sets = result.mean_size.map(|_| {
+        let mut sets = Array2::from_elem((rows.rows(), rows.classes()), false);
+        for (row, set) in result.sets.iter().enumerate() {
+            set.iter().for_each(|&class| sets[[row, class]] = true);
+        }
+        sets
+    });
+    let answered = result
+        .abstained
+        .map(|_| Vec::from_iter(result.decisions.iter().map(Option::is_some)));
+    let predicted = Vec::from_iter(rows.outcomes().iter().map(|row| row.predicted() as i64));
+    let confidences = Vec::from_iter(rows.outcomes().iter().map(|row| row.confidence()));
+
+    let arrays = PyDict::new(py);
+    arrays.set_item("class_names", rows.class_names())?;
+    arrays.set_item(
+        "probabilities",
+        probabilities.map(|all| all.into_pyarray(py)),
+    )?;
+    arrays.set_item("predicted", predicted.into_pyarray(py))?;
+    arrays.set_item("confidences", confidences.into_pyarray(py))?;
+    arrays.set_item("answered", answered.map(|all| all.into_pyarray(py)))?;
+    arrays.set_item("sets", sets.map(|all| all.into_pyarray(py)))?;
+    Ok((Answer::of(&result, &result.context)?, arrays))
+}

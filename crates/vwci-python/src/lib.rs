@@ -1,0 +1,43 @@
+//! `vwci._native`, the native part of the Python package. It passes arrays to `vwci-eval`, and hands
+//! back each result's JSON, text and plots. The package in `python/` is what users call:
+//!
+//! ```python
+//! import vwci
+//!
+//! # 90% sure, and right three times in four.
+//! result = vwci.evaluate(probabilities=[[0.9, 0.1]] * 200, labels=[0, 0, 0, 1] * 50)
+//! assert result.miscalibrated and round(result.ece, 9) == 0.15
+//! ```
+//!
+//! Each item that Python sees is also declared in `python/vwci/_native.pyi`.
+#![cfg(feature = "extension")]
+
+mod answer;
+mod apply;
+mod arrays;
+mod classifier;
+mod command;
+mod error;
+mod fitted;
+mod loss;
+mod questions;
+mod work;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        answer::Answer,
+        apply::apply,
+        arrays::{Rows, read, summary},
+        classifier::Classifier,
+        command::command,
+        error::NoOptimum,
+        fitted::{Fitted, save},
+        loss::reference_loss,
+        questions::{calibrate, compare, conformal, evaluate, fit_calibrator, monitor, threshold},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
