@@ -136,6 +136,8 @@ def test_indexes(measure):
     check(measure(logits=frame, labels=labels.iloc[ORDER], weights=weights[::-1]), weights=weights)
     check(measure(logits=FRAME, labels=labels, weights=weights[::-1]), weights=weights)
     check(measure(logits=FRAME, labels=pd.Series(NAMED, 3 * ORDER)))
+    pairs = pd.MultiIndex.from_product([range(300), "ab"])
+    check(measure(logits=FRAME.set_axis(pairs), labels=labels.set_axis(pairs)[::-1]))
     compared = vwci.compare(logits={"a": frame, "b": frame.iloc[ORDER]}, labels=labels[::-1])
     check(compared.models[1])
     assert set(compared.models[1].difference.nll.values()) == {0}
@@ -203,7 +205,12 @@ REFUSED = [
     ({"logits": FRAME.assign(file=IDS)}, "column 'file'"),
     ({"logits": FRAME.assign(right=True)}, "column 'right' holds bool"),
     ({"logits": pl.DataFrame(LOGITS).with_row_index()}, "column 'index'"),
-    ({"logits": FRAME.add_prefix("logit_").assign(age=ORDER / 7)}, '"age" is headed unlike the others'),
+    ({"logits": FRAME.add_prefix("logit_").assign(age=ORDER / 7)}, '"age" is not headed like a class'),
+    ({"logits": FRAME.assign(confidence=ORDER / 600)}, '"confidence" is not headed like a class'),
+    ({"logits": FRAME.assign(fold=1.0)}, '"fold" is not headed like a class'),
+    ({"logits": FRAME.astype(int).assign(id=ORDER)}, '"id" is not headed like a class'),
+    ({"logits": FRAME.assign(y=1.0 * LABELS)[:5], "labels": LABELS[:5]}, '"y" is not headed like a class'),
+    ({"labels": np.where(ORDER == ORDER[5], -(2**63), LABELS)}, "row index 5: .* what NaN becomes"),
     ({"logits": FRAME[["cat", "cat", "dog"]]}, "its own heading"),
     ({"logits": FRAME, "class_names": sorted(NAMES)}, "another order"),
     ({"logits": FRAME, "labels": "y"}, "none of the frame's columns"),
@@ -279,5 +286,13 @@ def test_doubts_can_be_overruled():
         check(vwci.evaluate(**swapped, insist=True, quick=True), softmax(swapped["logits"]))
     assert "in the same order" in str(caught[0].message)
     assert {warning.filename for warning in caught} == {__file__}
-    with pytest.warns(vwci.VWCIWarning, match='"entropy" is never a label'):
-        vwci.evaluate(logits=FRAME.assign(entropy=ORDER / 600), labels=NAMED)
+    for labels in LABELS, NAMED:
+        with pytest.warns(vwci.VWCIWarning, match='"age" is never a label'):
+            vwci.evaluate(logits=FRAME.assign(age=ORDER / 600), labels=labels)
+
+
+def test_a_class_may_be_named_like_a_role():
+    names = ["target", "file", "key"]
+    frame = FRAME.set_axis(names, axis=1)
+    for labels in LABELS, np.array(names)[LABELS]:
+        assert vwci.calibrate(logits=frame, labels=labels).apply(logits=frame).class_names == names

@@ -12,7 +12,9 @@ use super::doubt::{self, Found};
 use super::error::{Result, invalid};
 use super::labels::{IGNORED, Labels};
 use super::loaded::{Loaded, Remarks};
-use super::names::split_score_name;
+use super::names::{
+    self, BOOKKEEPING, CONFIDENCES, DERIVED, SCORES, is_identifier, is_one_of, split_score_name,
+};
 use super::scores::{both_classes, doubt_logits, is_distribution};
 use super::settings::Reader;
 use crate::error::check_lengths;
@@ -86,17 +88,26 @@ impl Reader {
                     .map_err(|cause| invalid(&origin, cause))?;
                 let labels = encode(column, self.ignore_label, &origin)?;
                 labelled = classes.find(&labels)?;
+                if let Some(code) = labelled.iter().position(|&class| class == IGNORED) {
+                    return Err(labels
+                        .fault(
+                            code,
+                            "is what NaN becomes as an integer; leave that row out",
+                        )
+                        .into());
+                }
                 labels.indices(&labelled)
             }
         };
-        if kind == ScoreKind::Logits && given.is_none() && headings.len() > 2 {
-            let is_telling = classes.is_by_name && rows >= ROWS_PER_CLASS * headings.len();
-            doubt_headings(
-                &headings,
-                is_telling.then_some(&labelled),
-                &origin,
-                &mut remarks,
-            );
+        if kind == ScoreKind::Logits && given.is_none() && labelled.len() < headings.len() {
+            let expected = self.expected_classes.as_deref().unwrap_or_default();
+            let is_class = |at: usize| {
+                expected.contains(&headings[at])
+                    || (classes.is_by_name && labelled.contains(&(at as i64)))
+            };
+            let is_telling = labels.is_some() && rows >= ROWS_PER_CLASS * headings.len();
+            let is_absent = |at: usize| is_telling && !labelled.contains(&(at as i64));
+            doubt_headings(&headings, is_class, is_absent, &origin, &mut remarks);
         }
         Ok(Matched {
             origin,
@@ -257,33 +268,40 @@ fn encode(column: LabelColumn<'_>, ignored: Option<i64>, origin: &Origin) -> Res
     })
 }
 
-/// Among logits, a column that is no class changes every figure without failing any check. `labelled`
-/// holds the classes that occur among the labels, where those are enough to go by.
+/// Among logits, a column that is no class changes every figure without failing any check.
 fn doubt_headings(
     headings: &[String],
-    labelled: Option<&Vec<i64>>,
+    is_class: impl Fn(usize) -> bool,
+    is_absent: impl Fn(usize) -> bool,
     origin: &Origin,
     remarks: &mut Remarks,
 ) {
+    if headings.len() < 2 || headings[0].is_empty() {
+        return;
+    }
     let is_patterned = |name: &String| number(name).is_some() || split_score_name(name).is_some();
-    let plain = Vec::from_iter((0..headings.len()).filter(|&at| !is_patterned(&headings[at])));
+    let has_role = |name: &String| {
+        let lists = [BOOKKEEPING, CONFIDENCES, DERIVED, SCORES];
+        names::is_class(name) || is_identifier(name) || lists.iter().any(|all| is_one_of(name, all))
+    };
+    let patterned = headings.iter().filter(|name| is_patterned(name)).count();
+    let is_odd = |name| !is_patterned(name) && patterned > 1 && 2 * patterned >= headings.len();
     let remark = |at: usize, why| {
         let title = quoted(&headings[at]);
         origin.note(format!(
-            "column {title} {why}, so it may not be a logit; leave it out"
+            "column {title} {why}; give one column of logits for each class, and no other"
         ))
     };
-    let is_label = |at: usize| labelled.map(|all| all.contains(&(at as i64)));
-    for &at in &plain {
-        match is_label(at) {
-            Some(true) => {}
-            _ if 2 * plain.len() <= headings.len() && plain.len() + 2 <= headings.len() => {
-                return remarks
-                    .doubts
-                    .push(remark(at, "is headed unlike the others"));
-            }
-            Some(false) => return remarks.warnings.push(remark(at, "is never a label")),
-            None => {}
-        }
+    let mut suspects = (0..headings.len()).filter(|&at| !is_class(at));
+    if let Some(at) =
+        (suspects.clone()).find(|&at| has_role(&headings[at]) || is_odd(&headings[at]))
+    {
+        remarks
+            .doubts
+            .push(remark(at, "is not headed like a class"));
+    } else if let Some(at) = suspects.find(|&at| is_absent(at) && !is_patterned(&headings[at])) {
+        remarks
+            .warnings
+            .push(remark(at, "is never a label, so it may not be a class"));
     }
 }

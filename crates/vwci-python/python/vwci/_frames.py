@@ -29,7 +29,7 @@ def scores(values: Values, role: str, aside: Collection[str]) -> tuple[NDArray[A
     """Rows × columns of scores, and the columns' headings. The columns `aside` have other roles."""
     if is_frame(values):
         found, headings = _gather(values, role, aside)
-    elif hasattr(values, "columns"):
+    elif hasattr(type(values), "columns"):
         raise ValueError(f"{role} is a {type(values).__name__}; give a DataFrame of pandas or polars, or an array")
     else:
         found, name = array(values, role), getattr(values, "name", None)
@@ -92,7 +92,8 @@ def aligned(columns: dict[str, Values]) -> dict[str, Values]:
         if known is None:
             first, known = role, index
             continue
-        is_shuffle = index.is_unique and known.is_unique and index.nlevels == known.nlevels and index.isin(known).all()
+        may_join = index.is_unique and known.is_unique and index.nlevels == known.nlevels
+        is_shuffle = may_join and (index.get_indexer(known) >= 0).all()
         is_fresh = is_counting(known) or is_counting(index)
         if is_shuffle and not is_fresh:
             ordered[role] = values.iloc[index.get_indexer(known)]

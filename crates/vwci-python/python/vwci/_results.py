@@ -66,6 +66,7 @@ class Result(Record):
             for name, svg in self.plots().items()
         )
         return (
-            f'<pre style="white-space:pre;overflow-x:auto">{html.escape(self._text)}</pre>'
+            '<pre style="font-family:monospace;font-size:13px;line-height:1.3;white-space:pre;overflow-x:auto">'
+            f"{html.escape(self._text)}</pre>"
             f'<div style="display:flex;flex-wrap:wrap;align-items:flex-start;gap:12px;margin-top:12px">{images}</div>'
         )

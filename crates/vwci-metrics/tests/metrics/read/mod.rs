@@ -4,6 +4,7 @@ mod arrays;
 mod doubts;
 mod fuzz;
 mod kinds;
+mod memory;
 mod promises;
 mod property;
 mod sample;
