@@ -163,11 +163,16 @@ fn edge(index: usize, bins: usize) -> f64 {
 #[inline]
 pub(crate) fn bin_index(value: f64, bins: usize) -> usize {
     // Where there are many classes, nearly every probability takes this way out.
-    if value * (bins as f64) < 0.5 {
+    let product = value * bins as f64;
+    if product < 0.5 {
         return 0;
     }
-    // The product can round across an edge, so the edges themselves decide.
-    let guess = ((value * bins as f64) as usize).min(bins - 1);
+    let guess = (product as u32).min(bins as u32 - 1);
+    if (product - f64::from(guess) - 0.5).abs() < 0.499_999 {
+        return guess as usize;
+    }
+    // Near an edge the product can round across it, so the edges themselves decide.
+    let guess = guess as usize;
     if guess > 0 && value <= edge(guess, bins) {
         guess - 1
     } else if guess + 1 < bins && value > edge(guess + 1, bins) {
@@ -196,7 +201,7 @@ impl Tally {
         self.correct += usize::from(correct);
         self.confidence.add(weight * confidence);
         self.mass += weight;
-        self.hits += weight * f64::from(correct);
+        self.hits += weight * f64::from(u8::from(correct));
         self.squares += weight * weight;
     }
 

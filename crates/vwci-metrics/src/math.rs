@@ -81,6 +81,7 @@ pub(crate) fn sum_by(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
 }
 
 /// The largest value, passing over NaNs.
+#[inline(always)]
 pub(crate) fn max(values: &[f64]) -> f64 {
     let larger = |a: f64, b: f64| if b > a { b } else { a };
     match *values {
@@ -93,7 +94,12 @@ pub(crate) fn max(values: &[f64]) -> f64 {
 }
 
 /// The lowest index that holds `value`, or 0.
+#[inline(always)]
 pub(crate) fn first_index_of(values: &[f64], value: f64) -> usize {
+    // A branch on which of two classes leads can't be predicted.
+    if let [a, b] = *values {
+        return usize::from((a != value) & (b == value));
+    }
     let lacks = |chunk: &&[f64; 16]| {
         !chunk
             .iter()
@@ -105,6 +111,7 @@ pub(crate) fn first_index_of(values: &[f64], value: f64) -> usize {
 }
 
 /// Replaces each value by exp(value − `top`) and returns their sum. `top` is the largest.
+#[inline(always)]
 pub(crate) fn exponentiate(values: &mut [f64], top: f64) -> f64 {
     on_row(
         values,

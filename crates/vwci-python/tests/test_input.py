@@ -291,6 +291,13 @@ def test_doubts_can_be_overruled():
             vwci.evaluate(logits=FRAME.assign(age=ORDER / 600), labels=labels)
 
 
+def test_a_shift_is_found_among_many_rows():
+    logits, labels = simulate(rows=300_000)
+    accuracy = np.mean(logits.argmax(axis=1) == labels)
+    with pytest.raises(ValueError, match=f"would be {accuracy:.1%} if each row took the label of the next row"):
+        vwci.Calibrator.fit(logits=logits, labels=np.roll(labels, 1))
+
+
 def test_a_class_may_be_named_like_a_role():
     names = ["target", "file", "key"]
     frame = FRAME.set_axis(names, axis=1)

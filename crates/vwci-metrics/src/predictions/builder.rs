@@ -230,14 +230,18 @@ fn widen(label: impl TryInto<i64>) -> i64 {
     label.try_into().unwrap_or(i64::MAX)
 }
 
+#[inline]
 fn class_index(row: usize, label: impl TryInto<i64>, classes: usize) -> Result<u32> {
     let label = widen(label);
     let index = u32::try_from(label)
         .ok()
         .filter(|&index| (index as usize) < classes);
-    index.ok_or(Error::BadLabel {
-        row,
-        label,
-        classes,
-    })
+    match index {
+        Some(index) => Ok(index),
+        None => Err(Error::BadLabel {
+            row,
+            label,
+            classes,
+        }),
+    }
 }

@@ -276,15 +276,23 @@ fn measure(table: &Table, outcomes: &mut [Outcome]) -> Result<()> {
     let fault = outcomes
         .par_chunks_mut(step)
         .enumerate()
-        .find_map_first(|(task, outcomes)| {
-            let mut scratch = vec![0.0; table.classes];
-            for (row, outcome) in (task * step..).zip(outcomes) {
-                match outcome.measure(table, row, &mut scratch) {
-                    Ok(measured) => *outcome = measured,
-                    Err(error) => return Some(error),
-                }
-            }
-            None
+        .find_map_first(|(task, outcomes)| match table.classes {
+            // With the length known, the compiler drops every loop over the classes.
+            2 => measure_rows(table, task * step, outcomes, &mut [0.0; 2]).err(),
+            all => measure_rows(table, task * step, outcomes, &mut vec![0.0; all]).err(),
         });
     fault.map_or(Ok(()), Err)
+}
+
+#[inline(always)]
+fn measure_rows(
+    table: &Table,
+    first: usize,
+    outcomes: &mut [Outcome],
+    scratch: &mut [f64],
+) -> Result<()> {
+    for (row, outcome) in (first..).zip(outcomes) {
+        *outcome = outcome.measure(table, row, scratch)?;
+    }
+    Ok(())
 }

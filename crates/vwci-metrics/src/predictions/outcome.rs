@@ -84,6 +84,7 @@ impl Outcome {
     }
 
     /// Checks and scores one row of `table`. `values` is scratch space for one row.
+    #[inline(always)]
     pub(crate) fn measure(self, table: &Table, row: usize, values: &mut [f64]) -> Result<Self> {
         let label = self.label;
         table.source.fill(row, values);

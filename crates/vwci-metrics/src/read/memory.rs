@@ -22,6 +22,8 @@ use crate::{Accumulator, Error, Predictions, ScoreKind, Scores, Summary};
 
 /// So many scores stay in the cache between being copied and being measured.
 const BATCH_SCORES: usize = 1 << 14;
+/// A tenth of so many rows shows any misreading that all of them would.
+const MANY_ROWS: usize = 200_000;
 /// With so many rows for each class, a class that no label names is odd.
 const ROWS_PER_CLASS: usize = 20;
 
@@ -52,9 +54,10 @@ pub struct Matched {
     kind: ScoreKind,
     width: usize,
     classes: Classes,
-    /// Each row's class, which is 0 if there are no labels.
-    indices: Vec<i64>,
-    has_labels: bool,
+    rows: usize,
+    /// [`Labels::codes`], and the class of each code. Both are empty if there are no labels.
+    codes: Vec<Option<u32>>,
+    labelled: Vec<i64>,
     remarks: Remarks,
     insists: bool,
 }
@@ -81,24 +84,18 @@ impl Reader {
         )?;
         let mut classes = Classes::of(headings.clone(), &origin, given)?;
         let (mut labelled, mut remarks) = (Vec::new(), Remarks::default());
-        let indices = match labels {
-            None => vec![0; rows],
-            Some(column) => {
-                check_lengths((rows, "rows of scores"), (column.values.len(), "labels"))
-                    .map_err(|cause| invalid(&origin, cause))?;
-                let labels = encode(column, self.ignore_label, &origin)?;
-                labelled = classes.find(&labels)?;
-                if let Some(code) = labelled.iter().position(|&class| class == IGNORED) {
-                    return Err(labels
-                        .fault(
-                            code,
-                            "is what NaN becomes as an integer; leave that row out",
-                        )
-                        .into());
-                }
-                labels.indices(&labelled)
+        let mut codes = Vec::new();
+        if let Some(column) = labels {
+            check_lengths((rows, "rows of scores"), (column.values.len(), "labels"))
+                .map_err(|cause| invalid(&origin, cause))?;
+            let labels = encode(column, self.ignore_label, &origin)?;
+            labelled = classes.find(&labels)?;
+            if let Some(code) = labelled.iter().position(|&class| class == IGNORED) {
+                let problem = "is what NaN becomes as an integer; leave that row out";
+                return Err(labels.fault(code, problem).into());
             }
-        };
+            codes = labels.codes;
+        }
         if kind == ScoreKind::Logits && given.is_none() && labelled.len() < headings.len() {
             let expected = self.expected_classes.as_deref().unwrap_or_default();
             let is_class = |at: usize| {
@@ -114,8 +111,9 @@ impl Reader {
             kind,
             width: headings.len(),
             classes,
-            indices,
-            has_labels: labels.is_some(),
+            rows,
+            codes,
+            labelled,
             remarks,
             insists: self.insists,
         })
@@ -129,8 +127,7 @@ impl Reader {
     ) -> Result<Loaded<Predictions>> {
         let (origin, mut remarks) = (Origin::new(source), Remarks::default());
         doubt::positive_probability(&predictions, &origin, &mut remarks);
-        doubt::labels(&predictions, &origin, &Found::Named, &mut remarks);
-        doubt::pairing(&predictions, &origin, &mut remarks);
+        doubt_labels(&predictions, &origin, &mut remarks);
         remarks.finish(predictions, &origin, self.insists)
     }
 }
@@ -139,31 +136,20 @@ impl Matched {
     /// Checks all the rows of `scores`. Without labels, every row gets class 0 as a placeholder.
     pub fn predictions(mut self, scores: Scores) -> Result<Loaded<Predictions>> {
         if self.may_be_probabilities(&scores) {
-            doubt_logits(
-                [self.indices.len(), self.width],
-                &self.origin,
-                &mut self.remarks,
-            );
+            doubt_logits([self.rows, self.width], &self.origin, &mut self.remarks);
         }
-        let mut value = self.measure(scores, 0..self.indices.len())?;
-        if let Some(names) = self.classes.names.take() {
-            value =
-                (value.with_class_names(names)).map_err(|cause| invalid(&self.origin, cause))?;
+        let mut value = self.measure(scores, 0..self.rows)?;
+        let (origin, mut remarks, has_labels) = (self.origin, self.remarks, !self.codes.is_empty());
+        if let Some(names) = self.classes.names {
+            value = (value.with_class_names(names)).map_err(|cause| invalid(&origin, cause))?;
         }
-        doubt::order(
-            &value,
-            &self.origin,
-            &None,
-            self.has_labels,
-            &mut self.remarks,
-        );
-        if self.has_labels {
-            doubt::pairing(&value, &self.origin, &mut self.remarks);
-            doubt::labels(&value, &self.origin, &Found::Named, &mut self.remarks);
+        doubt::order(&value, &origin, &None, has_labels, &mut remarks);
+        if has_labels {
+            doubt_labels(&value, &origin, &mut remarks);
         }
-        let rows = 0..self.indices.len();
-        self.remarks.ignored = rows.filter(|&row| self.indices[row] == IGNORED).collect();
-        self.remarks.finish(value, &self.origin, self.insists)
+        let rows = 0..self.codes.len();
+        remarks.ignored = rows.filter(|&row| self.codes[row].is_none()).collect();
+        remarks.finish(value, &origin, self.insists)
     }
 
     /// The basic figures, from `scores` that are fetched a few rows at a time and never held whole.
@@ -173,7 +159,7 @@ impl Matched {
         scores: impl Fn(Range<usize>) -> Scores + Sync,
         bins: usize,
     ) -> Result<Loaded<Summary>> {
-        let (rows, step) = (self.indices.len(), BATCH_SCORES.div_ceil(self.width));
+        let (rows, step) = (self.rows, BATCH_SCORES.div_ceil(self.width));
         let batches = Vec::from_iter(
             (0..rows)
                 .step_by(step)
@@ -187,10 +173,7 @@ impl Matched {
         let count = |batches: &[Range<usize>]| {
             let mut part = total.clone();
             for batch in batches {
-                if self.indices[batch.clone()]
-                    .iter()
-                    .any(|&class| class != IGNORED)
-                {
+                if batch.clone().any(|row| self.class(row) != IGNORED) {
                     part.add(&self.measure(scores(batch.clone()), batch.clone())?);
                 }
             }
@@ -213,11 +196,17 @@ impl Matched {
             (_, scores) => scores,
         };
         let (builder, first) = (Predictions::builder().ignore_label(IGNORED), rows.start);
-        let built = builder.scores(self.kind, scores, self.classes.count, &self.indices[rows]);
+        let labels = Vec::from_iter(rows.map(|row| self.class(row)));
+        let built = builder.scores(self.kind, scores, self.classes.count, &labels);
         built.map_err(|mut cause| {
             cause.row_mut().into_iter().for_each(|row| *row += first);
             invalid(&self.origin, cause)
         })
+    }
+
+    fn class(&self, row: usize) -> i64 {
+        let class = |code: &Option<u32>| code.map_or(IGNORED, |code| self.labelled[code as usize]);
+        self.codes.get(row).map_or(0, class)
     }
 
     fn may_be_probabilities(&self, scores: &Scores) -> bool {
@@ -230,6 +219,25 @@ impl Matched {
                 Scores::F64(all) => are_all(all, self.width),
             }
     }
+}
+
+/// Doubts the labels and their pairing with the rows. Over many rows that takes longer than a
+/// temperature's fit, so it is first tried on a tenth of them, in runs that keep their neighbours.
+fn doubt_labels(predictions: &Predictions, origin: &Origin, remarks: &mut Remarks) {
+    let examine = |rows: &Predictions, remarks: &mut Remarks| {
+        doubt::pairing(rows, origin, remarks);
+        doubt::labels(rows, origin, &Found::Named, remarks);
+    };
+    let (rows, mut found) = (predictions.rows(), Remarks::default());
+    if rows >= MANY_ROWS
+        && let Ok(sample) = predictions.select((0..rows).filter(|row| row % 1000 < 100))
+    {
+        examine(&sample, &mut found);
+        if found.doubts.is_empty() && found.warnings.is_empty() {
+            return;
+        }
+    }
+    examine(predictions, remarks);
 }
 
 /// Spells each distinct label once.
