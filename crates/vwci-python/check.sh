@@ -3,7 +3,7 @@
 #
 #   [VWCI_PREDICTIONS_DIR=DIR] crates/vwci-python/check.sh PYTHON
 #
-# PYTHON is that of a virtual environment with PyTorch and .ci/requirements.txt.
+# PYTHON is that of a virtual environment with .ci/requirements.txt and xtask/peer/requirements.txt.
 set -euo pipefail
 python=$(realpath --no-symlinks "$(command -v "${1:?give the python of a virtual environment}")")
 cd "$(dirname "$0")/../.."

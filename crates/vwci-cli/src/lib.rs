@@ -22,14 +22,15 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::global::Global;
+pub use crate::progress::fitting;
 
 const EXAMPLES: &str = "\
 Examples:
   vwci demo
-  vwci train --data photos --out runs/pets
-  vwci calibrate runs/pets --out calibrator.json
-  vwci predict runs/pets cat.jpg --calibrator calibrator.json
-  vwci export runs/pets --onnx pets.onnx --calibrator calibrator.json
+  vwci fit photos --max-error 5% --out runs/pets
+  vwci predict runs/pets cat.jpg
+  vwci export runs/pets --onnx pets.onnx
+  vwci evaluate --logits logits.npy --labels labels.npy
 
 `vwci COMMAND --help` has more.";
 

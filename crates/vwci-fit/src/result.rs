@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 use vwci_eval::number::{count, counted, decimal, percent};
-use vwci_eval::{EvaluateRequest, Input, ThresholdResult};
+use vwci_eval::{EvaluateRequest, Evaluation, Input, ThresholdResult};
 use vwci_metrics::{Promise, RuleEffect, Summary};
-use vwci_report::{Render, RenderPage, conventions, printable, summary_of, wrap};
+use vwci_report::{Render, RenderPage, Report, conventions, printable, summary_of, wrap};
 use vwci_train::{Metrics, NetworkRequest, Rows, RunFolder, Runs};
 
 use crate::{Error, FineTuning, HeadTried, HoldingOut, Result};
@@ -34,7 +34,7 @@ pub struct FitResult {
     #[serde(skip)]
     threshold: Option<ThresholdResult>,
     #[serde(skip)]
-    noun: &'static str,
+    evaluation: Evaluation,
 }
 
 /// A run's own rule.
@@ -91,7 +91,7 @@ impl FitResult {
             runs.add_thumbnails(&mut evaluation);
         }
         let path = run.report_path();
-        let result = Self {
+        let mut result = Self {
             metrics: run.metrics().clone(),
             tested: run.has_test_rows(),
             held_out: run.metrics().validation.clone(),
@@ -104,17 +104,18 @@ impl FitResult {
             run: run.path().display().to_string(),
             report: path.display().to_string(),
             threshold,
-            noun: evaluation.context.noun(),
+            evaluation,
         };
-        evaluation.context.caveats = result.caveats();
-        vwci_files::save_bytes(&path, evaluation.to_report()?.to_html()?)
+        result.evaluation.context.caveats = result.caveats();
+        vwci_files::save_bytes(&path, result.to_report()?.to_html()?)
             .map_err(Error::write(&path))?;
         Ok(result)
     }
 
     /// What the figures hold for.
     fn caveats(&self) -> Vec<String> {
-        let (Some(Method { folds, .. }), noun) = (&self.method, self.noun) else {
+        let (Some(Method { folds, .. }), noun) = (&self.method, self.evaluation.context.noun())
+        else {
             return Vec::new();
         };
         let supply = match noun {
@@ -154,9 +155,15 @@ impl FitResult {
     }
 }
 
+impl RenderPage for FitResult {
+    fn to_report(&self) -> vwci_metrics::Result<Report> {
+        self.evaluation.to_report()
+    }
+}
+
 impl Render for FitResult {
     fn to_text(&self) -> String {
-        let (noun, test) = (self.noun, &self.metrics.test);
+        let (noun, test) = (self.evaluation.context.noun(), &self.metrics.test);
         let figures = self
             .tested
             .then_some(("test", test))

@@ -55,6 +55,13 @@ pub fn in_keywords(message: &str) -> String {
         ("--class-names", "class_names="),
         ("--coverage", "coverage="),
         ("--insist", "insist=True"),
+        ("--backbone none", "backbone=\"none\""),
+        ("--backbone ", "backbone="),
+        ("--groups", "groups="),
+        ("--like", "like="),
+        ("--max-error", "max_error="),
+        ("--minutes", "minutes="),
+        ("--skip-unreadable", "skip_unreadable=True"),
         ("--top-k", "top_k"),
         ("`vwci threshold` too", "`vwci.threshold` too"),
         (

@@ -1,5 +1,5 @@
-//! `vwci._native`, the native part of the Python package. It passes arrays to `vwci-eval`, and hands
-//! back each result's JSON, text and plots. The package in `python/` is what users call:
+//! `vwci._native`, the native part of the Python package. It passes arrays to `vwci-eval` and
+//! `vwci-fit`, and hands back each result's JSON, text and plots. The package in `python/` is what users call:
 //!
 //! ```python
 //! import vwci
@@ -18,6 +18,7 @@ mod arrays;
 mod classifier;
 mod command;
 mod error;
+mod fit;
 mod fitted;
 mod loss;
 mod questions;
@@ -33,6 +34,7 @@ mod _native {
         classifier::Classifier,
         command::command,
         error::NoOptimum,
+        fit::fit,
         fitted::{Fitted, save},
         loss::reference_loss,
         questions::{calibrate, compare, conformal, evaluate, fit_calibrator, monitor, threshold},

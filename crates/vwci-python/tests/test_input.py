@@ -217,7 +217,7 @@ REFUSED = [
     ({"logits": FRAME, "labels": pd.Series(NAMED).iloc[ORDER]}, "different indexes"),
     ({"logits": FRAME.set_axis(IDS), "labels": pd.Series(NAMED, ORDER + 1)}, "different indexes"),
     ({"logits": FRAME, "labels": changed(NAMED, 5, "fox")}, 'row index 5: the label "fox"'),
-    ({"labels": "y"}, "not a data frame"),
+    ({"labels": "y"}, "no data frame"),
     ({"labels": pd.Categorical(NAMED)}, "class_names="),
     ({"labels": LABELS + 1}, "the label 3 is not a class's index"),
     ({"labels": changed(LABELS, 5, -100)}, "row index 5 has label -100.*ignore_label="),

@@ -11,9 +11,6 @@ use super::flags::positive;
 use super::source::Source;
 use crate::output;
 
-pub const RULE_LEFT_OUT: &str =
-    "the run's own rule doesn't hold after another calibrator, so it is left out";
-
 #[derive(clap::Args)]
 pub struct Model {
     /// A finished run folder
@@ -83,12 +80,11 @@ impl Model {
             output::warn_all(rule.empty_warning());
             return Ok((classifier, rule.value.calibrator().cloned()));
         }
-        let own = runs.rule()?;
         let Some(fitted) = fitted else {
-            output::warn_all(own.and_then(|rule| rule.empty_warning()));
+            output::warn_all(runs.rule()?.and_then(|rule| rule.empty_warning()));
             return Ok((classifier, None));
         };
-        output::warn_all(own.map(|_| RULE_LEFT_OUT));
+        output::warn_all(runs.rule_left_out()?);
         let classifier = classifier
             .without_rule()
             .with_calibrator(fitted.value.clone());

@@ -8,7 +8,6 @@ use vwci_eval::{Fitted, Input};
 use vwci_metrics::{Rule, ScoreKind};
 use vwci_train::{Rows, Runs, Sampling};
 
-use super::model::RULE_LEFT_OUT;
 use super::source::{Reading, Source, noted, on_device, open};
 use crate::global::Global;
 use crate::output;
@@ -82,13 +81,15 @@ impl One {
 
     /// The rule in `file`, or else a run's own, unless another calibrator would void it.
     pub fn rule(&self, file: Option<&Path>, has_calibrator: bool) -> Result<Option<Fitted<Rule>>> {
-        let own = match file {
-            Some(file) => return Ok(Some(Fitted::read_rule(file)?)),
+        Ok(match file {
+            Some(file) => Some(Fitted::read_rule(file)?),
             None if self.runs.is_empty() => None,
+            None if has_calibrator => {
+                output::warn_all(open(&self.runs)?.rule_left_out()?);
+                None
+            }
             None => open(&self.runs)?.rule()?,
-        };
-        output::warn_all((has_calibrator && own.is_some()).then_some(RULE_LEFT_OUT));
-        Ok(own.filter(|_| !has_calibrator))
+        })
     }
 
     /// The rows to fit on and, for runs, their test rows.

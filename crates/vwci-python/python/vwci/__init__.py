@@ -12,6 +12,7 @@
 
 from . import _native
 from ._classifier import Classified, Classifier
+from ._fit import FitResult, fit
 from ._fitted import Applied, Calibrator, ConformalPredictor, Rule
 from ._load import load
 from ._questions import (
@@ -46,6 +47,7 @@ __all__ = [
     "ConformalPredictor",
     "ConformalResult",
     "Evaluation",
+    "FitResult",
     "Monitoring",
     "Reading",
     "Record",
@@ -58,6 +60,7 @@ __all__ = [
     "compare",
     "conformal",
     "evaluate",
+    "fit",
     "load",
     "monitor",
     "summary",

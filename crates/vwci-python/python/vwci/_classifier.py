@@ -1,4 +1,4 @@
-"""A run folder's network, at work on image files."""
+"""A run folder's classifier, at work on image files or features."""
 
 import os
 from collections.abc import Iterable
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _frames, _native
+from ._arrays import Values
 from ._fitted import Calibrator, ConformalPredictor, Rule, parts
 from ._results import Record, Result, StrPath
 from ._settings import whole
@@ -19,7 +20,7 @@ class Classified(Result):
 
     Attributes:
         predictions: Each image's `file`, `class`, `confidence` and `top` classes, and any conformal `set`.
-            The class is `None` where a rule abstains.
+            The class is `None` where the classifier abstains.
         logits: Images × classes, before any calibrator.
         probabilities: Images × classes, after it.
     """
@@ -28,9 +29,13 @@ class Classified(Result):
     logits: NDArray[np.float32]
     probabilities: NDArray[np.float64]
 
+    def __init__(self, answer: _native.Answer, logits: NDArray[np.float32], probabilities: NDArray[np.float64]) -> None:
+        super().__init__(answer)
+        self.logits, self.probabilities = logits, probabilities
+
 
 class Classifier:
-    """The network in a finished run folder, on the CPU, with anything that was fitted for it.
+    """The classifier in a finished run folder, on the CPU, with its own rule or what is given in its place.
 
     It pickles as the folder's path and those fits.
     """
@@ -62,10 +67,12 @@ class Classifier:
         paths = [images] if isinstance(images, str | os.PathLike) else list(images)
         if strays := [path for path in paths if not isinstance(path, str | os.PathLike)]:
             raise ValueError(f"images must be paths of files or folders, and one is of type {type(strays[0]).__name__}")
-        answer, logits, probabilities = self._classifier.predict(paths, whole("top_k", top_k, 1))
-        classified = Classified(answer)
-        classified.logits, classified.probabilities = logits, probabilities
-        return classified
+        return Classified(*self._classifier.predict(paths, whole("top_k", top_k, 1)))
+
+    def predict_features(self, features: Values, *, top_k: int = 3) -> Classified:
+        """Classifies rows like those given to `fit`. From a frame, it takes the columns that it was fitted on."""
+        rows = _frames.matrix(features, "features", wanted=self._classifier.feature_headings)
+        return Classified(*self._classifier.predict_features(rows, whole("top_k", top_k, 1)))
 
     def __repr__(self) -> str:
         return f"<Classifier: {self._folder}, {len(self.class_names)} classes>"

@@ -1,7 +1,7 @@
 """What data frames add to arrays: headings, columns that are no scores, and pandas' index."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from ._arrays import Values, array, floats, is_instance
 
 ROWS_FOR_A_PATTERN = 8
+
+Matrix: TypeAlias = tuple[NDArray[np.float32], list[str] | None]
+"""Rows × features, and their headings if they have any."""
 
 
 def is_frame(values: Values) -> bool:
@@ -19,10 +22,42 @@ def is_frame(values: Values) -> bool:
 def named_column(frame: Values, name: str, role: str) -> Values:
     """The column that was given as `role="name"`."""
     if not is_frame(frame):
-        raise ValueError(f"{role}={name!r} names a column, but the scores are not a data frame; give the values")
+        raise ValueError(f"{role}={name!r} names a column, but there is no data frame to hold it; give the values")
     if name not in frame.columns:
         raise ValueError(f"{role}={name!r} is none of the frame's columns, which begin {list(frame.columns)[:8]}")
     return frame[name]
+
+
+def beside(name: str, values: Values, columns: dict[str, Values]) -> tuple[dict[str, Values], list[str]]:
+    """`values` and the `columns` that go with its rows, in one order; and the headings of those that are its own."""
+    found = {
+        role: named_column(values, given, role) if isinstance(given, str) else given
+        for role, given in columns.items()
+        if given is not None
+    }
+    return aligned({name: values, **found}), [given for given in columns.values() if isinstance(given, str)]
+
+
+def matrix(values: Values, role: str, aside: Collection[str] = (), wanted: list[str] | None = None) -> Matrix:
+    """Rows × features. A frame gives the columns that are `wanted`, or else all but those `aside`."""
+    headings = None
+    if is_frame(values):
+        names = [name for name in values.columns if name not in aside and (wanted is None or str(name) in wanted)]
+        headings = [str(name) for name in names]
+        if absent := [name for name in wanted or [] if name not in headings]:
+            raise ValueError(f"{role} has no column {absent[0]!r}, which is one of the classifier's features")
+        if not names or len(set(headings)) < len(headings):
+            raise ValueError(f"{role} must have columns with headings of their own, and has {headings[:8]}")
+        columns = [floats(array(values[name], role), f"{role}: column {name!r}") for name in names]
+        if any(cells.ndim > 1 for cells in columns) and len(columns) > 1:
+            raise ValueError(f"{role} has a column of vectors among others; give only that column")
+        found, headings = np.column_stack(columns), headings if columns[0].ndim == 1 else None
+    else:
+        found = floats(array(values, role), role)
+    if found.ndim != 2:
+        raise ValueError(f"{role} has the shape {found.shape}, but must be rows × features")
+    with np.errstate(over="ignore"):
+        return found.astype(np.float32, copy=False), headings
 
 
 def scores(values: Values, role: str, aside: Collection[str]) -> tuple[NDArray[Any], list[str]]:

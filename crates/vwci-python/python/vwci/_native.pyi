@@ -5,6 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
+from ._fit import Request
+from ._frames import Matrix
 from ._reading import Arrays
 from ._results import StrPath
 
@@ -21,6 +23,7 @@ __all__ = [
     "compare",
     "conformal",
     "evaluate",
+    "fit",
     "fit_calibrator",
     "monitor",
     "read",
@@ -67,6 +70,11 @@ class Classifier:
     def warnings(self) -> list[str]: ...
     @property
     def class_names(self) -> list[str]: ...
+    @property
+    def feature_headings(self) -> list[str] | None: ...
+    def predict_features(
+        self, features: Matrix, top_k: int
+    ) -> tuple[Answer, NDArray[np.float32], NDArray[np.float64]]: ...
     def predict(
         self, paths: Sequence[StrPath], top_k: int
     ) -> tuple[Answer, NDArray[np.float32], NDArray[np.float64]]: ...
@@ -81,6 +89,7 @@ def conformal(rows: Rows, settings: str, method: str, fitted: Sequence[Fitted]) 
 def compare(models: Sequence[Rows], settings: str) -> Answer: ...
 def monitor(reference: Rows, new: Rows, settings: str, fitted: Sequence[Fitted]) -> Answer: ...
 def apply(rows: Rows, fitted: Fitted) -> tuple[Answer, dict[str, Any]]: ...
+def fit(request: Request) -> Answer: ...
 def save(path: StrPath, text: str) -> None: ...
 def command(script: StrPath, arguments: Sequence[str]) -> int: ...
 def reference_loss(

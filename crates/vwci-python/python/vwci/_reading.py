@@ -68,13 +68,7 @@ class Source:
             raise ValueError("labels is None; give each row's true class")
         self.kind, self.scores, self.reading = given[0], kinds[given[0]], reading
         columns = {**columns, "predicted": reading.get("predicted")}
-        self.aside = [name for name in columns.values() if isinstance(name, str)]
-        found = {
-            role: _frames.named_column(self.scores, values, role) if isinstance(values, str) else values
-            for role, values in columns.items()
-            if values is not None
-        }
-        self.columns = _frames.aligned({self.kind: self.scores, **found})
+        self.columns, self.aside = _frames.beside(self.kind, self.scores, columns)
 
     def arrays(self) -> Arrays:
         """Everything as NumPy arrays, which share the caller's memory where they can."""

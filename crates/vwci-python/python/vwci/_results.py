@@ -45,14 +45,14 @@ class Result(Record):
         return {name: value for name, value in vars(self).items() if name != "_answer"}
 
     def plots(self) -> dict[str, str]:
-        """The page's plots as SVG, by name. Only `evaluate`, `calibrate` and `compare` have any."""
+        """The page's plots as SVG, by name. Only `evaluate`, `calibrate`, `compare` and `fit` have any."""
         return dict(self._answer.plots()) if self._answer else {}
 
     def to_html(self) -> str:
         """The page that the command's `--report` saves."""
         if page := self._answer and self._answer.page():
             return page
-        raise ValueError("only a result of evaluate, calibrate or compare has a page, and pickling leaves it behind")
+        raise ValueError("only a result of evaluate, calibrate, compare or fit has a page, and pickling drops it")
 
     def save_report(self, path: StrPath) -> None:
         """Saves that page."""

@@ -60,4 +60,10 @@ impl Runs {
             _ => Ok(None),
         }
     }
+
+    /// The warning that goes with applying another calibrator, if there is such a rule.
+    pub fn rule_left_out(&self) -> Result<Option<&'static str>> {
+        let warning = "the run's own rule doesn't hold after another calibrator, so it is left out";
+        Ok(self.rule()?.map(|_| warning))
+    }
 }

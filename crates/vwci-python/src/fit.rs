@@ -1,0 +1,79 @@
+//! A classifier from photos or features.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use numpy::PyReadonlyArray2;
+use pyo3::prelude::*;
+use vwci_fit::{Event, Features, Fit, Labelled};
+use vwci_report::Render;
+
+use crate::answer::Answer;
+use crate::error::{Result, in_keywords};
+use crate::work::{interruptible, stop_if_abandoned};
+
+/// Rows × features, and their headings if they have any.
+pub type Matrix<'py> = (PyReadonlyArray2<'py, f32>, Option<Vec<String>>);
+
+pub fn features((values, headings): Matrix<'_>) -> Result<Features> {
+    let values = values.as_array();
+    let mut features = Features::new(values.iter().copied().collect(), values.ncols())?;
+    features.headings = headings;
+    Ok(features)
+}
+
+/// The attributes of `vwci._fit.Request`.
+#[derive(FromPyObject)]
+pub struct Request<'py> {
+    out: PathBuf,
+    max_error: Option<f64>,
+    progress: bool,
+    photos: Option<PathBuf>,
+    like_photos: Option<PathBuf>,
+    group_column: Option<String>,
+    backbones: Vec<String>,
+    minutes: Option<f64>,
+    skip_unreadable: bool,
+    data_dir: Option<PathBuf>,
+    columns: [Option<String>; 3],
+    features: Option<Matrix<'py>>,
+    like: Option<Matrix<'py>>,
+    labels: Vec<String>,
+    groups: Option<Vec<String>>,
+}
+
+/// Fits on the features, if there are any, and else on the photos.
+#[pyfunction]
+pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<Answer> {
+    let mut fit = Fit::default();
+    (fit.max_error, fit.minutes) = (request.max_error, request.minutes);
+    (fit.like, fit.groups) = (request.like_photos, request.group_column);
+    [fit.file_column, fit.label_column, fit.split_column] = request.columns;
+    (fit.embed.backbones, fit.embed.data_dir) = (request.backbones, request.data_dir);
+    fit.embed.skip_unreadable = request.skip_unreadable;
+    let rows = request.features.map(features).transpose()?;
+    let like = request.like.map(features).transpose()?;
+    let (labels, groups) = (request.labels, request.groups);
+    let (photos, out, progress) = (request.photos, request.out, request.progress);
+    interruptible(py, move || {
+        let (mut warnings, mut show) = (Vec::new(), vwci_cli::fitting("fit"));
+        let observer = |event: Event<'_>| {
+            stop_if_abandoned();
+            match event {
+                Event::Warning(warning) => warnings.push(warning.to_owned()),
+                _ if progress => return show(event),
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        };
+        let result = match rows {
+            Some(rows) => {
+                let mut labelled = Labelled::new(rows, labels);
+                (labelled.groups, labelled.like) = (groups, like);
+                fit.features(labelled, out, observer)?
+            }
+            None => fit.photos(photos.unwrap_or_default(), out, observer)?,
+        };
+        Ok(Answer::new(&result, in_keywords(&result.to_text()), &warnings)?.with_page(result))
+    })
+}

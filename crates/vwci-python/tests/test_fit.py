@@ -1,0 +1,89 @@
+"""`vwci.fit` gives what the command does."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from transformers import Dinov2Config, Dinov2Model
+
+import vwci
+from conftest import command_json
+
+RANDOM = np.random.default_rng(0)
+LABELS = RANDOM.choice(["cat", "dog"], 400)
+FEATURES = (RANDOM.normal(size=(400, 3)) + 3 * (LABELS == "dog")[:, None]).astype(np.float32)
+FRAME = pd.DataFrame(FEATURES, columns=["a", "b", "c"]).assign(animal=LABELS, site=np.arange(400) // 4)
+FIGURES = ["accuracy", "ece", "nll", "held_out", "rule", "folds", "heads"]
+
+
+def check_same(ours, theirs):
+    assert [ours[key] for key in FIGURES] == [theirs[key] for key in FIGURES]
+
+
+def test_features_in_every_form():
+    FRAME.to_csv("rows.csv", index=False)
+    flags = ["--labels", "animal", "--groups", "site", "--max-error", "5%"]
+    expected = command_json("fit", "--features", "rows.csv", *flags, "--out", "theirs")
+    vectors = pd.DataFrame({"embedding": list(FEATURES), "animal": LABELS})
+    for features, labels, groups in [
+        (torch.from_numpy(FEATURES), list(LABELS), FRAME.site),
+        (vectors, "animal", FRAME.site),
+        (pl.DataFrame(FRAME.to_dict("list")), "animal", "site"),
+        (FRAME, "animal", "site"),
+    ]:
+        result = vwci.fit(features=features, labels=labels, groups=groups, max_error=0.05, out="ours")
+        check_same(result, expected)
+    assert "reliability" in result.plots()
+
+    # By heading, whatever else the frame holds.
+    found = pickle.loads(pickle.dumps(result)).load().predict_features(FRAME[["animal", "c", "a", "b"]])
+    assert found.predictions == command_json("predict", "theirs", "--features", "rows.csv")["predictions"]
+    rows = vwci.load("ours").predict_features([[0, 0, 0], [3, 3, 3], [50, -50, 0]]).predictions
+    assert [row["class"] for row in rows] == ["cat", "dog", None] and rows[2].reason == "stranger"
+    with pytest.raises(ValueError, match="no column 'b'"):
+        result.load().predict_features(FRAME[["a", "c"]])
+    with pytest.warns(vwci.VWCIWarning, match="own rule"):
+        vwci.Classifier("ours", calibrator=vwci.Calibrator.fit(logits=found.logits, labels=LABELS == "dog"))
+
+
+def test_photos(capfd):
+    torch.manual_seed(0)
+    save_file(Dinov2Model(Dinov2Config(hidden_size=64, num_attention_heads=1, num_hidden_layers=4)).state_dict(), "dino")
+    for number, pixels in enumerate(RANDOM.integers(128, size=(24, 20, 20, 3), dtype=np.uint8)):
+        Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
+        pixels[..., number % 2] += 64
+        Image.fromarray(pixels).save(f"photos/{number % 2}/{number}.png")
+    with pytest.warns(vwci.VWCIWarning, match="only 24 examples"):
+        result = vwci.fit(Path("photos"), backbone="dino", out="ours", data_dir="cache", progress=False)
+    assert capfd.readouterr().err == "" and "max_error=" in str(result)
+    check_same(result, command_json("fit", "photos", "--backbone", "dino", "--out", "theirs", "--data-dir", "other"))
+    assert result.load().predict("photos").predictions == command_json("predict", "theirs", "photos")["predictions"]
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({}, "either a path"),
+        ({"photos": FEATURES, "labels": LABELS}, "go in features="),
+        ({"photos": "absent"}, "no folder or table absent"),
+        ({"photos": ".", "groups": [1, 2]}, "headings of columns"),
+        ({"features": FEATURES}, "labels is None"),
+        ({"features": FEATURES, "labels": LABELS[1:]}, "399 labels for 400 rows"),
+        ({"features": FEATURES[:, 0], "labels": LABELS}, "rows × features"),
+        ({"features": FEATURES[:, :0], "labels": LABELS}, "no rows"),
+        ({"features": FEATURES * np.nan, "labels": LABELS}, "row 0"),
+        ({"features": FRAME, "labels": LABELS}, "column 'animal'"),
+        ({"features": FEATURES, "labels": LABELS, "like": FEATURES[:, :2]}, "2 features"),
+        ({"features": FEATURES, "labels": LABELS, "minutes": 1}, "for photos"),
+        ({"features": FEATURES, "labels": LABELS, "max_error": 5}, "0.05 for 5%"),
+    ],
+)
+def test_bad_input(given, cause):
+    with pytest.raises(ValueError, match=cause):
+        vwci.fit(**given, out="run")
