@@ -63,10 +63,9 @@ fn look_alikes_are_held_out_together_given_rows_like_those_to_come() {
     );
     let truth = || {
         let rows = predictions(sandbox.run("predict run --features new.npy --json").json());
-        let right = rows
-            .iter()
-            .zip(&new)
-            .filter(|(row, (class, _))| row["top"][0]["class"] == class.to_string());
+        let right = rows.iter().zip(&new).filter(|(row, (class, _))| {
+            row["top"][0]["class"].as_str() == Some(&class.to_string())
+        });
         (
             right.count() as f64 / 1e3,
             rows.iter()

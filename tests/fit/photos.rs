@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use image::{ImageBuffer, Luma, RgbImage};
+use image::{ImageBuffer, Luma, Rgb, RgbImage};
 use serde_json::Value;
 use vwci_train::{Classifier, RunFolder};
 
@@ -11,8 +11,29 @@ use super::tiny::{read_features, write_dinov2};
 use super::{number, predictions};
 use crate::evaluate::says;
 use crate::hub::{TIMM, stand_in};
-use crate::predict::write_photos;
 use crate::support::{Outcome, Sandbox};
+
+/// Each photo has a tint of its own, since to a small random network those of one colour would be copies.
+fn write_photos(sandbox: &Sandbox, folder: &str, per_class: u32) {
+    for (class, name) in (0..).zip(["cat", "dog", "fox"]) {
+        let folder = sandbox.path(folder).join(name);
+        fs::create_dir_all(&folder).unwrap();
+        for index in 0..per_class {
+            let colour = (class + u32::from(index % 5 == 4)) % 3;
+            let tint = |channel: u32| {
+                (index + per_class + 7 * class + 1).pow(2) * (17 + 14 * channel) % 89
+            };
+            let pixel = |x: u32, y: u32| {
+                let stripe = (x * (index + 1) + y * (class + index)) % 32;
+                Rgb([0, 1, 2].map(|channel| {
+                    (stripe + tint(channel) + 120 * u32::from(channel == colour)) as u8
+                }))
+            };
+            let photo = RgbImage::from_fn(40 + index, 70 - index / 2 + per_class, pixel);
+            photo.save(folder.join(format!("{index:03}.jpg"))).unwrap();
+        }
+    }
+}
 
 fn with_photos(per_class: u32) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -70,7 +91,7 @@ fn every_command_uses_the_calibration_and_rule_unasked() {
         ],
         [27, 60, 60]
     );
-    // Two thirds of the photos have their class's colour.
+    // Four fifths of the photos have their class's colour.
     assert!(
         number(&fitted["accuracy"]) > 0.55 && number(&fitted["rule"]["coverage"]) > 0.0,
         "{fitted}"

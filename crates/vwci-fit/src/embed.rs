@@ -94,7 +94,7 @@ impl Embed {
             |error| match error {
                 source @ vwci_train::Error::Data(_) => Error::NoBackbone {
                     name: name.into(),
-                    source,
+                    source: Box::new(source),
                 },
                 other => other.into(),
             },

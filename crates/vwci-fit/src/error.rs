@@ -21,7 +21,7 @@ pub enum Error {
     )]
     NoBackbone {
         name: String,
-        source: vwci_train::Error,
+        source: Box<vwci_train::Error>,
     },
     /// Some photos can't be decoded.
     #[error(

@@ -139,7 +139,11 @@ pub(crate) fn classes_of(labels: &[String]) -> Result<(Vec<String>, Vec<u32>)> {
     require(by_text.len() >= 2, || {
         "at least 2 classes are needed, and the labels have fewer".into()
     })?;
-    let is_fraction = |name: &&&String| name.parse::<f64>().is_ok_and(|value| value.fract() != 0.0);
+    let is_fraction = |name: &&&String| {
+        name.replace(',', ".")
+            .parse::<f64>()
+            .is_ok_and(|value| value.fract() != 0.0)
+    };
     require(
         by_text.len() <= 20 || by_text.iter().filter(is_fraction).count() < by_text.len() / 2,
         || {

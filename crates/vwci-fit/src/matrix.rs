@@ -156,3 +156,23 @@ pub(crate) fn spaced<T: Clone>(items: &[T], most: usize) -> Vec<T> {
         .map(|place| items[place * items.len() / count].clone())
         .collect()
 }
+
+/// Each class's mean, and the rows less their class's.
+pub(crate) fn residuals(rows: &Matrix, labels: &[u32], classes: usize) -> (Matrix, Matrix) {
+    let (mut means, mut counts) = (Matrix::zeros(classes, rows.width), vec![0.0f32; classes]);
+    labels
+        .iter()
+        .for_each(|&label| counts[label as usize] += 1.0);
+    for (row, &label) in rows.rows().zip(labels) {
+        add_scaled(
+            &mut means.values[label as usize * rows.width..],
+            counts[label as usize].recip(),
+            row,
+        );
+    }
+    let mut residuals = rows.clone();
+    for (row, &label) in residuals.rows_mut().zip(labels) {
+        add_scaled(row, -1.0, means.row(label as usize));
+    }
+    (means, residuals)
+}

@@ -15,14 +15,16 @@ use crate::error::require;
 use crate::event::Observer;
 use crate::folds::{Dealing, Folds, median_distance};
 use crate::heads::{self, Blended, View};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, residuals};
 use crate::space::Space;
 use crate::tuning::{self, FineTuning, Tuned, Tuning};
 use crate::{DEFAULT_BACKBONES, Fit, FitResult, Method, Result, strangers};
 
-/// Photos nearer than this share of a typical row's length are copies, perhaps saved anew or resized.
+/// Photos nearer than this share of the spread within classes are copies, perhaps saved anew or resized.
 /// Other features may be dense in few dimensions, so only equal ones are.
-const COPY_DISTANCES: [f32; 2] = [0.1, 1e-4];
+const COPY_SHARE: f32 = 0.1;
+/// Rows nearer than this share of their length are equal but for rounding.
+const EQUAL: f32 = 1e-4;
 /// With fewer held-out rows, the figures are rough.
 const FEW_ROWS: usize = 100;
 /// The rows that are predicted at once.
@@ -83,17 +85,13 @@ impl Rows {
                 listed(absent.iter().cloned())
             )
         })?;
-        let (blocks, views, copy_distance) = match source {
+        let (blocks, views, copy_share) = match source {
             Source::Photos { blocks, .. } => (
                 Some(blocks.concat().concat()),
                 View::of_backbones(blocks),
-                COPY_DISTANCES[0],
+                COPY_SHARE,
             ),
-            Source::Features { .. } => (
-                None,
-                vec![View::all(self.features.width)],
-                COPY_DISTANCES[1],
-            ),
+            Source::Features { .. } => (None, vec![View::all(self.features.width)], 0.0),
         };
         let space = Space::new(&self.features, rows, blocks)?;
         let projection =
@@ -102,7 +100,8 @@ impl Rows {
             &projection[1],
             self.groups.as_ref().map(|groups| pick(groups, rows)),
         );
-        let copy_distance = copy_distance * points.mean_square().sqrt();
+        let spread = residuals(points, labels, classes).1.mean_square().sqrt();
+        let copy_distance = (copy_share * spread).max(EQUAL * points.mean_square().sqrt());
         let dealing = Dealing {
             rows,
             labels,

@@ -6,8 +6,9 @@ use crate::matrix::Matrix;
 
 /// A larger class is first cut into slabs, since its distances take memory by the square.
 const SLAB: usize = 2048;
-/// So that most of a class is always left to train on.
-const LEAST_CLUSTERS: usize = 3;
+/// Clusters are uneven, so with fewer a fold can take most of a class. Its heads then fail for lack of
+/// photos, and the classifier ends underconfident.
+const LEAST_CLUSTERS: usize = 4;
 
 /// The joins that make each class one cluster, closest first.
 pub(super) struct Trees(Vec<Vec<Join>>);

@@ -27,8 +27,9 @@ const MOST_DISTANCES: usize = 1 << 25;
 const SIZE_STEP: f64 = 1.25;
 /// Where random folds are nearer than this share of the furthest folds' distance, rows have look-alikes.
 const LOOK_ALIKES: f32 = 0.85;
-/// Folds that are nearer than this share of the new rows' distance don't match them.
-const MATCHED: f32 = 0.9;
+/// Folds that are nearer than this share of the new rows' distance don't match them. Another
+/// camera or light adds a little to every distance.
+const MATCHED: f32 = 0.85;
 
 /// How rows were held out. Distances are medians, from a row to the nearest one that is trained on.
 #[derive(Clone, Copy, Debug, Serialize)]

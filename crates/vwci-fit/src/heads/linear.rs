@@ -4,7 +4,7 @@ use candle_core::{Device, Tensor};
 use vwci_loss::{AlphaRule, CrossEntropy, Objective, Vwci};
 
 use crate::Result;
-use crate::matrix::{Matrix, add_scaled, product, square};
+use crate::matrix::{Matrix, add_scaled, product, residuals, square};
 
 /// What [`fit_each`] gives, in order.
 pub(super) const KINDS: [&str; 4] = [
@@ -74,22 +74,7 @@ pub(super) fn fit_each(
     classes: usize,
     variance: f32,
 ) -> Result<[Head; 4]> {
-    let (mut means, mut counts) = (Matrix::zeros(classes, rows.width), vec![0.0f32; classes]);
-    labels
-        .iter()
-        .for_each(|&label| counts[label as usize] += 1.0);
-    for (row, &label) in rows.rows().zip(labels) {
-        add_scaled(
-            &mut means.values[label as usize * rows.width..],
-            counts[label as usize].recip(),
-            row,
-        );
-    }
-    let mut residuals = rows.clone();
-    residuals
-        .rows_mut()
-        .zip(labels)
-        .for_each(|(row, &label)| add_scaled(row, -1.0, means.row(label as usize)));
+    let (means, residuals) = residuals(rows, labels, classes);
     let covariance = product(residuals.t(), residuals.view()).scaled(1.0 / rows.len() as f32);
     drop(residuals);
 
