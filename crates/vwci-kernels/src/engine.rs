@@ -150,18 +150,24 @@ impl Engine {
         }
     }
 
-    /// Starts timing each kind of layer from zero, or stops. Only the CPU's tuned paths are timed.
+    /// Starts timing each kind of layer from zero, or stops. The portable path is not timed. A GPU is
+    /// waited for after each layer, which slows it.
     pub fn set_profiling(&mut self, on: bool) {
-        if let Runner::Cpu(tuned) = &mut self.runner {
-            tuned.set_profiling(on);
+        match &mut self.runner {
+            Runner::Cpu(cpu::Executor { profile, .. })
+            | Runner::Gpu(gpu::Executor { profile, .. }) => *profile = on.then(Arc::default),
+            Runner::Portable => {}
         }
     }
 
     /// The time spent in each kind of layer since [`Engine::set_profiling`], longest first.
     pub fn profile(&self) -> Vec<(&'static str, Duration)> {
         match &self.runner {
-            Runner::Cpu(tuned) => tuned.profile(),
-            _ => Vec::new(),
+            Runner::Cpu(cpu::Executor { profile, .. })
+            | Runner::Gpu(gpu::Executor { profile, .. }) => {
+                profile.iter().flat_map(|profile| profile.rows()).collect()
+            }
+            Runner::Portable => Vec::new(),
         }
     }
 

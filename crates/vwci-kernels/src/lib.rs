@@ -36,6 +36,7 @@ pub mod ops;
 mod path;
 mod portable;
 mod precision;
+mod profile;
 mod sgd;
 mod storage;
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub struct Args {
     /// Time this backbone of `vwci fit` instead of a network, as hf:NAME or a file; may be repeated
     #[arg(long, value_name = "hf:NAME|FILE", requires = "inference", conflicts_with_all = ["profile", "model"])]
     backbone: Vec<String>,
-    /// Also give the time in each kind of layer, on the CPU
+    /// Also give the time in each kind of layer
     #[arg(long)]
     profile: bool,
     /// Measure only the processor's peak rate of multiply-adds

@@ -1,20 +1,19 @@
 //! What every kernel is given, and how it spreads its work over threads.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
 use super::simd::Isa;
 use super::{buffer, plan};
-
-/// The time in each kind of work.
-pub type Profile = Mutex<HashMap<&'static str, Duration>>;
+use crate::profile::Profile;
 
 /// Less work than this, in values touched, doesn't pay for waking a thread. Tests split everything.
 const LEAST_WORK_PER_TASK: usize = if cfg!(test) { 1 } else { 16_384 };
+/// A task waits so long for the others. Its thread would else fall asleep, and be late for the next stage.
+const LONGEST_SPIN: Duration = Duration::from_micros(300);
 /// About how many multiply-adds take as long as touching a value.
 pub const PRODUCTS_PER_VALUE: usize = 16;
 
@@ -65,11 +64,24 @@ impl Context<'_> {
     ) -> Vec<R> {
         match self.threads.min(units).min(work / LEAST_WORK_PER_TASK) {
             0 | 1 => vec![task(0..units)],
-            tasks => (0..tasks)
-                .into_par_iter()
-                .with_max_len(1)
-                .map(|index| task(units * index / tasks..units * (index + 1) / tasks))
-                .collect(),
+            tasks => {
+                let running = AtomicUsize::new(0);
+                let run = |index| {
+                    running.fetch_add(1, Relaxed);
+                    let result = task(units * index / tasks..units * (index + 1) / tasks);
+                    running.fetch_sub(1, Relaxed);
+                    let end = Instant::now() + LONGEST_SPIN;
+                    while running.load(Relaxed) > 0 && Instant::now() < end {
+                        std::thread::yield_now();
+                    }
+                    result
+                };
+                (0..tasks)
+                    .into_par_iter()
+                    .with_max_len(1)
+                    .map(run)
+                    .collect()
+            }
         }
     }
 
@@ -97,10 +109,9 @@ impl Context<'_> {
     /// Files the time since `start` under `kind`, if profiling. Work on a share of the threads counts
     /// for that share, so that the kinds add up to the time on the clock.
     pub fn spent(self, kind: &'static str, start: Instant) {
-        if let Some(table) = self.profile {
+        if let Some(profile) = self.profile {
             let share = self.threads as f64 / rayon::current_num_threads() as f64;
-            let mut table = table.lock().unwrap_or_else(PoisonError::into_inner);
-            *table.entry(kind).or_default() += start.elapsed().mul_f64(share);
+            profile.add(kind, start.elapsed().mul_f64(share));
         }
     }
 }

@@ -6,10 +6,13 @@ use super::elementwise::Scaled;
 use super::filter::{Backward, Filter};
 use super::gemm::{Left, Panels, Product};
 use super::packed::{Packed, transpose};
-use super::patches::{Patches, rows_of};
+use super::patches::{BLOCK_PIXELS, Patches, locate};
 use super::rows::{Rows, RowsMut};
 use super::stream::{Line, Sink, Source, Sums};
 use super::{Context, PRODUCTS_PER_VALUE, pieces};
+
+/// The outputs that are computed at once, so that they stay in L2 until they are written.
+const BLOCK_CHANNELS: usize = 256;
 
 /// The weights as depth × outputs.
 pub fn pack_forward(context: Context<'_>, filter: Filter<'_>) -> Packed {
@@ -62,51 +65,49 @@ pub fn forward(
     source: &Source<'_>,
     sink: &Sink<'_>,
 ) -> Sums {
-    let (isa, shape, images) = (context.isa, sink.shape, sink.images());
-    let task = |images: Range<usize>, channels: Range<usize>| {
+    let (isa, shape) = (context.isa, sink.shape);
+    let task = |lines: Range<usize>, channels: Range<usize>| {
         let mut sums = sink.sums();
-        let mut patches = Patches::new(context, filter, source.shape, shape, images.len());
-        let stride = isa.stride(channels.len());
+        let mut patches = Patches::new(context, filter, source.shape, shape, lines.len());
+        let stride = isa.stride(channels.len().min(BLOCK_CHANNELS));
         let mut outputs = context.memory.take(patches.capacity() * stride);
         let outputs = outputs.rows_mut(stride);
-        for block in pieces(images, patches.block_images) {
-            Product {
-                rows: block.len() * shape.height * shape.width,
-                columns: channels.len(),
-                depth: filter.depth(),
-                left: Left::Plain(patches.gather(source, block.clone())),
-                right: packed.window().starting_at(channels.start).position(0),
-                out: Panels::of(isa, outputs),
-                add: false,
-            }
-            .run(isa);
-            for (row, image, y) in rows_of(block, shape) {
-                sink.write(
-                    Line {
-                        image,
-                        y,
-                        channels: channels.clone(),
-                    },
-                    outputs.at(row * shape.width, 0),
-                    &mut sums,
-                );
+        for block in pieces(lines, patches.block_lines) {
+            let left = Left::Plain(patches.gather(source, block.clone()));
+            for channels in pieces(channels.clone(), BLOCK_CHANNELS) {
+                Product {
+                    rows: block.len() * shape.width,
+                    columns: channels.len(),
+                    depth: filter.depth(),
+                    left,
+                    right: packed.window().starting_at(channels.start).position(0),
+                    out: Panels::of(isa, outputs),
+                    add: false,
+                }
+                .run_on_weights(isa, filter.weights.len(), None);
+                for (pixel, image, y) in locate(block.clone(), shape) {
+                    let channels = channels.clone();
+                    sink.write(Line { image, y, channels }, outputs.at(pixel, 0), &mut sums);
+                }
             }
         }
         sums
     };
     let work = sink.len() * filter.depth() / PRODUCTS_PER_VALUE;
-    let width = isa.panel();
+    let (lines, width) = (sink.images() * shape.height, isa.panel());
     let by_panels = |panels: Range<usize>| {
         task(
-            0..images,
+            0..lines,
             panels.start * width..shape.channels.min(panels.end * width),
         )
     };
-    // SAFETY: a task writes only its own images or channels of the sink, which no source overlaps.
+    let panels = shape.channels.div_ceil(width);
+    let many_pixels = lines * shape.width >= context.threads * BLOCK_PIXELS.start;
+    // SAFETY: a task writes only its own lines or channels of the sink, which no source overlaps.
     Sums::total(unsafe {
-        match images >= context.threads {
-            true => context.split_writing(images, work, |images| task(images, 0..shape.channels)),
-            false => context.split_writing(shape.channels.div_ceil(width), work, by_panels),
+        match many_pixels || panels < context.threads {
+            true => context.split_writing(lines, work, |lines| task(lines, 0..shape.channels)),
+            false => context.split_writing(panels, work, by_panels),
         }
     })
 }
@@ -126,16 +127,15 @@ pub fn backward(
     let task = |images: Range<usize>| {
         let mut sums = maps.input_gradient.map(Sink::sums).unwrap_or_default();
         let mut share = context.memory.take(filter.outputs * share_stride);
-        let mut patches = Patches::new(context, filter, maps.input.shape, shape, images.len());
+        let lines = images.start * shape.height..images.end * shape.height;
+        let mut patches = Patches::new(context, filter, maps.input.shape, shape, lines.len());
         let mut staged = context.memory.take(patches.capacity() * stride);
         let staged = staged.rows_mut(stride);
-        for block in pieces(images.clone(), patches.block_images) {
-            let pixels = block.len() * shape.height * shape.width;
-            for (row, image, y) in rows_of(block.clone(), shape) {
-                maps.output_gradient.read(
-                    maps.output_gradient.line(image, y),
-                    staged.at(row * shape.width, 0),
-                );
+        for block in pieces(lines.clone(), patches.block_lines) {
+            let pixels = block.len() * shape.width;
+            for (pixel, image, y) in locate(block.clone(), shape) {
+                maps.output_gradient
+                    .read(maps.output_gradient.line(image, y), staged.at(pixel, 0));
             }
             Product {
                 rows: filter.outputs,
@@ -144,7 +144,7 @@ pub fn backward(
                 left: Left::Transposed(staged.read_only()),
                 right: Panels::of(isa, patches.gather(maps.input, block.clone())),
                 out: Panels::of(isa, share.rows_mut(share_stride)),
-                add: block.start > images.start,
+                add: block.start > lines.start,
             }
             .run(isa);
             if let Some((sink, packed)) = &packed {
@@ -157,7 +157,7 @@ pub fn backward(
                     out: Panels::of(isa, patches.matrix_mut()),
                     add: false,
                 }
-                .run(isa);
+                .run_on_weights(isa, filter.weights.len(), None);
                 patches.scatter(sink, block, &mut sums);
             }
         }

@@ -1,13 +1,12 @@
 //! The tuned paths' entry points.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
 use super::buffer::{self, Pool};
-use super::context::Profile;
 use super::forward::{Inputs, Output, Tape};
 use super::plan::Plan;
 use super::{Context, Isa, PackedWeights, Shape, backward, pieces};
+use crate::profile::Profile;
 use crate::{Draw, Graph, Mode, Result};
 
 /// In inference, a thread takes this many images at a time through the whole network, if each can
@@ -20,7 +19,7 @@ pub struct Executor {
     one_pass: Arc<Plan>,
     many_passes: Arc<Plan>,
     memory: Pool,
-    profile: Option<Profile>,
+    pub profile: Option<Arc<Profile>>,
 }
 
 impl Executor {
@@ -102,20 +101,6 @@ impl Executor {
         })
     }
 
-    pub fn set_profiling(&mut self, on: bool) {
-        self.profile = on.then(Mutex::default);
-    }
-
-    pub fn profile(&self) -> Vec<(&'static str, Duration)> {
-        let table = self
-            .profile
-            .as_ref()
-            .map(|table| table.lock().unwrap_or_else(PoisonError::into_inner).clone());
-        let mut rows: Vec<_> = table.into_iter().flatten().collect();
-        rows.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
-        rows
-    }
-
     fn tape(&self, inputs: Inputs<'_>, mode: Mode, draw: Draw) -> Tape {
         let plan = if draw.passes > 1 {
             &self.many_passes
@@ -139,7 +124,7 @@ impl Executor {
                     isa: self.isa,
                     memory: &self.memory,
                     threads: rayon::current_num_threads(),
-                    profile: self.profile.as_ref(),
+                    profile: self.profile.as_deref(),
                 })
             })
         })

@@ -17,6 +17,11 @@ impl Filter<'_> {
     pub fn depth(&self) -> usize {
         self.size * self.size * self.inputs
     }
+
+    /// Whether each output pixel sees just the input pixel in its place.
+    pub fn is_pointwise(&self) -> bool {
+        (self.size, self.stride) == (1, 1)
+    }
 }
 
 /// The maps of a convolution's backward pass.

@@ -97,11 +97,27 @@ impl Tape {
         frozen: Option<&PackedWeights>,
     ) -> Output {
         let plan = Arc::clone(&self.plan);
+        let mut in_place: Option<[View; 2]> = None;
         for (index, stage) in plan.stages.iter().enumerate() {
+            if let Some([_, other]) = in_place.take() {
+                self.maps[stage.target][0].buffer = self.maps[other.value][0].buffer.take();
+                continue;
+            }
+            let (context, channels) = (context.of_stage(stage), stage.channels.len());
+            // Inference has no masks or gains, and needs neither term of a sum again.
+            in_place = plan
+                .sum_after(index)
+                .filter(|_| frozen.is_some() && context.isa.padded(channels) == channels);
             for passes in self.rounds(stage) {
                 let start = Instant::now();
-                self.make_room(context, stage.target, &passes);
-                let (kind, sums) = self.run(context, stage, &passes, inputs, frozen);
+                let sink = match in_place {
+                    Some(terms) => self.residual_sink(context.isa, terms, inputs.parameters),
+                    None => {
+                        self.make_room(context, stage.target, &passes);
+                        self.sink(context.isa, stage, &passes)
+                    }
+                };
+                let (kind, sums) = self.run(context, stage, &passes, inputs, frozen, sink);
                 self.note_moments(stage, &passes, &sums);
                 context.spent(kind, start);
             }
@@ -134,9 +150,8 @@ impl Tape {
         passes: &[usize],
         inputs: Inputs<'_>,
         frozen: Option<&PackedWeights>,
+        sink: Sink<'_>,
     ) -> (&'static str, Sums) {
-        let context = context.of_stage(stage);
-        let sink = self.sink(context.isa, stage, passes);
         let source = |index: usize| {
             self.source(
                 context.isa,
@@ -339,6 +354,25 @@ impl Tape {
             isa,
             shape: self.shape(stage.target, stage.channels.len()),
             passes: passes.iter().map(writer).collect(),
+        }
+    }
+
+    /// For a convolution that adds its `own` output to the `other` term of the next stage's sum.
+    fn residual_sink(&self, isa: Isa, [own, other]: [View; 2], parameters: &[f32]) -> Sink<'_> {
+        let writer = Writer {
+            map: self.rows(other.value, 0),
+            add: false,
+            mask: None,
+            tally: Tally::Residual {
+                own: self.affine(&own, 0, parameters),
+                other: self.affine(&other, 0, parameters),
+                relu: other.relu,
+            },
+        };
+        Stream {
+            isa,
+            shape: self.shapes[other.value],
+            passes: vec![writer],
         }
     }
 

@@ -4,12 +4,10 @@ use super::Isa;
 use super::rows::Rows;
 use super::simd::{Vector, dispatch};
 
-/// How much of the inner dimension a tile takes at once, so that its panel stays in L1.
-const DEPTH_BLOCK: usize = 256;
-/// The same where `out` is in no near cache, so that visiting it less often is worth more.
-const COLD_DEPTH_BLOCK: usize = 384;
-/// The values in a cache line.
-const LINE: usize = 16;
+/// The most of the inner dimension that a tile takes at once, so that its panel stays in L1.
+const DEPTH_BLOCK: usize = 384;
+/// With more weights than this, a panel has left the near caches when it is next needed.
+const NEAR_WEIGHTS: usize = 1 << 15;
 
 /// The left operand, which is read a value at a time, so either orientation serves.
 #[derive(Clone, Copy)]
@@ -57,14 +55,22 @@ pub struct Product<'a> {
 impl Product<'_> {
     pub fn run(&self, isa: Isa) {
         // SAFETY: `multiply_with` checks every bound.
-        unsafe { multiply(isa, self, false) }
+        unsafe { multiply(isa, self, None) }
     }
 
-    /// For a `right` with contiguous panels and an `out` that are too large for the near caches. Each
-    /// tile fetches its part of `out`, and a share of the next panel, while it multiplies.
-    pub fn run_cold(&self, isa: Isa) {
+    /// For a `right` with contiguous panels, among so many `weights`. If they are many, each tile fetches
+    /// a share of the next panel while it multiplies. After the last comes the one that is `next` values
+    /// from the first, or else the one beside it.
+    pub fn run_on_weights(&self, isa: Isa, weights: usize, next: Option<usize>) {
+        let beside = self.columns.div_ceil(isa.panel()) * self.right.panel_stride;
         // SAFETY: as above.
-        unsafe { multiply(isa, self, true) }
+        unsafe {
+            multiply(
+                isa,
+                self,
+                (weights > NEAR_WEIGHTS).then(|| next.unwrap_or(beside)),
+            )
+        }
     }
 }
 
@@ -82,15 +88,15 @@ struct Cursor<'a> {
     out_row: usize,
     depth: usize,
     add: bool,
-    /// The next panel, which is only prefetched, and how many of its lines each tile fetches.
+    /// The next panel, which is only prefetched, and how many of its bytes each step passes.
     ahead: *const f32,
-    lines_ahead: usize,
+    ahead_step: usize,
 }
 
-dispatch!(multiply = multiply_with(product: &Product<'_>, is_cold: bool));
+dispatch!(multiply = multiply_with(product: &Product<'_>, next: Option<usize>));
 
 #[inline(always)]
-unsafe fn multiply_with<V: Vector>(product: &Product<'_>, is_cold: bool) {
+unsafe fn multiply_with<V: Vector>(product: &Product<'_>, next: Option<usize>) {
     let &Product {
         rows,
         columns,
@@ -107,15 +113,16 @@ unsafe fn multiply_with<V: Vector>(product: &Product<'_>, is_cold: bool) {
     // Opaque, or the optimiser finds each row's address from the last: a chain slower than the FMAs.
     let left_rows = std::hint::black_box(std::array::from_fn(|row| row * left_row));
     let vectors = columns.div_ceil(V::LANES);
-    let (block, lines_ahead) = match is_cold {
-        true => (
-            COLD_DEPTH_BLOCK,
-            (COLD_DEPTH_BLOCK * 2 * V::LANES * V::TILE_ROWS).div_ceil(LINE * rows),
-        ),
-        false => (DEPTH_BLOCK, 0),
-    };
+    let panels = vectors.div_ceil(2);
+    let block = depth.div_ceil(depth.div_ceil(DEPTH_BLOCK));
+    let ahead_step = (2 * size_of::<V>()).div_ceil(rows.div_ceil(V::TILE_ROWS));
     for start in (0..depth).step_by(block) {
-        for panel in 0..vectors.div_ceil(2) {
+        for panel in 0..panels {
+            let ahead = match (panel + 1 < panels, start + block < depth) {
+                (true, _) => (panel + 1) * right.panel_stride + start * right.first.stride,
+                (false, true) => (start + block) * right.first.stride,
+                (false, false) => next.unwrap_or(0),
+            };
             let width = (vectors - 2 * panel).min(2) * V::LANES;
             // SAFETY: all three operands are checked for this panel's whole extent.
             unsafe {
@@ -133,12 +140,13 @@ unsafe fn multiply_with<V: Vector>(product: &Product<'_>, is_cold: bool) {
                     out_row: out.first.stride,
                     depth: block.min(depth - start),
                     add: add || start > 0,
-                    ahead: first.wrapping_add(right.panel_stride),
-                    lines_ahead,
+                    ahead: right.checked(0, 0, 0).wrapping_add(ahead),
+                    ahead_step,
                 };
-                match width > V::LANES {
-                    true => tiles::<V, 2>(cursor, rows, V::TILE_ROWS),
-                    false => tiles::<V, 1>(cursor, rows, 8),
+                match (width > V::LANES, next.is_some()) {
+                    (true, true) => tiles::<V, 2, true>(cursor, rows, V::TILE_ROWS),
+                    (true, false) => tiles::<V, 2, false>(cursor, rows, V::TILE_ROWS),
+                    (false, _) => tiles::<V, 1, false>(cursor, rows, 8),
                 }
             }
         }
@@ -146,7 +154,7 @@ unsafe fn multiply_with<V: Vector>(product: &Product<'_>, is_cold: bool) {
 }
 
 #[inline(always)]
-unsafe fn tiles<V: Vector, const VECTORS: usize>(
+unsafe fn tiles<V: Vector, const VECTORS: usize, const FETCH: bool>(
     mut cursor: Cursor<'_>,
     mut rows: usize,
     tallest: usize,
@@ -159,29 +167,28 @@ unsafe fn tiles<V: Vector, const VECTORS: usize>(
             7 => 4,
             _ => rows,
         };
-        if cursor.lines_ahead > 0 {
+        if FETCH {
             for row in 0..height {
                 V::prefetch(cursor.out.wrapping_add(row * cursor.out_row));
-            }
-            for _ in 0..cursor.lines_ahead {
-                V::prefetch(cursor.ahead);
-                cursor.ahead = cursor.ahead.wrapping_add(LINE);
             }
         }
         // SAFETY: `height` rows remain.
         unsafe {
             match height {
-                1 => tile::<V, 1, VECTORS>(cursor),
-                2 => tile::<V, 2, VECTORS>(cursor),
-                3 => tile::<V, 3, VECTORS>(cursor),
-                4 => tile::<V, 4, VECTORS>(cursor),
-                5 => tile::<V, 5, VECTORS>(cursor),
-                6 => tile::<V, 6, VECTORS>(cursor),
-                _ => tile::<V, 8, VECTORS>(cursor),
+                1 => tile::<V, 1, VECTORS, FETCH>(cursor),
+                2 => tile::<V, 2, VECTORS, FETCH>(cursor),
+                3 => tile::<V, 3, VECTORS, FETCH>(cursor),
+                4 => tile::<V, 4, VECTORS, FETCH>(cursor),
+                5 => tile::<V, 5, VECTORS, FETCH>(cursor),
+                6 => tile::<V, 6, VECTORS, FETCH>(cursor),
+                _ => tile::<V, 8, VECTORS, FETCH>(cursor),
             }
         }
         cursor.left = cursor.left.wrapping_add(height * cursor.left_row);
         cursor.out = cursor.out.wrapping_add(height * cursor.out_row);
+        cursor.ahead = cursor
+            .ahead
+            .wrapping_byte_add(cursor.depth * cursor.ahead_step);
         rows -= height;
     }
 }
@@ -189,16 +196,23 @@ unsafe fn tiles<V: Vector, const VECTORS: usize>(
 // Constant index loops unroll into registers.
 #[allow(clippy::needless_range_loop)]
 #[inline(always)]
-unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(cursor: Cursor<'_>) {
+unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const FETCH: bool>(
+    cursor: Cursor<'_>,
+) {
     let Cursor {
         mut left,
         mut right,
+        mut ahead,
         ..
     } = cursor;
     // SAFETY: the caller's.
     unsafe {
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
         for _ in 0..cursor.depth {
+            if FETCH {
+                V::prefetch(ahead);
+                ahead = ahead.wrapping_byte_add(cursor.ahead_step);
+            }
             let mut columns = [V::splat(0.0); VECTORS];
             for vector in 0..VECTORS {
                 columns[vector] = V::load(right.add(vector * V::LANES));

@@ -1,33 +1,33 @@
-//! Max pooling over 3×3 windows at stride 2, an image at a time. It runs once per network, so it
-//! is left to the compiler to vectorise.
+//! Max pooling over 3×3 windows at stride 2. The compiler vectorises it for each instruction set.
 
 use std::ops::Range;
 
+use super::patches::locate;
 use super::rows::RowsMut;
+use super::simd::{Vector, dispatch};
 use super::stream::{Sink, Source, Sums};
 use super::{Context, Shape};
+
+/// The input rows that are held: row y is in place y mod this.
+const RING: usize = 3;
 
 pub fn forward(context: Context<'_>, source: &Source<'_>, sink: &Sink<'_>) -> Sums {
     let (input, output) = (source.shape, sink.shape);
     let stride = context.isa.padded(input.channels);
-    let task = |images: Range<usize>| {
+    let task = |lines: Range<usize>| {
         let mut sums = sink.sums();
-        let mut pixels = context.memory.take(input.height * input.width * stride);
-        let mut row = vec![0.0; output.width * stride];
-        for image in images {
-            read_image(source, image, &mut pixels, stride);
-            for y in 0..output.height {
-                for (x, best) in row.chunks_exact_mut(stride).enumerate() {
-                    largest(&pixels, input, y, x, best);
-                }
-                let row = RowsMut::writable(&mut row, stride);
-                sink.write(sink.line(image, y), row, &mut sums);
-            }
+        let mut pixels = context.memory.take(RING * input.width * stride);
+        let mut best = context.memory.take(output.width * stride);
+        for (pixel, image, y) in locate(lines, output) {
+            read_rows(source, image, y, pixel == 0, pixels.rows_mut(stride));
+            // SAFETY: it has only safe code.
+            unsafe { largest(context.isa, &pixels, input, y, &mut best) };
+            sink.write(sink.line(image, y), best.rows_mut(stride), &mut sums);
         }
         sums
     };
-    // SAFETY: a task writes only its own images of the sink, which no source overlaps.
-    Sums::total(unsafe { context.split_writing(sink.images(), source.len(), task) })
+    // SAFETY: a task writes only its own lines of the sink, which no source overlaps.
+    Sums::total(unsafe { context.split_writing(sink.images() * output.height, source.len(), task) })
 }
 
 pub fn backward(
@@ -36,30 +36,41 @@ pub fn backward(
     source: &Source<'_>,
     sink: &Sink<'_>,
 ) -> Sums {
-    let (input, output) = (source.shape, gradient.shape);
-    let stride = context.isa.padded(input.channels);
-    let len = input.height * input.width * stride;
+    let (isa, input, output) = (context.isa, source.shape, gradient.shape);
+    let stride = isa.padded(input.channels);
+    let len = input.width * stride;
     let task = |images: Range<usize>| {
         let mut sums = sink.sums();
-        let (mut pixels, mut shares) = (context.memory.take(len), context.memory.take(len));
-        let (mut row, mut best) = (vec![0.0; output.width * stride], vec![0.0; stride]);
-        for image in images {
-            read_image(source, image, &mut pixels, stride);
-            shares.fill(0.0);
-            for y in 0..output.height {
-                gradient.read(gradient.line(image, y), RowsMut::writable(&mut row, stride));
-                for (x, unclaimed) in row.chunks_exact_mut(stride).enumerate() {
-                    largest(&pixels, input, y, x, &mut best);
-                    for pixel in window(input, y, x) {
-                        let at = pixel * stride..(pixel + 1) * stride;
-                        claim(&pixels[at.clone()], &best, unclaimed, &mut shares[at]);
-                    }
-                }
+        let [mut pixels, mut shares] = [(); 2].map(|()| context.memory.zeros(RING * len));
+        let [mut best, mut unclaimed] =
+            [(); 2].map(|()| context.memory.take(output.width * stride));
+        for (_, image, y) in locate(
+            images.start * output.height..images.end * output.height,
+            output,
+        ) {
+            read_rows(source, image, y, false, pixels.rows_mut(stride));
+            gradient.read(gradient.line(image, y), unclaimed.rows_mut(stride));
+            // SAFETY: they have only safe code.
+            unsafe {
+                largest(isa, &pixels, input, y, &mut best);
+                claim(
+                    isa,
+                    [&pixels, &best],
+                    input,
+                    y,
+                    [&mut unclaimed, &mut shares],
+                );
             }
-            let rows = shares[..len].chunks_exact_mut(input.width * stride);
-            for (y, row) in rows.enumerate() {
-                let row = RowsMut::writable(row, stride);
-                sink.write(sink.line(image, y), row, &mut sums);
+            // The next line has a share in the last row.
+            let is_complete = |&row: &usize| row <= 2 * y || y + 1 == output.height;
+            for row in around(y, input.height).filter(is_complete) {
+                let shares = &mut shares[row % RING * len..][..len];
+                sink.write(
+                    sink.line(image, row),
+                    RowsMut::writable(shares, stride),
+                    &mut sums,
+                );
+                shares.fill(0.0);
             }
         }
         sums
@@ -68,38 +79,69 @@ pub fn backward(
     Sums::total(unsafe { context.split_writing(sink.images(), sink.len(), task) })
 }
 
-fn read_image(source: &Source<'_>, image: usize, pixels: &mut [f32], stride: usize) {
-    let rows = pixels.chunks_exact_mut(source.shape.width * stride);
-    for (y, row) in rows.take(source.shape.height).enumerate() {
-        source.read(source.line(image, y), RowsMut::writable(row, stride));
+/// Reads the rows that the output row `y` sees. Unless it `is_first`, the row above has read one of them.
+fn read_rows(source: &Source<'_>, image: usize, y: usize, is_first: bool, ring: RowsMut<'_>) {
+    for row in around(y, source.shape.height).filter(|&row| is_first || row >= 2 * y) {
+        source.read(
+            source.line(image, row),
+            ring.at(row % RING * source.shape.width, 0),
+        );
     }
 }
 
-/// The input pixels of the window whose output is at `y` and `x`, in reading order.
-fn window(input: Shape, y: usize, x: usize) -> impl Iterator<Item = usize> {
-    let around = |at: usize, side: usize| (2 * at).saturating_sub(1)..side.min(2 * at + 2);
-    around(y, input.height)
-        .flat_map(move |y| around(x, input.width).map(move |x| y * input.width + x))
+/// The inputs that the output `at` sees along one `side`.
+#[inline(always)]
+fn around(at: usize, side: usize) -> Range<usize> {
+    (2 * at).saturating_sub(1)..side.min(2 * at + 2)
 }
 
+dispatch!(largest = largest_with(pixels: &[f32], input: Shape, y: usize, best: &mut [f32]));
+
 /// A NaN wins, so that divergence reaches the loss.
-fn largest(pixels: &[f32], input: Shape, y: usize, x: usize, best: &mut [f32]) {
+#[inline(always)]
+unsafe fn largest_with<V: Vector>(pixels: &[f32], input: Shape, y: usize, best: &mut [f32]) {
+    let stride = input.channels.next_multiple_of(V::LANES);
     best.fill(f32::NEG_INFINITY);
-    for pixel in window(input, y, x) {
-        let values = &pixels[pixel * best.len()..];
-        for (best, &value) in best.iter_mut().zip(values) {
-            let wins = value > *best || value.is_nan();
-            *best = if wins { value } else { *best };
+    for (x, best) in best.chunks_exact_mut(stride).enumerate() {
+        for row in around(y, input.height) {
+            for column in around(x, input.width) {
+                let values = &pixels[(row % RING * input.width + column) * stride..][..stride];
+                for (best, &value) in best.iter_mut().zip(values) {
+                    let wins = value > *best || value.is_nan();
+                    *best = if wins { value } else { *best };
+                }
+            }
         }
     }
 }
 
-/// Moves the gradient to the channels in which this pixel is the largest.
-fn claim(values: &[f32], best: &[f32], unclaimed: &mut [f32], shares: &mut [f32]) {
-    let channels = values.iter().zip(best).zip(unclaimed).zip(shares);
-    for (((value, best), unclaimed), share) in channels {
-        let claimed = if value == best { *unclaimed } else { 0.0 };
-        *share += claimed;
-        *unclaimed -= claimed;
+dispatch!(claim = claim_with(values: [&[f32]; 2], input: Shape, y: usize, gradients: [&mut [f32]; 2]));
+
+/// Moves each gradient to the first of its window's pixels that is the largest.
+#[inline(always)]
+unsafe fn claim_with<V: Vector>(
+    [pixels, best]: [&[f32]; 2],
+    input: Shape,
+    y: usize,
+    [unclaimed, shares]: [&mut [f32]; 2],
+) {
+    let stride = input.channels.next_multiple_of(V::LANES);
+    for (x, unclaimed) in unclaimed.chunks_exact_mut(stride).enumerate() {
+        let best = &best[x * stride..][..stride];
+        for row in around(y, input.height) {
+            for column in around(x, input.width) {
+                let at = (row % RING * input.width + column) * stride;
+                let (values, shares) = (&pixels[at..][..stride], &mut shares[at..][..stride]);
+                for channel in 0..stride {
+                    let claimed = if values[channel] == best[channel] {
+                        unclaimed[channel]
+                    } else {
+                        0.0
+                    };
+                    shares[channel] += claimed;
+                    unclaimed[channel] -= claimed;
+                }
+            }
+        }
     }
 }

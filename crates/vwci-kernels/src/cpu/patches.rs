@@ -1,4 +1,6 @@
 //! The matrix that turns a convolution into a product: for each output pixel, the inputs it sees.
+//!
+//! It holds a block of output *lines*, which are the rows of all the images, numbered in turn.
 
 use std::ops::Range;
 
@@ -9,26 +11,33 @@ use super::rows::{Rows, RowsMut};
 use super::stream::{Sink, Source, Sums};
 use super::{Context, Isa, Shape};
 
-/// A block has at least this many output pixels, so that each weight it fetches is well used.
-const BLOCK_PIXELS: usize = 96;
+/// The output pixels of a block. With fewer, each weight that is fetched would be little used.
+pub const BLOCK_PIXELS: Range<usize> = 96..256;
+/// Between those bounds a block has this many values, so that it stays in L2.
+const BLOCK_VALUES: usize = 1 << 15;
 
-/// Each row of some images: its number among them, its image and its y.
-pub fn rows_of(images: Range<usize>, shape: Shape) -> impl Iterator<Item = (usize, usize, usize)> {
-    let rows = images.flat_map(move |image| (0..shape.height).map(move |y| (image, y)));
-    rows.enumerate().map(|(row, (image, y))| (row, image, y))
+/// Each line's first pixel among `lines`, its image and its y.
+pub fn locate(lines: Range<usize>, shape: Shape) -> impl Iterator<Item = (usize, usize, usize)> {
+    let lines = lines.enumerate();
+    lines.map(move |(at, line)| (at * shape.width, line / shape.height, line % shape.height))
 }
 
-/// The patches of a block of whole images.
+/// The patches of one block after another, in order.
 pub struct Patches<'a> {
     isa: Isa,
     filter: Filter<'a>,
+    input: Shape,
     output: Shape,
-    pub block_images: usize,
+    pub block_lines: usize,
     matrix: Buffer,
     row_stride: usize,
-    /// One input row, between borders of zeros.
+    /// One input row, with its pixels padded to whole vectors.
     staged: Buffer,
-    pixel_stride: usize,
+    /// Two rings of the input rows that a line sees, one to gather from and one to scatter into. Their
+    /// pixels are dense and between borders of zeros, so each row of a patch is one run of values.
+    rings: Buffer,
+    ring_stride: usize,
+    is_fresh: bool,
 }
 
 impl<'a> Patches<'a> {
@@ -37,106 +46,162 @@ impl<'a> Patches<'a> {
         filter: Filter<'a>,
         input: Shape,
         output: Shape,
-        images: usize,
+        lines: usize,
     ) -> Self {
         let Context { isa, memory, .. } = context;
-        let pixels = output.height * output.width;
-        let block_images = BLOCK_PIXELS.div_ceil(pixels).min(images);
-        let (row_stride, pixel_stride) = (isa.stride(filter.depth()), isa.padded(filter.inputs));
+        let row_stride = isa.stride(filter.depth());
+        let pixels = (BLOCK_VALUES / row_stride).clamp(BLOCK_PIXELS.start, BLOCK_PIXELS.end);
+        let block_lines = lines.div_ceil((lines * output.width / pixels).max(1));
+        let ring_stride = match filter.is_pointwise() {
+            true => 0,
+            false => isa.stride((input.width + filter.size) * filter.inputs),
+        };
         Self {
             isa,
             filter,
+            input,
             output,
-            block_images,
-            matrix: memory.take(block_images * pixels * row_stride),
+            block_lines,
+            matrix: memory.take(block_lines * output.width * row_stride),
             row_stride,
-            staged: memory.take((input.width + filter.size) * pixel_stride),
-            pixel_stride,
+            staged: memory.take(input.width * isa.padded(filter.inputs)),
+            rings: memory.zeros(2 * filter.size * ring_stride),
+            ring_stride,
+            is_fresh: true,
         }
     }
 
     /// The output pixels of a full block.
     pub fn capacity(&self) -> usize {
-        self.block_images * self.output.height * self.output.width
+        self.block_lines * self.output.width
     }
 
     pub fn matrix_mut(&mut self) -> RowsMut<'_> {
         self.matrix.rows_mut(self.row_stride)
     }
 
-    /// Fills the matrix with the patches of `images`.
-    pub fn gather(&mut self, source: &Source<'_>, images: Range<usize>) -> Rows<'_> {
-        let border = self.filter.size / 2;
-        for image in images.clone() {
-            for y in 0..source.shape.height + 2 * border {
-                let mut taps = self.taps(image - images.start, y).peekable();
-                if !(border..border + source.shape.height).contains(&y) {
-                    self.staged.fill(0.0);
-                } else if taps.peek().is_some() {
-                    source.read(source.line(image, y - border), self.interior());
+    /// Fills the matrix with the patches of `lines`.
+    pub fn gather(&mut self, source: &Source<'_>, lines: Range<usize>) -> Rows<'_> {
+        let Filter { size, stride, .. } = self.filter;
+        for (pixel, image, y) in locate(lines, self.output) {
+            if self.filter.is_pointwise() {
+                source.read(source.line(image, y), self.matrix_mut().at(pixel, 0));
+                continue;
+            }
+            let is_first = std::mem::take(&mut self.is_fresh) || y == 0;
+            for tap in 0..size {
+                let row = y * stride + tap;
+                if is_first || tap + stride >= size {
+                    self.load(source, image, row);
                 }
-                for tap in taps {
-                    let (pixels, entries) = self.sides(tap);
-                    self.transfer(pixels, entries, false);
-                }
+                let (pixels, entries) = self.sides(0, row, pixel, tap);
+                self.transfer(pixels, entries, false);
             }
         }
         self.matrix_mut().read_only()
     }
 
-    /// The adjoint of `gather`: sums the matrix's entries into the pixels that they came from.
-    pub fn scatter(&mut self, sink: &Sink<'_>, images: Range<usize>, sums: &mut Sums) {
-        for (_, image, y) in rows_of(images.clone(), sink.shape) {
-            self.staged.fill(0.0);
-            for tap in self.taps(image - images.start, y + self.filter.size / 2) {
-                let (pixels, entries) = self.sides(tap);
+    /// The adjoint of `gather`: sums the matrix's entries into the pixels that they came from. Over all
+    /// the blocks, the lines must make up whole images.
+    pub fn scatter(&mut self, sink: &Sink<'_>, lines: Range<usize>, sums: &mut Sums) {
+        let Filter { size, stride, .. } = self.filter;
+        for (pixel, image, y) in locate(lines, self.output) {
+            if self.filter.is_pointwise() {
+                sink.write(sink.line(image, y), self.matrix_mut().at(pixel, 0), sums);
+                continue;
+            }
+            for tap in 0..size {
+                let (pixels, entries) = self.sides(1, y * stride + tap, pixel, tap);
                 self.transfer(entries, pixels, true);
             }
-            sink.write(sink.line(image, y), self.interior(), sums);
+            let complete = match y + 1 < self.output.height {
+                true => (y + 1) * stride,
+                false => self.input.height + size,
+            };
+            (y * stride..complete).for_each(|row| self.flush(sink, image, row, sums));
         }
     }
 
-    /// The staged row within its borders.
-    fn interior(&mut self) -> RowsMut<'_> {
-        self.staged
-            .rows_mut(self.pixel_stride)
-            .at(self.filter.size / 2, 0)
+    /// The y of a `row` that is counted from the top of the padding, unless it is padding.
+    fn inside(&self, row: usize) -> Option<usize> {
+        let y = row.checked_sub(self.filter.size / 2);
+        y.filter(|&y| y < self.input.height)
     }
 
-    /// The taps that meet the input row `y` of a block's `image`th image, counted from the top of
-    /// the padding: the matrix's row and column, and the tap's first pixel in the staged row.
-    fn taps(&self, image: usize, y: usize) -> impl Iterator<Item = [usize; 3]> + use<> {
-        let (size, stride) = (self.filter.size, self.filter.stride);
-        let (inputs, output) = (self.filter.inputs, self.output);
-        let vertical = (y % stride..size.min(y + 1))
-            .step_by(stride)
-            .filter(move |tap| (y - tap) / stride < output.height);
-        vertical.flat_map(move |tap| {
-            let row = (image * output.height + (y - tap) / stride) * output.width;
-            (0..size).map(move |x| [row, (tap * size + x) * inputs, x])
-        })
-    }
-
-    /// A tap's staged pixels, and its entries in the matrix.
-    fn sides(&self, [row, column, x]: [usize; 3]) -> (RowsMut<'_>, RowsMut<'_>) {
-        // SAFETY: using either buffer as a slice takes `&mut self` here, which ends the windows.
-        let (staged, matrix) = unsafe {
-            (
-                self.staged.shared_rows(self.pixel_stride),
-                self.matrix.shared_rows(self.row_stride),
-            )
+    fn load(&mut self, source: &Source<'_>, image: usize, row: usize) {
+        let Some(y) = self.inside(row) else {
+            return self.clear(0, row);
         };
+        let (dense, staged) = self.interior(0, row);
+        source.read(source.line(image, y), staged.unwrap_or(dense));
+        if let Some(staged) = staged {
+            self.copy_row(staged, dense);
+        }
+    }
+
+    fn flush(&mut self, sink: &Sink<'_>, image: usize, row: usize, sums: &mut Sums) {
+        if let Some(y) = self.inside(row) {
+            let (dense, staged) = self.interior(1, row);
+            if let Some(staged) = staged {
+                self.copy_row(dense, staged);
+            }
+            sink.write(sink.line(image, y), staged.unwrap_or(dense), sums);
+        }
+        self.clear(1, row);
+    }
+
+    fn start(&self, ring: usize, row: usize) -> usize {
+        (ring * self.filter.size + row % self.filter.size) * self.ring_stride
+    }
+
+    fn clear(&mut self, ring: usize, row: usize) {
+        let start = self.start(ring, row);
+        self.rings[start..][..self.ring_stride].fill(0.0);
+    }
+
+    /// A ring's row within its borders, and the staged row if a stream needs other padding.
+    fn interior(&self, ring: usize, row: usize) -> (RowsMut<'_>, Option<RowsMut<'_>>) {
+        let (inputs, padded) = (self.filter.inputs, self.isa.padded(self.filter.inputs));
+        let dense = window(&self.rings, inputs).at(self.filter.size / 2, self.start(ring, row));
         (
-            staged
-                .at(x, 0)
-                .with_stride(self.filter.stride * self.pixel_stride),
-            matrix.at(row, column),
+            dense,
+            (padded > inputs).then(|| window(&self.staged, padded)),
         )
     }
 
+    /// What each pixel of a line sees of a ring's row, and the entries for that in the matrix.
+    fn sides(
+        &self,
+        ring: usize,
+        row: usize,
+        pixel: usize,
+        tap: usize,
+    ) -> (RowsMut<'_>, RowsMut<'_>) {
+        let Filter {
+            size,
+            stride,
+            inputs,
+            ..
+        } = self.filter;
+        (
+            window(&self.rings, stride * inputs).at(0, self.start(ring, row)),
+            window(&self.matrix, self.row_stride).at(pixel, tap * size * inputs),
+        )
+    }
+
+    fn copy_row(&self, from: RowsMut<'_>, to: RowsMut<'_>) {
+        Scaled::copy(from.read_only(), to, self.input.width, self.filter.inputs).run(self.isa);
+    }
+
     fn transfer(&self, from: RowsMut<'_>, to: RowsMut<'_>, add: bool) {
-        Scaled::copy(from.read_only(), to, self.output.width, self.filter.inputs)
+        let run = self.filter.size * self.filter.inputs;
+        Scaled::copy(from.read_only(), to, self.output.width, run)
             .added(add)
             .run(self.isa);
     }
+}
+
+fn window(buffer: &Buffer, stride: usize) -> RowsMut<'_> {
+    // SAFETY: `Patches` uses its buffers as slices only through `&mut self`, which ends the windows.
+    unsafe { buffer.shared_rows(stride) }
 }

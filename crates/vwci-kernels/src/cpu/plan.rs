@@ -106,6 +106,29 @@ impl Plan {
         lowering.plan
     }
 
+    /// If the stage after this convolution adds its output to another map, and is the last to read either:
+    /// the views of the output and of the other map.
+    pub fn sum_after(&self, index: usize) -> Option<[View; 2]> {
+        let (conv, sum) = (&self.stages[index], self.stages.get(index + 1)?);
+        let (Work::Conv { .. }, &[first, second]) = (conv.work, &sum.sources[..]) else {
+            return None;
+        };
+        let [own, other] = if first.value == conv.target {
+            [first, second]
+        } else {
+            [second, first]
+        };
+        let is_spent = |view: View| self.values[view.value].last_stage == index + 1;
+        let is_whole = |value: usize| self.values[value].channels == own.channels;
+        let is_apart = ![conv.target, conv.sources[0].value].contains(&other.value);
+        let fits = own.value == conv.target
+            && !own.relu
+            && is_apart
+            && is_whole(other.value)
+            && is_whole(sum.target);
+        (fits && is_spent(own) && is_spent(other)).then_some([own, other])
+    }
+
     /// One cheap sweep saves a third of a ResNet's maps. Only those of several passes are worth it.
     fn mark_recomputed(&mut self) {
         for stage in self.stages.iter().filter(|stage| stage.sources.len() == 2) {

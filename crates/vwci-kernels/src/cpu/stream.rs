@@ -29,6 +29,10 @@ impl Affine {
     }
 }
 
+fn scale_shift(affine: &Option<Affine>, first: usize) -> Option<[&[f32]; 2]> {
+    (affine.as_ref()).map(|affine| [&affine.scale[first..], &affine.shift[first..]])
+}
+
 /// One pass of a map as a stage sees it: mask × relu(affine(`map`) + `plus`).
 pub struct Reader<'a> {
     pub map: Rows<'a>,
@@ -68,6 +72,13 @@ pub enum Tally<'a> {
     Gradient {
         input: Rows<'a>,
         affine: Affine,
+        relu: bool,
+    },
+    /// Nothing either, and the map becomes `own`(rows) + relu(`other`(map)): a residual sum in place.
+    /// The channels must be whole vectors.
+    Residual {
+        own: Option<Affine>,
+        other: Option<Affine>,
         relu: bool,
     },
 }
@@ -151,10 +162,7 @@ impl Source<'_> {
         let (reader, first) = (&self.passes[pass], line.channels.start);
         let job = Load {
             map: reader.map.at(pixel, first),
-            scale_shift: reader
-                .affine
-                .as_ref()
-                .map(|affine| [&affine.scale[first..], &affine.shift[first..]]),
+            scale_shift: scale_shift(&reader.affine, first),
             plus: reader.plus.map(|plus| plus.at(pixel, first)),
             relu: reader.relu,
         };
@@ -180,6 +188,27 @@ impl Sink<'_> {
         self.apply_mask(writer.mask, pixel, &line, staged);
         match &writer.tally {
             Tally::Nothing => {}
+            Tally::Residual { own, other, relu } => {
+                let total = Staged {
+                    rows: writer.map.at(pixel, first),
+                    ..staged
+                };
+                let map = total.rows.read_only();
+                for (map, affine, plus, relu) in [
+                    (map, other, None, *relu),
+                    (rows.read_only(), own, Some(map), false),
+                ] {
+                    let job = Load {
+                        map,
+                        scale_shift: scale_shift(affine, first),
+                        plus,
+                        relu,
+                    };
+                    // SAFETY: the row kernels check their bounds.
+                    unsafe { row_kernels::load(self.isa, &job, total) };
+                }
+                return;
+            }
             // SAFETY: the row kernels check their bounds.
             Tally::Moments => unsafe {
                 row_kernels::add_moments(self.isa, staged, sums.starting_at(pass, first))

@@ -217,7 +217,7 @@ impl PackedTransformer {
             out: Panels::of(self.isa, output.values.rows_mut(output.stride)),
             add: true,
         };
-        product.run_cold(self.isa);
+        product.run_on_weights(self.isa, linear.panels.len(), None);
     }
 
     fn attend(&self, input: &Matrix, heads: usize) -> Matrix {

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// The first GPU if this build can see one, else the CPU.
+    /// The first GPU if this build can see one, else the CPU. A driver that fails is an error.
     #[default]
     Auto,
     /// The CPU.
@@ -44,7 +44,10 @@ impl DeviceChoice {
     fn resolve(self, gpus: impl FnOnce() -> Result<Vec<Gpu>>) -> Result<Vec<usize>> {
         match self {
             Self::Cpu => Ok(Vec::new()),
-            Self::Auto => Ok((0..gpus().map_or(0, |gpus| gpus.len())).collect()),
+            Self::Auto => match gpus() {
+                Err(Error::NoCuda) => Ok(Vec::new()),
+                found => Ok((0..found?.len()).collect()),
+            },
             Self::Cuda(named) => match (named.unwrap_or(0), gpus()?.len()) {
                 (ordinal, count) if ordinal >= count => Err(Error::NoSuchGpu { ordinal, count }),
                 (ordinal, _) if named.is_some() => Ok(vec![ordinal]),
@@ -155,6 +158,8 @@ mod tests {
                 .contains("--features cudnn")
         );
         assert!(resolve("cuda", Some(0)).unwrap_err().contains("finds 0"));
+        let broken = DeviceChoice::Auto.resolve(|| Err(Error::Gpu("no driver".into())));
+        assert_eq!(broken.unwrap_err().to_string(), "no driver");
         assert!("cuda:-1".parse::<DeviceChoice>().is_err());
     }
 

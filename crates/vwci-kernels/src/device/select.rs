@@ -66,6 +66,16 @@ fn choose(
             check,
             "update NVIDIA's driver, or build with an older toolkit",
         )),
+        Some(check)
+            if ["INVALID_PTX", "NO_BINARY_FOR_GPU"]
+                .iter()
+                .any(|sign| check.to_string().contains(sign)) =>
+        {
+            Err(refuse(
+                check,
+                "this build is for another GPU; build again with CUDA_COMPUTE_CAP set to this one's, such as 80 for 8.0",
+            ))
+        }
         Some(check) if precision != Precision::F32 => Err(refuse(check, "use --precision f32")),
         Some(check) if fastest == Path::Portable => Err(refuse(check, "use --device cpu")),
         // A fault in a kernel spoils all later work in its process, so the first failure is the news.
@@ -106,6 +116,21 @@ mod tests {
             fallen.failed.unwrap().to_string(),
             "batch norm by the cudnn kernels in f32 differs from the CPU's by 5.0e-1, where 1e-3 is allowed"
         );
+    }
+
+    #[test]
+    fn a_build_that_the_gpu_cannot_load_is_told_from_an_old_driver() {
+        for (code, advice) in [
+            ("INVALID_PTX", "CUDA_COMPUTE_CAP"),
+            ("UNSUPPORTED_PTX_VERSION", "update NVIDIA's driver"),
+        ] {
+            let refused = choose("cuda:0", Path::Cudnn, Precision::Bf16, |path| {
+                Some(Check::run("sum", (path, Precision::Bf16), 0.1, || {
+                    Err(format!("CUDA_ERROR_{code}"))
+                }))
+            });
+            assert!(refused.unwrap_err().to_string().contains(advice));
+        }
     }
 
     #[test]

@@ -206,7 +206,6 @@ fn weights(slots: &[Slot]) -> Vec<f32> {
     slots.iter().enumerate().flat_map(of).collect()
 }
 
-/// |found − expected| / |expected|, and 0 if they are equal.
 #[cfg(test)]
 mod tests {
     use super::*;

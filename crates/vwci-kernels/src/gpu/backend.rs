@@ -29,19 +29,6 @@ pub trait Backend: Sync {
     /// Computes one of the convolution's three tensors from the other two.
     fn conv(&self, product: Product, conv: Conv<'_>, add: bool) -> Result<()>;
 
-    /// Batch norm by the statistics of `x`, which it writes to `norm.moments`. The `running` mean
-    /// and unbiased variance move the share `momentum` of the way toward them.
-    fn norm(&self, norm: Norm<'_>, y: &Tensor, running: [&Tensor; 2], momentum: f64) -> Result<()>;
-
-    /// The gradients of [`Backend::norm`] by its input, and by its scale and shift.
-    fn norm_backward(
-        &self,
-        norm: Norm<'_>,
-        dy: &Tensor,
-        dx: Target<&Tensor>,
-        by_parameters: Target<[&Tensor; 2]>,
-    ) -> Result<()>;
-
     /// A pool for which [`Window::of`] answers.
     fn pool(&self, window: Window, x: &Tensor, y: &Tensor) -> Result<()>;
 
@@ -104,16 +91,6 @@ pub struct Conv<'a> {
     pub weights: &'a Tensor,
     pub output: &'a Tensor,
     pub stride: usize,
-}
-
-/// One pass of a batch norm. Its vectors are f32.
-#[derive(Clone, Copy)]
-pub struct Norm<'a> {
-    pub x: &'a Tensor,
-    pub scale: &'a Tensor,
-    pub shift: &'a Tensor,
-    /// The batch's mean, and one over its standard deviation.
-    pub moments: &'a [Tensor; 2],
 }
 
 /// A square pooling window, as cuDNN takes it.

@@ -7,7 +7,7 @@ use candle_core::{DType, Tensor};
 use super::backend::{self, Product, Target};
 use super::forward::{Saved, Tape};
 use super::kernels;
-use super::memory::{Part, suited, write_suited};
+use super::memory::{Part, suited};
 use super::plan::{Chain, Kind, Stage};
 use crate::Result;
 use crate::graph::Op;
@@ -60,7 +60,9 @@ impl Tape {
         });
         for (stage, saved) in self.stages.iter().zip(saved).rev() {
             if let Some(Gradient { map, .. }) = run.gradients[stage.output].take() {
-                run.stage(stage, saved, &map)?;
+                self.timed(stage.kind.names()[1], map.device(), || {
+                    run.stage(stage, saved, &map)
+                })?;
             }
         }
         let by_images = run.gradients[0].take().filter(|_| to_images);
@@ -106,33 +108,23 @@ impl<'a> Run<'a> {
             (Kind::Pool(pool), Saved::Pool { x, y }) => self.give(input, &lanes.passes, |dx| {
                 kernels::pool_backward(backend, pool, [&x, &y], dy, dx)
             }),
-            (
-                Kind::Norm(norm),
-                Saved::Norm {
-                    x,
-                    scale,
-                    shift,
-                    moments,
-                },
-            ) => {
+            (Kind::Norm(norm), Saved::Norm { x, scale, moments }) => {
                 let by_scale = self.part(norm.scale, DType::F32)?;
                 let by_shift = self.part(norm.shift, DType::F32)?;
-                for (done, (&pass, moments)) in lanes.passes.iter().zip(&moments).enumerate() {
-                    let lane = backend::Norm {
-                        x: &suited(backend, &tape.lanes[input].lane(&x, pass)?, x.dtype())?,
-                        scale: &scale,
-                        shift: &shift,
-                        moments,
-                    };
-                    let by_parameters = Target {
-                        into: [&by_scale.tensor, &by_shift.tensor],
-                        add: done > 0,
-                    };
-                    let dy = suited(backend, &lanes.lane(dy, pass)?, dy.dtype())?;
-                    write_suited(backend, borrowed(&self.target(input, pass)?), |dx| {
-                        backend.norm_backward(lane, &dy, dx, by_parameters)
-                    })?;
-                }
+                let norm = kernels::Norm {
+                    x: &x,
+                    lanes: lanes.passes.len(),
+                    scale: &scale,
+                };
+                self.give(input, &lanes.passes, |dx| {
+                    norm.backward(
+                        backend,
+                        &moments,
+                        dy,
+                        dx,
+                        [&by_scale.tensor, &by_shift.tensor],
+                    )
+                })?;
                 by_scale.commit()?;
                 by_shift.commit()
             }

@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 
 use candle_core::{CpuStorage, DType, Device, Shape, Storage, Tensor, Var};
 
-use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Norm, Product, Target, Window, Word};
-use crate::graph::{NORM_EPSILON, Pool};
+use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Product, Target, Window, Word};
+use crate::graph::Pool;
 use crate::{Precision, Result, portable};
 
 /// As in `emulator.cpp`.
@@ -83,10 +83,7 @@ impl Emulator {
     }
 
     fn write(&self, into: &Tensor, values: &Tensor, add: bool) -> Result<()> {
-        let mut values = match values.rank() {
-            4 => values.detach().permute((0, 2, 3, 1))?,
-            _ => values.detach(),
-        };
+        let mut values = values.detach().permute((0, 2, 3, 1))?;
         assert!(into.is_contiguous() && into.dims() == values.dims());
         self.assert_aligned(&[into]);
         if add {
@@ -126,10 +123,6 @@ impl Emulator {
         assert_eq!(y.dims()[2..], [side(2), side(3)]);
         Ok(y)
     }
-}
-
-fn per_channel(vector: &Tensor) -> candle_core::Result<Tensor> {
-    vector.reshape((1, (), 1, 1))
 }
 
 impl Backend for Emulator {
@@ -189,46 +182,6 @@ impl Backend for Emulator {
                 add,
             ),
         }
-    }
-
-    fn norm(&self, norm: Norm<'_>, y: &Tensor, running: [&Tensor; 2], momentum: f64) -> Result<()> {
-        self.assert_aligned(&[norm.scale, norm.shift]);
-        let x = self.read(norm.x)?;
-        let mean = x.mean((0, 2, 3))?;
-        let centred = x.broadcast_sub(&per_channel(&mean)?)?;
-        let variance = centred.sqr()?.mean((0, 2, 3))?;
-        let inverse = (&variance + NORM_EPSILON)?.sqrt()?.recip()?;
-        let scaled = centred.broadcast_mul(&per_channel(&(&inverse * norm.scale)?)?)?;
-        self.write(y, &scaled.broadcast_add(&per_channel(norm.shift)?)?, false)?;
-        self.write(&norm.moments[0], &mean, false)?;
-        self.write(&norm.moments[1], &inverse, false)?;
-        let count = (x.elem_count() / x.dim(1)?) as f64;
-        let observed = [mean, (variance * (count / (count - 1.0)))?];
-        (running.into_iter().zip(observed)).try_for_each(|(running, observed)| {
-            self.write(running, &((observed - running)? * momentum)?, true)
-        })
-    }
-
-    fn norm_backward(
-        &self,
-        norm: Norm<'_>,
-        dy: &Tensor,
-        dx: Target<&Tensor>,
-        by_parameters: Target<[&Tensor; 2]>,
-    ) -> Result<()> {
-        let ([mean, inverse], dy) = (norm.moments, self.read(dy)?);
-        let centred = self.read(norm.x)?.broadcast_sub(&per_channel(mean)?)?;
-        let normalized = centred.broadcast_mul(&per_channel(inverse)?)?;
-        let by_scale = (&normalized * dy.as_tensor())?.sum((0, 2, 3))?;
-        let by_shift = dy.sum((0, 2, 3))?;
-        let count = (dy.elem_count() / dy.dim(1)?) as f64;
-        let explained = (normalized.broadcast_mul(&per_channel(&by_scale)?)?)
-            .broadcast_add(&per_channel(&by_shift)?)?;
-        let by_x = (dy.as_tensor() - (explained / count)?)?
-            .broadcast_mul(&per_channel(&(inverse * norm.scale)?)?)?;
-        self.write(dx.into, &by_x, dx.add)?;
-        self.write(by_parameters.into[0], &by_scale, by_parameters.add)?;
-        self.write(by_parameters.into[1], &by_shift, by_parameters.add)
     }
 
     fn pool(&self, window: Window, x: &Tensor, y: &Tensor) -> Result<()> {

@@ -1,15 +1,17 @@
 //! The forward pass, stage by stage, with all passes together.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use candle_core::{DType, Tensor};
+use candle_core::{DType, Device, Tensor};
 
 use super::backend::{self, Backend, Product, Target};
 use super::kernels::{self, Activation};
-use super::memory::{Lanes, Part, suited, write_suited};
+use super::memory::{Lanes, Part, suited};
 use super::plan::{Chain, Kind, Stage};
-use crate::graph::{NORM_MOMENTUM, Norm, Op};
+use crate::graph::{Norm, Op};
 use crate::noise::Mask;
+use crate::profile::Profile;
 use crate::{Draw, Error, Graph, Mode, Result, Weights};
 
 /// One forward run, with what its backward pass needs.
@@ -23,6 +25,7 @@ pub struct Tape {
     pub(super) lanes: Vec<Lanes>,
     /// For each stage, in [`Mode::Train`].
     pub(super) saved: Vec<Saved>,
+    pub(super) profile: Option<Arc<Profile>>,
 }
 
 pub enum Saved {
@@ -34,9 +37,7 @@ pub enum Saved {
     Norm {
         x: Tensor,
         scale: Tensor,
-        shift: Tensor,
-        /// For each lane.
-        moments: Vec<[Tensor; 2]>,
+        moments: Tensor,
     },
     Pool {
         x: Tensor,
@@ -88,6 +89,7 @@ impl Tape {
             mode,
             draw,
             saved: Vec::new(),
+            profile: None,
         })
     }
 
@@ -113,7 +115,7 @@ impl Tape {
         }
         let mut saved = Vec::new();
         for stage in self.stages.iter() {
-            let kept = run.stage(stage)?;
+            let kept = self.timed(stage.kind.names()[0], images.device(), || run.stage(stage))?;
             saved.extend(training.then_some(kept));
             for &input in &stage.inputs {
                 if last_reader[input] == stage.output {
@@ -131,6 +133,23 @@ impl Tape {
         let statistics = run.statistics;
         self.saved = saved;
         Ok([output, statistics])
+    }
+
+    /// Files the device's time for `work` under `kind`, if profiling.
+    pub(super) fn timed<R>(
+        &self,
+        kind: &'static str,
+        device: &Device,
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let Some(profile) = &self.profile else {
+            return work();
+        };
+        device.synchronize()?;
+        let (start, result) = (Instant::now(), work()?);
+        device.synchronize()?;
+        profile.add(kind, start.elapsed());
+        Ok(result)
     }
 
     /// The factor on the chain's residual branch, if it has one that `pass` keeps.
@@ -202,7 +221,7 @@ impl Run<'_> {
                 kernels::pool(backend, pool, &x, &y)?;
                 Saved::Pool { x, y: y.clone() }
             }
-            Kind::Norm(norm) => self.norm(stage, norm, &y)?,
+            Kind::Norm(norm) => self.norm(stage, norm, gathered()?, &y)?,
             Kind::Concat => self.concat(stage, &y)?,
             Kind::Chain(chain) => self.chain(stage, chain, &y)?,
         };
@@ -210,9 +229,9 @@ impl Run<'_> {
         Ok(saved)
     }
 
-    fn norm(&self, stage: &Stage, norm: Norm, y: &Tensor) -> Result<Saved> {
+    fn norm(&self, stage: &Stage, norm: Norm, x: Tensor, y: &Tensor) -> Result<Saved> {
         let (backend, lanes) = (self.tape.backend, &self.tape.lanes[stage.output]);
-        let [images, height, width, channels] = lanes.dims;
+        let [images, height, width, _] = lanes.dims;
         if images * height * width == 1 {
             let expected = "at least 2 values of each channel";
             return Err(Error::argument("a batch norm's input", 1, expected));
@@ -220,37 +239,15 @@ impl Run<'_> {
         let scale = self.parameter(norm.scale, DType::F32)?;
         let shift = self.parameter(norm.shift, DType::F32)?;
         let (mean, variance) = (self.statistic(norm.mean)?, self.statistic(norm.variance)?);
-        let share = NORM_MOMENTUM / lanes.passes.len() as f64;
-        let mut all_moments = Vec::new();
-        for (done, &pass) in lanes.passes.iter().enumerate() {
-            let vector = || backend.allocate(channels.into(), DType::F32);
-            let moments = [vector()?, vector()?];
-            let lane = backend::Norm {
-                x: &suited(backend, &self.lane(stage.inputs[0], pass)?, backend.dtype())?,
-                scale: &scale,
-                shift: &shift,
-                moments: &moments,
-            };
-            // A running weighted mean, which ends with `share` on each pass: one move toward their mean.
-            let momentum = share / (1.0 - NORM_MOMENTUM + share * (done + 1) as f64);
-            let running = [&mean.tensor, &variance.tensor];
-            let y = Target {
-                into: &lanes.lane(y, pass)?,
-                add: false,
-            };
-            write_suited(backend, y, |y| {
-                backend.norm(lane, y.into, running, momentum)
-            })?;
-            all_moments.push(moments);
-        }
+        let input = kernels::Norm {
+            x: &x,
+            lanes: lanes.passes.len(),
+            scale: &scale,
+        };
+        let moments = input.forward(backend, &shift, y, [&mean.tensor, &variance.tensor])?;
         mean.commit()?;
         variance.commit()?;
-        Ok(Saved::Norm {
-            x: self.map(stage.inputs[0]).clone(),
-            scale,
-            shift,
-            moments: all_moments,
-        })
+        Ok(Saved::Norm { x, scale, moments })
     }
 
     fn concat(&self, stage: &Stage, y: &Tensor) -> Result<Saved> {

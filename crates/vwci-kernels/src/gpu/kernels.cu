@@ -143,6 +143,123 @@ extern "C" __global__ void activate_backward(Real *dx, Word add_dx, Real *dbranc
   else activate_values_backward<1>(dx, add_dx, dbranch, add_dbranch, gain, dy, y, mask, count);
 }
 
+// Batch norm takes all the passes' maps, the lanes, at once. Each lane has `rows` pixels and its own
+// statistics. `moments` is lanes × channels × 2: the mean, and one over the standard deviation.
+
+// A thread sums every `chunks`th row of a lane's channel. Forward, d is x less its first value, which keeps
+// f32 exact when the mean dwarfs the spread, and the sums are of d and d². Backward, d is x less its mean,
+// and they are of dy and dy × d.
+extern "C" __global__ void norm_sums(float *parts, const Real *x, const Real *dy, const float *moments, Word rows,
+                                     Word channels, Word chunks, Word count) {
+  unsigned at = thread_index(), width = channels, step = chunks * channels;
+  if (at >= count) return;
+  unsigned channel = at % width, lane = at / step, size = rows * channels;
+  float pivot = dy ? moments[2 * (lane * width + channel)] : widen(x[lane * size + channel]);
+  float first = 0.0f, second = 0.0f;
+  for (unsigned place = lane * size + at % step; place < (lane + 1) * size; place += step) {
+    float offset = widen(x[place]) - pivot, weight = dy ? widen(dy[place]) : offset;
+    first += weight;
+    second += weight * offset;
+  }
+  parts[2 * at] = first;
+  parts[2 * at + 1] = second;
+}
+
+// The means of those sums, laid out as `moments`. Given `x`, it turns them into the moments.
+extern "C" __global__ void norm_means(float *means, const float *parts, const Real *x, double epsilon, Word rows,
+                                      Word channels, Word chunks, Word count) {
+  unsigned at = thread_index(), width = channels;
+  if (at >= count) return;
+  unsigned channel = at % width, lane = at / width;
+  float first = 0.0f, second = 0.0f;
+  for (unsigned chunk = lane * chunks; chunk < (lane + 1) * chunks; chunk++) {
+    first += parts[2 * (chunk * width + channel)];
+    second += parts[2 * (chunk * width + channel) + 1];
+  }
+  first /= rows;
+  second /= rows;
+  float variance = second - first * first;
+  means[2 * at] = x ? first + widen(x[lane * rows * width + channel]) : first;
+  means[2 * at + 1] = x ? 1.0f / sqrtf((variance < 0.0f ? 0.0f : variance) + (float)epsilon) : second;
+}
+
+struct Norm {
+  const float *moments, *scale;
+  unsigned rows, channels, count;
+
+  __device__ unsigned lanes() const { return count / (rows * channels); }
+  // Where a value's lane and channel are in `moments`.
+  __device__ unsigned pair(unsigned at) const { return 2 * (at / (rows * channels) * channels + at % channels); }
+};
+
+template <int N> __device__ inline void normalize_values(Real *y, const Real *x, Norm norm, const float *shift) {
+  unsigned at = thread_index() * N;
+  if (at >= norm.count) return;
+  const float *moments = norm.moments + norm.pair(at);
+  unsigned channel = at % norm.channels;
+  float values[N];
+  load(values, x + at);
+  for (int i = 0; i < N; i++)
+    values[i] = (values[i] - moments[2 * i]) * moments[2 * i + 1] * norm.scale[channel + i] + shift[channel + i];
+  store(y + at, values, 1.0f, false);
+}
+
+// It also moves the running mean and unbiased variance the share `momentum` toward their mean over the lanes.
+extern "C" __global__ void normalize(Real *y, const Real *x, const float *moments, const float *scale,
+                                     const float *shift, float *running_mean, float *running_variance, double momentum,
+                                     double epsilon, Word rows, Word channels, Word count, Word wide) {
+  Norm norm = {moments, scale, (unsigned)rows, (unsigned)channels, (unsigned)count};
+  if (wide) normalize_values<4>(y, x, norm, shift);
+  else normalize_values<1>(y, x, norm, shift);
+  unsigned pack = wide ? 4 : 1, first = thread_index() * pack;
+  for (unsigned channel = first; channel < first + pack && channel < channels; channel++) {
+    float mean = 0.0f, variance = 0.0f;
+    for (unsigned lane = 0; lane < norm.lanes(); lane++) {
+      const float *own = moments + 2 * (lane * channels + channel);
+      mean += own[0] / norm.lanes();
+      variance += (1.0f / (own[1] * own[1]) - (float)epsilon) / norm.lanes();
+    }
+    variance = variance < 0.0f ? 0.0f : variance * rows / (rows - 1);
+    running_mean[channel] += (float)momentum * (mean - running_mean[channel]);
+    running_variance[channel] += (float)momentum * (variance - running_variance[channel]);
+  }
+}
+
+template <int N>
+__device__ inline void normalize_values_backward(Real *dx, bool add, const Real *dy, const Real *x, Norm norm,
+                                                 const float *all_means) {
+  unsigned at = thread_index() * N;
+  if (at >= norm.count) return;
+  const float *moments = norm.moments + norm.pair(at), *means = all_means + norm.pair(at);
+  float values[N], inputs[N];
+  load(values, dy + at);
+  load(inputs, x + at);
+  for (int i = 0; i < N; i++) {
+    float inverse = moments[2 * i + 1], slope = means[2 * i + 1] * inverse * inverse;
+    float explained = means[2 * i] + slope * (inputs[i] - moments[2 * i]);
+    values[i] = (values[i] - explained) * inverse * norm.scale[at % norm.channels + i];
+  }
+  store(dx + at, values, 1.0f, add);
+}
+
+// `means` are those of the backward sums.
+extern "C" __global__ void normalize_backward(Real *dx, Word add, const Real *dy, const Real *x, const float *moments,
+                                              const float *means, const float *scale, float *by_scale, float *by_shift,
+                                              Word rows, Word channels, Word count, Word wide) {
+  Norm norm = {moments, scale, (unsigned)rows, (unsigned)channels, (unsigned)count};
+  if (wide) normalize_values_backward<4>(dx, add, dy, x, norm, means);
+  else normalize_values_backward<1>(dx, add, dy, x, norm, means);
+  unsigned pack = wide ? 4 : 1, first = thread_index() * pack;
+  for (unsigned channel = first; channel < first + pack && channel < channels; channel++) {
+    by_scale[channel] = by_shift[channel] = 0.0f;
+    for (unsigned lane = 0; lane < norm.lanes(); lane++) {
+      unsigned pair = 2 * (lane * channels + channel);
+      by_shift[channel] += means[pair] * rows;
+      by_scale[channel] += means[pair + 1] * rows * moments[pair + 1];
+    }
+  }
+}
+
 // A bias's gradient: each channel's sum over the rows.
 extern "C" __global__ void sum_rows(float *sums, const Real *from, Word rows, Word channels) {
   unsigned channel = thread_index();

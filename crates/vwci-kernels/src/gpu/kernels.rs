@@ -4,7 +4,7 @@
 use candle_core::{DType, Tensor};
 
 use super::backend::{BLOCK_SIZE, Backend, Target, Window, Word};
-use crate::graph::{NORM_EPSILON, Pool};
+use crate::graph::{NORM_EPSILON, NORM_MOMENTUM, Pool};
 use crate::noise::Mask;
 use crate::{Error, Result, SgdStep};
 
@@ -79,6 +79,10 @@ impl<'a> Launch<'a> {
 
     fn vector<'t>(self, vector: impl Into<Option<&'t Tensor>>, count: usize) -> Result<Self> {
         self.tensor(vector.into(), DType::F32, count)
+    }
+
+    fn vectors<const N: usize>(self, vectors: [&Tensor; N], count: usize) -> Result<Self> {
+        (vectors.into_iter()).try_fold(self, |launch, vector| launch.vector(vector, count))
     }
 
     fn pointer(self, tensor: &Tensor, dtype: DType, fits: bool) -> Result<Self> {
@@ -168,6 +172,84 @@ pub fn activate_backward(
         .run_packed("activate_backward", count, &[count])
 }
 
+/// A batch norm's input, in which each of the `lanes` has its own statistics.
+#[derive(Clone, Copy)]
+pub struct Norm<'a> {
+    pub x: &'a Tensor,
+    pub lanes: usize,
+    pub scale: &'a Tensor,
+}
+
+impl Norm<'_> {
+    /// Writes `y`, moves the `running` mean and variance, and returns the batch's moments.
+    pub fn forward(
+        self,
+        backend: &dyn Backend,
+        shift: &Tensor,
+        y: &Tensor,
+        running: [&Tensor; 2],
+    ) -> Result<Tensor> {
+        let (sizes @ [_, channels, count], moments) = (self.sizes()?, self.means(backend, None)?);
+        (Launch::new(backend).map(y, count)?.map(self.x, count)?)
+            .vector(&moments, 2 * self.lanes * channels)?
+            .vectors([self.scale, shift, running[0], running[1]], channels)?
+            .float(NORM_MOMENTUM)
+            .float(NORM_EPSILON)
+            .integers(sizes)
+            .run_packed("normalize", count, &[channels])?;
+        Ok(moments)
+    }
+
+    /// The gradients by the input, and by the scale and the shift.
+    pub fn backward(
+        self,
+        backend: &dyn Backend,
+        moments: &Tensor,
+        dy: &Tensor,
+        dx: Target<&Tensor>,
+        [by_scale, by_shift]: [&Tensor; 2],
+    ) -> Result<()> {
+        let sizes @ [_, channels, count] = self.sizes()?;
+        let means = self.means(backend, Some((dy, moments)))?;
+        (Launch::new(backend).map(dx.into, count)?.flag(dx.add))
+            .map(dy, count)?
+            .map(self.x, count)?
+            .vectors([moments, &means], 2 * self.lanes * channels)?
+            .vectors([self.scale, by_scale, by_shift], channels)?
+            .integers(sizes)
+            .run_packed("normalize_backward", count, &[channels])
+    }
+
+    /// A lane's pixels, the channels, and all the values.
+    fn sizes(self) -> Result<[usize; 3]> {
+        let (count, channels) = (self.x.elem_count(), self.x.dims4()?.3);
+        assert!(count.is_multiple_of(self.lanes * channels));
+        Ok([count / channels / self.lanes, channels, count])
+    }
+
+    /// The moments, or given the output's gradient and those, what the backward pass needs.
+    fn means(self, backend: &dyn Backend, backward: Option<(&Tensor, &Tensor)>) -> Result<Tensor> {
+        let ([rows, channels, count], (dy, moments)) = (self.sizes()?, backward.unzip());
+        // Both kernels' threads then have as many values to add.
+        let (chunks, pairs) = (rows.isqrt(), self.lanes * channels);
+        let parts = backend.allocate((2 * pairs * chunks).into(), DType::F32)?;
+        let means = backend.allocate((2 * pairs).into(), DType::F32)?;
+        (Launch::new(backend).vector(&parts, 2 * pairs * chunks)?)
+            .map(self.x, count)?
+            .map(dy, count)?
+            .vector(moments, 2 * pairs)?
+            .integers([rows, channels, chunks, pairs * chunks])
+            .run("norm_sums", pairs * chunks)?;
+        (Launch::new(backend).vector(&means, 2 * pairs)?)
+            .vector(&parts, 2 * pairs * chunks)?
+            .map(dy.is_none().then_some(self.x), count)?
+            .float(NORM_EPSILON)
+            .integers([rows, channels, chunks, pairs])
+            .run("norm_means", pairs)?;
+        Ok(means)
+    }
+}
+
 /// Writes each channel's sum over a map.
 pub fn sum_rows(backend: &dyn Backend, map: &Tensor, sums: &Tensor) -> Result<()> {
     let (count, channels) = (map.elem_count(), map.dims4()?.3);
@@ -224,10 +306,7 @@ fn pool_sizes(pool: Pool, x: &Tensor) -> Result<([usize; 5], usize)> {
 /// Takes the parameters, their velocity and their gradient.
 pub fn sgd(backend: &dyn Backend, vectors: [&Tensor; 3], step: &SgdStep) -> Result<()> {
     let count = vectors[0].elem_count();
-    (vectors.into_iter())
-        .try_fold(Launch::new(backend), |launch, vector| {
-            launch.vector(vector, count)
-        })?
+    (Launch::new(backend).vectors(vectors, count)?)
         .float(step.rate)
         .float(step.momentum)
         .float(step.weight_decay)

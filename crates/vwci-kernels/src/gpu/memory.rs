@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use candle_core::{DType, Tensor};
 
-use super::backend::{ALIGNMENT, Backend, Target};
-use super::kernels::{self, MOST_ELEMENTS};
+use super::backend::{ALIGNMENT, Backend};
+use super::kernels::MOST_ELEMENTS;
 use crate::{Error, Result};
 
 /// Which passes a layer runs in. Their batches, the *lanes*, lie one after another in its map.
@@ -65,20 +65,6 @@ pub fn suited(backend: &dyn Backend, tensor: &Tensor, dtype: DType) -> Result<Te
         true => Ok(tensor),
         false => Ok(tensor.force_contiguous()?),
     }
-}
-
-/// Has cuDNN `write` to a lane, by way of a fresh map if the lane's address doesn't suit it.
-pub fn write_suited(
-    backend: &dyn Backend,
-    lane: Target<&Tensor>,
-    write: impl FnOnce(Target<&Tensor>) -> Result<()>,
-) -> Result<()> {
-    if backend.address(lane.into)?.is_multiple_of(ALIGNMENT) {
-        return write(lane);
-    }
-    let into = &backend.allocate(lane.into.shape().clone(), lane.into.dtype())?;
-    write(Target { into, add: false })?;
-    kernels::copy(backend, into, lane)
 }
 
 /// A range of a flat f32 vector, as a tensor that cuDNN can read and write.

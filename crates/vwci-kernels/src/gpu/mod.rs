@@ -25,6 +25,7 @@ use candle_core::{Device, Tensor};
 use self::backend::Backend;
 pub(crate) use self::forward::Tape;
 use self::plan::Stage;
+use crate::profile::Profile;
 use crate::{Draw, Error, Graph, Mode, Precision, Result, SgdStep, Weights};
 
 pub(crate) struct Executor {
@@ -32,6 +33,7 @@ pub(crate) struct Executor {
     precision: Precision,
     training: Arc<[Stage]>,
     inference: Arc<[Stage]>,
+    pub profile: Option<Arc<Profile>>,
 }
 
 impl Executor {
@@ -41,6 +43,7 @@ impl Executor {
             inference: plan::stages(&graph, false).into(),
             graph,
             precision,
+            profile: None,
         }
     }
 
@@ -61,6 +64,7 @@ impl Executor {
         };
         let plan = (Arc::clone(&self.graph), Arc::clone(stages));
         let mut tape = Tape::new(backend, plan, images, mode, draw)?;
+        tape.profile.clone_from(&self.profile);
         let [output, statistics] = tape.record(weights, images)?;
         Ok((output, statistics, training.then_some(tape)))
     }

@@ -24,6 +24,25 @@ pub enum Kind {
     Chain(Chain),
 }
 
+impl Kind {
+    /// What a profile calls it, forward and backward.
+    pub fn names(self) -> [&'static str; 2] {
+        match self {
+            Self::Conv { .. } => [
+                "convolution and linear, forward",
+                "convolution and linear, backward",
+            ],
+            Self::Norm(_) => ["batch norm, forward", "batch norm, backward"],
+            Self::Pool(_) => ["pooling, forward", "pooling, backward"],
+            Self::Concat => ["concatenation, forward", "concatenation, backward"],
+            Self::Chain(_) => [
+                "add, ReLU and dropout, forward",
+                "add, ReLU and dropout, backward",
+            ],
+        }
+    }
+}
+
 /// Element-wise layers that one kernel applies, in the order of these fields.
 #[derive(Clone, Copy, Default)]
 pub struct Chain {

@@ -80,3 +80,15 @@ fn emulated_blocks_may_be_dropped_by_any_set_of_passes() {
     }
     assert_eq!(seen, [true; 8]);
 }
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn emulated_profile_names_each_kind_that_ran() {
+    let case = Case::new([2, 4, 3, 3], |net, x| net.norm("a", x));
+    let mut engine = Engine::new(case.graph.clone(), Path::Cudnn).unwrap();
+    engine.set_profiling(true);
+    case.run(&engine, Mode::Train, Draw::SINGLE);
+    let mut kinds = Vec::from_iter(engine.profile().into_iter().map(|(kind, _)| kind));
+    kinds.sort_unstable();
+    assert_eq!(kinds, ["batch norm, backward", "batch norm, forward"]);
+}

@@ -56,6 +56,16 @@ fn convolution_of_other_sizes_and_strides() {
 }
 
 #[test]
+fn patches_over_several_blocks_of_lines_channels_and_depth() {
+    for (size, stride) in [(1, 1), (1, 2), (3, 2), (7, 2)] {
+        for channels in [3, 16] {
+            check_conv([2, channels, 75, 29], Conv::to(9).size(size).stride(stride));
+        }
+    }
+    check_conv([2, 401, 3, 2], Conv::to(273).size(1));
+}
+
+#[test]
 fn linear_layers_at_every_tile_height() {
     for batch in 1..=17 {
         Case::new([batch, 13, 1, 1], |net, x| net.linear("linear", x, 40))

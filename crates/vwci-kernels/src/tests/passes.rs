@@ -165,6 +165,28 @@ fn layers_in_orders_that_do_not_fuse() {
 }
 
 #[test]
+fn inference_adds_in_place_only_to_a_map_that_is_spent() {
+    let case = Case::new([2, 16, 6, 5], |net, x| {
+        let mut x = net.norm_relu("stem", x);
+        for name in ["a", "b"] {
+            let branch = net.conv(&format!("{name}1"), x, Conv::to(16));
+            let branch = net.conv(&format!("{name}2"), branch, Conv::to(16).size(1));
+            let branch = net.norm(&format!("{name}3"), branch);
+            let sum = net.add(x, branch);
+            x = net.relu(sum);
+        }
+        // This convolution reads the other term, and the next one's is read again.
+        let branch = net.conv("c", x, Conv::to(16));
+        let x = net.add(branch, x);
+        let branch = net.conv("d1", x, Conv::to(16));
+        let branch = net.conv("d2", branch, Conv::to(16));
+        let sum = net.add(x, branch);
+        net.concat(sum, x)
+    });
+    case.check(Mode::Eval, Draw::SINGLE);
+}
+
+#[test]
 fn a_large_batch_is_inferred_in_parts() {
     Case::new([150, 1, 3, 3], residual_blocks).check(Mode::Eval, Draw::SINGLE);
 }

@@ -100,7 +100,7 @@ impl Bench {
         self
     }
 
-    /// Whether to time each kind of layer too, which only the CPU's tuned kernels can.
+    /// Whether to time each kind of layer too, which the portable kernels can't.
     pub fn profile(mut self, profile: bool) -> Self {
         self.profile = profile;
         self

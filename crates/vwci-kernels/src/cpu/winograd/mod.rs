@@ -273,7 +273,8 @@ impl<'a> Sweep<'a> {
         if let (Some((input, _)), Some((staging, _))) = (self.partner, &mut worker.partner) {
             staging.read_partner(input, bands.clone(), channels.clone(), own);
         }
-        for position in 0..self.tiling.tile.positions() {
+        let positions = self.tiling.tile.positions();
+        for position in 0..positions {
             let (tiles, own, columns) = (
                 tiles.position(position).read_only(),
                 own.position(position),
@@ -297,6 +298,15 @@ impl<'a> Sweep<'a> {
             }
             if let Some(weights) = weights {
                 let (right, out) = (weights.position(position), Panels::of(isa, own));
+                let next = match position + 1 < positions {
+                    true => weights.position_stride(),
+                    false => {
+                        columns.div_ceil(isa.panel()) * right.panel_stride
+                            - position * weights.position_stride()
+                    }
+                };
+                // A task's fresh weights are in cache.
+                let far = self.packed.map_or(columns, |_| self.operand.writes());
                 Product {
                     rows: count,
                     columns,
@@ -306,7 +316,7 @@ impl<'a> Sweep<'a> {
                     out,
                     add: false,
                 }
-                .run(isa);
+                .run_on_weights(isa, positions * reads * far, Some(next));
             }
         }
         if let Some(sink) = self.sink {

@@ -72,19 +72,6 @@ pub fn map(dims: [usize; 4], dtype: DType) -> Result<Map> {
     Ok(map)
 }
 
-/// The vectors of a batch norm over `x`: 1 × C × 1 × 1, and f32 for bf16 maps too.
-pub fn norm_vectors(x: &Map, mode: sys::cudnnBatchNormMode_t) -> Result<Map> {
-    let vectors = Map::new(
-        sys::cudnnCreateTensorDescriptor,
-        sys::cudnnDestroyTensorDescriptor,
-    )?;
-    // SAFETY: both descriptors are live.
-    check("cudnnDeriveBNTensorDescriptor", unsafe {
-        sys::cudnnDeriveBNTensorDescriptor(vectors.raw, x.raw, mode)
-    })?;
-    Ok(vectors)
-}
-
 /// Packed outputs × height × width × inputs, which is what NHWC means for filters (KRSC).
 pub fn filters(dims: [usize; 4], dtype: DType) -> Result<Filters> {
     let ([k, h, w, c], data) = (integers(dims)?, data_type(dtype)?);

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::cuda::{CudaStorageSlice, WrapErr};
 use candle_core::{DType, Device, Shape, Storage, Tensor};
-use cudarc::cudnn::sys::{self, cudnnBatchNormMode_t, cudnnHandle_t};
+use cudarc::cudnn::sys::{self, cudnnHandle_t};
 use cudarc::driver::{
     CudaFunction, CudaModule, CudaStream, DevicePtr, LaunchConfig, PushKernelArg,
 };
@@ -24,16 +24,17 @@ use cudarc::nvrtc::Ptx;
 use self::call::{ONE, ZERO, blend, check};
 use self::conv::{Convolutions, Problem, Trial};
 use self::descriptors::Map;
-use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Norm, Product, Target, Window, Word};
+use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Product, Target, Window, Word};
 use crate::device::is_out_of_memory;
-use crate::graph::NORM_EPSILON;
 use crate::{Error, Precision, Result};
 
 const F32_KERNELS: &str = include_str!(concat!(env!("OUT_DIR"), "/f32.ptx"));
 const BF16_KERNELS: &str = include_str!(concat!(env!("OUT_DIR"), "/bf16.ptx"));
 
-/// The persistent mode, which PyTorch uses through the `Ex` calls, is faster but can overflow.
-const NORM_MODE: cudnnBatchNormMode_t = cudnnBatchNormMode_t::CUDNN_BATCHNORM_SPATIAL;
+/// The oldest that our kernels are compiled for.
+const LEAST_CAPABILITY: (i32, i32) = (7, 5);
+/// cuDNN 9.0. The structures of version 8 have other layouts.
+const LEAST_VERSION: usize = 90_000;
 
 /// With less free memory than this, the step won't fit anyway.
 const LEAST_WORKSPACE: usize = 32 << 20;
@@ -74,6 +75,18 @@ impl Cudnn {
         let stream = device.as_cuda_device()?.cuda_stream();
         let context = stream.context();
         let (major, minor) = context.compute_capability().w()?;
+        // SAFETY: it takes nothing, and is the same in every version.
+        let version = unsafe { sys::cudnnGetVersion() };
+        if version < LEAST_VERSION {
+            return Err(Error::Gpu(format!(
+                "the cudnn kernels need cuDNN 9, and the library that was loaded is version {version}"
+            )));
+        }
+        if (major, minor) < LEAST_CAPABILITY {
+            return Err(Error::Gpu(format!(
+                "the cudnn kernels need compute capability 7.5, and this GPU has {major}.{minor}"
+            )));
+        }
         if precision != Precision::F32 && major < 8 {
             return Err(Error::Gpu(format!(
                 "{precision} needs compute capability 8.0, and this GPU has {major}.{minor}"
@@ -132,20 +145,11 @@ impl Cudnn {
     /// The addresses of maps of one shape, and that shape.
     fn maps<const N: usize>(&self, maps: [&Tensor; N]) -> Result<([*mut c_void; N], [usize; 4])> {
         let dims: [usize; 4] = maps[0].dims4()?.into();
-        Ok((self.pointers(maps, self.dtype(), &dims)?, dims))
-    }
-
-    fn pointers<const N: usize>(
-        &self,
-        tensors: [&Tensor; N],
-        dtype: DType,
-        dims: &[usize],
-    ) -> Result<[*mut c_void; N]> {
         let mut pointers = [ptr::null_mut(); N];
-        for (pointer, tensor) in pointers.iter_mut().zip(tensors) {
-            *pointer = self.pointer(tensor, dtype, dims)?;
+        for (pointer, map) in pointers.iter_mut().zip(maps) {
+            *pointer = self.pointer(map, self.dtype(), &dims)?;
         }
-        Ok(pointers)
+        Ok((pointers, dims))
     }
 
     /// Room to time a convolution's algorithms: its own tensors but for a spare result, since the
@@ -260,87 +264,11 @@ impl Backend for Cudnn {
         unsafe { (state.convolutions).run(state.handle, (problem, choice), addresses, add) }
     }
 
-    fn norm(&self, norm: Norm<'_>, y: &Tensor, running: [&Tensor; 2], momentum: f64) -> Result<()> {
-        let ([x, y], dims) = self.maps([norm.x, y])?;
-        let [mean, inverse] = norm.moments;
-        let vectors = [
-            norm.scale, norm.shift, running[0], running[1], mean, inverse,
-        ];
-        let [scale, shift, running_mean, running_variance, mean, inverse] =
-            self.pointers(vectors, DType::F32, &dims[3..])?;
-        let map = self.describe(dims)?;
-        let vector = descriptors::norm_vectors(&map, NORM_MODE)?;
-        let state = self.enter()?;
-        // SAFETY: `enter` gives the handle, and each address is of a tensor that fits its descriptor.
-        check("cudnnBatchNormalizationForwardTraining", unsafe {
-            sys::cudnnBatchNormalizationForwardTraining(
-                state.handle,
-                NORM_MODE,
-                ONE,
-                ZERO,
-                map.raw,
-                x,
-                map.raw,
-                y,
-                vector.raw,
-                scale,
-                shift,
-                momentum,
-                running_mean,
-                running_variance,
-                NORM_EPSILON,
-                mean,
-                inverse,
-            )
-        })
-    }
-
-    fn norm_backward(
-        &self,
-        norm: Norm<'_>,
-        dy: &Tensor,
-        dx: Target<&Tensor>,
-        by_parameters: Target<[&Tensor; 2]>,
-    ) -> Result<()> {
-        let ([x, dy, by_x], dims) = self.maps([norm.x, dy, dx.into])?;
-        let ([mean, inverse], [by_scale, by_shift]) = (norm.moments, by_parameters.into);
-        let vectors = [norm.scale, by_scale, by_shift, mean, inverse];
-        let [scale, by_scale, by_shift, mean, inverse] =
-            self.pointers(vectors, DType::F32, &dims[3..])?;
-        let map = self.describe(dims)?;
-        let vector = descriptors::norm_vectors(&map, NORM_MODE)?;
-        let state = self.enter()?;
-        // SAFETY: as in `norm`.
-        check("cudnnBatchNormalizationBackward", unsafe {
-            sys::cudnnBatchNormalizationBackward(
-                state.handle,
-                NORM_MODE,
-                ONE,
-                blend(dx.add),
-                ONE,
-                blend(by_parameters.add),
-                map.raw,
-                x,
-                map.raw,
-                dy,
-                map.raw,
-                by_x,
-                vector.raw,
-                scale,
-                by_scale,
-                by_shift,
-                NORM_EPSILON,
-                mean,
-                inverse,
-            )
-        })
-    }
-
     fn pool(&self, window: Window, x: &Tensor, y: &Tensor) -> Result<()> {
         let (([x], input), ([y], output)) = (self.maps([x])?, self.maps([y])?);
         let (input, output) = (self.describe(input)?, self.describe(output)?);
         let (pooling, state) = (descriptors::pooling(window)?, self.enter()?);
-        // SAFETY: as in `norm`.
+        // SAFETY: `enter` gives the handle, and each address is of a tensor that fits its descriptor.
         check("cudnnPoolingForward", unsafe {
             sys::cudnnPoolingForward(
                 state.handle,
@@ -366,7 +294,7 @@ impl Backend for Cudnn {
             (self.maps([x, dx.into])?, self.maps([y, dy])?);
         let (input, output) = (self.describe(input)?, self.describe(output)?);
         let (pooling, state) = (descriptors::pooling(window)?, self.enter()?);
-        // SAFETY: as in `norm`.
+        // SAFETY: as in `pool`.
         check("cudnnPoolingBackward", unsafe {
             sys::cudnnPoolingBackward(
                 state.handle,
