@@ -179,6 +179,22 @@ mod slurm {
     }
 
     #[test]
+    #[cfg(not(any(feature = "cuda", feature = "cudnn")))]
+    fn tasks_with_a_gpu_need_a_program_that_can_use_it() {
+        let sandbox = cluster("loss = 'ce'");
+        for flags in ["--gpus 1", "--sbatch=--gres=gpu:a100:1", "--device cuda"] {
+            let command = format!("sweep grid.toml --out out --executor slurm {flags}");
+            sandbox
+                .run(&command)
+                .fails(1, &["no CUDA support", "--program"]);
+        }
+        sandbox.write("vwci-cuda", "another build");
+        assert_eq!(submit(&sandbox, "--gpus 1 --program vwci-cuda"), "101");
+        assert_eq!(sandbox.text("out/slurm/vwci"), "another build");
+        assert!(sandbox.text("calls").contains(" --device=cuda"));
+    }
+
+    #[test]
     fn a_queued_array_is_found_on_its_cluster_whatever_the_users_filters() {
         let sandbox = cluster("loss = 'ce'");
         assert_eq!(submit(&sandbox, "--sbatch=--clusters=north"), "101");

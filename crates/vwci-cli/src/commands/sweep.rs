@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::HumanDuration;
 use serde::Serialize;
+use vwci_kernels::DeviceChoice;
 use vwci_report::number::{UNAVAILABLE, counted, decimal, percent};
 use vwci_report::{Render, Table};
 use vwci_train::sweep::{Estimate, Results, Slurm, State, Sweep, SweepEvent};
@@ -77,6 +78,9 @@ struct SlurmFlags {
     /// Any other option for sbatch, such as --sbatch=--mem=16G; may be repeated
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
+    /// The vwci binary that the tasks run, such as a CUDA build that can't start here [default: this one]
+    #[arg(long, value_name = "FILE")]
+    program: Option<PathBuf>,
     /// Wait until the array has left the queue
     #[arg(long)]
     wait: bool,
@@ -85,7 +89,7 @@ struct SlurmFlags {
 pub fn run(args: Args, global: &Global) -> Result<()> {
     if args.executor == Executor::Local && args.slurm != SlurmFlags::default() {
         return Err(output::usage(
-            "--partition, --gpus, --time, --sbatch and --wait need --executor slurm",
+            "--partition, --gpus, --time, --sbatch, --program and --wait need --executor slurm",
         ));
     }
     let sweep = Sweep::open(&args.grid, &args.out)?;
@@ -158,9 +162,26 @@ fn execute(sweep: &Sweep, args: &Args, global: &Global) -> Result<Option<String>
         (slurm.options).extend(value.iter().map(|value| format!("--{option}={value}")));
     }
     slurm.options.extend_from_slice(&flags.sbatch);
-    slurm.train_flags = train_flags(global.threads, &global.device.to_string(), global);
+    // With `auto`, a task that can't use its GPU would train on the CPU.
+    let device = match global.device {
+        DeviceChoice::Auto if slurm.options.iter().any(|option| asks_for_gpu(option)) => {
+            DeviceChoice::Cuda(None)
+        }
+        chosen => chosen,
+    };
+    if matches!(device, DeviceChoice::Cuda(_))
+        && flags.program.is_none()
+        && !cfg!(any(feature = "cuda", feature = "cudnn"))
+    {
+        bail!(
+            "the tasks ask for a GPU, and this build has no CUDA support; give them one that has with --program FILE (see docs/gpu.md)"
+        );
+    }
+    let vwci = flags.program.as_ref().unwrap_or(&vwci);
+    ensure!(vwci.is_file(), "there is no file {}", vwci.display());
+    slurm.train_flags = train_flags(global.threads, &device.to_string(), global);
     slurm.at_once = args.jobs;
-    let job = sweep.submit(&vwci, &slurm)?.join(",");
+    let job = sweep.submit(vwci, &slurm)?.join(",");
     if job.is_empty() {
         return Ok(None);
     }
@@ -173,6 +194,16 @@ fn execute(sweep: &Sweep, args: &Args, global: &Global) -> Result<Option<String>
         "job array {job} is in the queue; the same command gathers its figures"
     ));
     Ok(Some(job))
+}
+
+fn asks_for_gpu(sbatch_option: &str) -> bool {
+    let starts = |start| sbatch_option.starts_with(start);
+    let is_named =
+        starts("--gpus") || starts("-G") || (starts("--gres") && sbatch_option.contains("gpu"));
+    is_named
+        && !["=0", ":0"]
+            .iter()
+            .any(|none| sbatch_option.ends_with(none))
 }
 
 fn show(event: SweepEvent<'_>, unfinished: usize) {
