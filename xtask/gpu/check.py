@@ -2,7 +2,8 @@
 """Prove the vwci binary beside this file on this machine's GPU, in under eight minutes.
 
 It compares every layer and a whole step of each network with the CPU, trains on the embedded sample, moves a
-checkpoint between devices, and times a VWCI step beside PyTorch. The figures go to results.json.
+checkpoint between devices, times a VWCI step beside PyTorch, profiles it, and times any backbone in data/. The figures
+go to results.json.
 It exits with 1 if a check fails; a slow step is only reported. A binary without CUDA is checked on the CPU.
 
 It needs NVIDIA's driver, and CUDA 13 and cuDNN 9 in the system or among this Python's packages.
@@ -195,6 +196,29 @@ def check_speed(vwci: Vwci, results: Json, deadline: float) -> None:
             print(f"{precision:5}{model:15}{ours['kernels']:9}{ours['images_per_second']:8.0f}  {beside}", flush=True)
 
 
+def profile_steps(vwci: Vwci, results: Json, deadline: float) -> None:
+    """A GPU is waited for after each layer, so the shares mean more than the sum."""
+    scale = ON_CPU if vwci.device == "cpu" else ON_GPU
+    flags = [f"--{name}={value}" for name, value in vars(scale).items()]
+    for model in (model for model in NETWORKS if time.monotonic() < deadline):
+        step = ["--model", model, "--loss", "vwci", "--passes", PASSES, "--precision", vwci.precisions[-1]]
+        found = vwci.json("bench", *step, *flags, "--profile", "--device", vwci.device)
+        results.setdefault("profiles", []).append(found)
+        for kind, seconds in sorted(found["profile"].items(), key=lambda entry: -entry[1]):
+            print(f"{model:15}{kind:42}{seconds / found['seconds']:4.0%}")
+
+
+def time_backbones(vwci: Vwci, results: Json) -> None:
+    files = sorted(vwci.binary.parent.glob("data/*/model.safetensors"))
+    size = ["--batch=4", "--steps=1"] if vwci.device == "cpu" else ["--batch=64", "--steps=10"]
+    for file in files:
+        found = vwci.json("bench", "--inference", "--backbone", file, *size, "--device", vwci.device)
+        results.setdefault("backbones", []).append(found)
+        print(f"{file.parent.name}: {found['images_per_second']:.0f} images per second")
+    if not files:
+        print("skipped: no folder in data/ has a model.safetensors")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gpu", type=int, default=0, metavar="N", help="the GPU's number (default: 0)")
@@ -212,7 +236,9 @@ def main() -> None:
         "Parity with the CPU": check_parity,
         "Training on the sample": check_training,
         "Moving a checkpoint": check_checkpoints,
+        "Backbones": time_backbones,
         "Speed": lambda vwci, results: check_speed(vwci, results, start + LAST_START),
+        "Profiles": lambda vwci, results: profile_steps(vwci, results, start + LAST_START),
     }
     for title, part in parts.items():
         print(f"\n== {title} (at {time.monotonic() - start:.0f} s)", flush=True)

@@ -42,7 +42,9 @@ class Tokens(torch.nn.Module):
 
 
 def vwci(program: Path, *arguments: object) -> Any:
-    return json.loads(subprocess.run([program, *map(str, arguments), "--json"], check=True, stdout=subprocess.PIPE).stdout)
+    return json.loads(
+        subprocess.run([program, *map(str, arguments), "--json"], check=True, stdout=subprocess.PIPE).stdout
+    )
 
 
 def write_photos(folder: Path) -> None:
@@ -53,7 +55,9 @@ def write_photos(folder: Path) -> None:
             (folder / part / str(cells)).mkdir(parents=True)
             for number in range(count):
                 blotches = Image.fromarray(draws.integers(0, 256, (cells, cells, 3), np.uint8))
-                blotches.resize((SIDE, SIDE), Image.Resampling.BICUBIC).save(folder / part / str(cells) / f"{number}.png")
+                blotches.resize((SIDE, SIDE), Image.Resampling.BICUBIC).save(
+                    folder / part / str(cells) / f"{number}.png"
+                )
     Image.new("RGB", (SIDE, SIDE)).save(folder / "new/black.png")
 
 
@@ -62,7 +66,9 @@ def check(program: Path, dinov2: str, folder: Path) -> None:
     flags = ["--backbone", f"hf:{dinov2}", "--backbone", f"hf:{RESNET}", "--data-dir", folder / "cache"]
     vwci(program, "embed", folder / "new", "--out", folder / "new.npz", *flags)
     ours = np.load(folder / "new.npz")
-    images = torch.from_numpy(np.stack([Image.open(file) for file in ours["files"]])).permute(0, 3, 1, 2) / 255
+    images = (
+        torch.from_numpy(np.stack([np.asarray(Image.open(file)) for file in ours["files"]])).permute(0, 3, 1, 2) / 255
+    )
     resnet = timm.create_model(f"hf_hub:{RESNET}", pretrained=True, features_only=True, out_indices=(1, 2, 3, 4)).eval()
     with torch.inference_mode():
         means = [maps.mean((2, 3)) for maps in resnet((images - MEAN) / SD)]

@@ -85,7 +85,10 @@ def logistic_regression(features: Floats, labels: Labels, sets: NDArray[np.str_]
         if val.any():
             logits, truth = model.fit(features[train], labels[train]).decision_function(features[val]), labels[val]
         else:
-            logits, truth = cross_val_predict(model, features[train], labels[train], method="decision_function"), labels[train]
+            logits, truth = (
+                cross_val_predict(model, features[train], labels[train], method="decision_function"),
+                labels[train],
+            )
         scale = temperature(logits, truth)
         tried.append((nll(logits / scale, truth), scale, model))
     _, scale, model = min(tried, key=lambda entry: entry[0])
@@ -100,11 +103,13 @@ def fine_tune(files: NDArray[np.str_], labels: Labels, sets: NDArray[np.str_], c
         train, val = np.setdiff1d(train, train[::5]), train[::5]
     network = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True, num_classes=int(labels.max()) + 1)
     network = network.to(memory_format=torch.channels_last)
-    head = list(network.get_classifier().parameters())
+    head = list(network.get_submodule("fc").parameters())
     body = [weight for weight in network.parameters() if all(weight is not other for other in head)]
     optimiser, peaks = torch.optim.AdamW([{"params": body}, {"params": head}], weight_decay=0.05), (1e-3, 1e-2)
     finish = [transforms.ToTensor(), transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]
-    random = transforms.Compose([transforms.RandomResizedCrop(224, (0.5, 1)), transforms.RandomHorizontalFlip(), *finish])
+    random = transforms.Compose(
+        [transforms.RandomResizedCrop(224, (0.5, 1)), transforms.RandomHorizontalFlip(), *finish]
+    )
     centre = transforms.Compose([transforms.Resize(224), transforms.CenterCrop(224), *finish])
 
     def forward(rows: NDArray[np.intp], crop: Callable[[Image.Image], torch.Tensor]) -> torch.Tensor:
@@ -118,12 +123,16 @@ def fine_tune(files: NDArray[np.str_], labels: Labels, sets: NDArray[np.str_], c
             group["lr"] = peak * min(0.1 + 9 * done, (1 + np.cos(np.pi * done)) / 2)
         rows = draws.choice(train, BATCH, replace=False)
         optimiser.zero_grad()
-        torch.autograd.backward(torch.nn.functional.cross_entropy(forward(rows, random), torch.from_numpy(labels[rows])))
+        torch.autograd.backward(
+            torch.nn.functional.cross_entropy(forward(rows, random), torch.from_numpy(labels[rows]))
+        )
         optimiser.step()
 
     def predict(rows: NDArray[np.intp]) -> Floats:
         with torch.inference_mode():
-            return np.vstack([forward(rows[at : at + BATCH], centre) for at in range(0, len(rows), BATCH)]).astype(float)
+            return np.vstack([forward(rows[at : at + BATCH], centre) for at in range(0, len(rows), BATCH)]).astype(
+                float
+            )
 
     network.eval()
     return predict(np.flatnonzero(sets == "test")) / temperature(predict(val), labels[val])
@@ -151,7 +160,9 @@ class Study:
         """Prints a row. A set holds the smaller ones, so the time of its features includes `earlier`, which is theirs."""
         name, archive = photos.name, self.work / "features.npz"
         earlier += self.kept(f"{name}-features", lambda: self.vwci("embed", photos, "--out", archive))["core_seconds"]
-        ours = self.kept(f"{name}-fit", lambda: self.vwci("fit", photos, "--max-error", "5%", "--out", self.work / "run"))
+        ours = self.kept(
+            f"{name}-fit", lambda: self.vwci("fit", photos, "--max-error", "5%", "--out", self.work / "run")
+        )
         seconds = earlier + ours["core_seconds"]
 
         # These are the features that Transformers gives, which `backbone.py` checks.

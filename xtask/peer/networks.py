@@ -1,4 +1,4 @@
-"""The four networks in PyTorch, with the exact shapes of vwci's."""
+"""The networks in PyTorch, with the exact shapes of vwci's."""
 
 import random
 from collections.abc import Callable
@@ -110,9 +110,15 @@ def densenet40_12(scale: Scale, classes: int) -> Halves:
 
 
 MODELS = {"resnet34": resnet34, "vgg16": vgg16, "wrn16-8": wrn16_8, "densenet40-12": densenet40_12}
+# These are torchvision's, at full width and with no mask.
+PHOTO_MODELS = ["resnet18", "resnet50"]
 
 
 def build(model: str, width: float, classes: int) -> nn.Sequential:
     """The network as two children: the layers before the first random mask, and the rest."""
+    if model in PHOTO_MODELS:
+        import torchvision
+
+        return nn.Sequential(torchvision.models.get_model(model, num_classes=classes), nn.Identity())
     halves = MODELS[model](lambda channels: max(1, round(channels * width)), classes)
     return nn.Sequential(*(nn.Sequential(*layers) for layers in halves))

@@ -28,7 +28,7 @@ def timer(settings: Settings, warmup: int) -> Timer:
 
 def measure(settings: Settings, warmup: int, steps: int, timeout: float) -> Figures:
     # PyTorch 2.16's backward pass never returns for ResNet-34 at width 0.0625 on AVX2.
-    faulthandler.dump_traceback_later(timeout, exit=True)
+    faulthandler.dump_traceback_later(timeout + 900 * (settings.compiled or settings.onnx), exit=True)
     figures = timer(settings, warmup).measure(steps)
     faulthandler.cancel_dump_traceback_later()
     return figures

@@ -9,6 +9,7 @@ import itertools
 import json
 import math
 import random
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ import torch._dynamo
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from networks import MODELS, SURVIVAL, build
+from networks import MODELS, PHOTO_MODELS, SURVIVAL, build
 
 CLASSES = 100
 Figures = dict[str, float | None]
@@ -40,6 +41,8 @@ class Settings:
     share: bool
     device: str = "cpu"
     tf32: bool = False
+    compiled: bool = False
+    onnx: bool = False
 
 
 def vwci(logits: Tensor, labels: Tensor) -> Tensor:
@@ -88,6 +91,17 @@ def inference_step(args: Settings, model: nn.Sequential, images: Tensor) -> Call
     return step
 
 
+def onnx_step(args: Settings, model: nn.Sequential, images: Tensor) -> Callable[[], Tensor]:
+    import onnxruntime
+
+    options, images = onnxruntime.SessionOptions(), images.contiguous()
+    options.intra_op_num_threads = args.threads
+    with tempfile.TemporaryDirectory() as folder:
+        torch.onnx.export(model.eval(), (images,), f"{folder}/model.onnx", input_names=["image"], verbose=False)
+        session = onnxruntime.InferenceSession(f"{folder}/model.onnx", options)
+    return lambda: torch.from_numpy(session.run(None, {"image": images.numpy()})[0])[0, 0]
+
+
 def resident_bytes(field: str) -> int | None:
     """Resident memory (VmRSS, or its peak VmHWM) without the pages of libraries. Linux only.
 
@@ -126,10 +140,17 @@ class Timer:
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.tf32
         model = build(args.model, args.width, CLASSES)
         model.to(args.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        images = torch.randn(args.batch, 3, 32, 32, device=args.device).contiguous(memory_format=torch.channels_last)
+        side = 224 if args.model in PHOTO_MODELS else 32
+        images = torch.randn(args.batch, 3, side, side, device=args.device).contiguous(
+            memory_format=torch.channels_last
+        )
         self.parameters = sum(parameter.numel() for parameter in model.parameters())
-        self.step = (inference_step if args.inference else training_step)(args, model, images)
-        for _ in range(warmup):
+        if args.compiled:
+            model.compile()
+        self.step = (onnx_step if args.onnx else inference_step if args.inference else training_step)(
+            args, model, images
+        )
+        for _ in range(warmup + args.compiled):
             self.step().item()
 
     def measure(self, steps: int) -> Figures:
@@ -150,7 +171,7 @@ class Timer:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=MODELS, required=True)
+    parser.add_argument("--model", choices=[*MODELS, *PHOTO_MODELS], required=True)
     parser.add_argument("--width", type=float, default=1.0)
     parser.add_argument("--loss", choices=["ce", "vwci"], default="ce")
     parser.add_argument("--passes", type=int, default=5)
@@ -162,6 +183,8 @@ def main() -> None:
     parser.add_argument("--tf32", action="store_true", help="let a GPU round the operands of f32 products")
     parser.add_argument("--share", action="store_true", help="run the layers before the first mask once per step")
     parser.add_argument("--inference", action="store_true", help="time single-shot prediction in eval mode")
+    parser.add_argument("--compiled", action="store_true", help="use torch.compile")
+    parser.add_argument("--onnx", action="store_true", help="time that prediction in ONNX Runtime")
     args = vars(parser.parse_args())
     if min(args["steps"], args["batch"], args["threads"]) < 1 or args["passes"] < 2:
         parser.error("--steps, --batch and --threads must be at least 1, and --passes at least 2")

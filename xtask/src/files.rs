@@ -1,15 +1,19 @@
 //! Where the workspace is, and file access whose errors name the file.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 
-/// The workspace's top folder.
+/// The workspace's top folder. A bundle, which stands in for it, names itself in `VWCI_ROOT`.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("xtask is inside the workspace")
+    static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
+        let workspace = workspace.expect("xtask is inside the workspace");
+        std::env::var_os("VWCI_ROOT").map_or(workspace.into(), PathBuf::from)
+    });
+    &ROOT
 }
 
 /// Reads a text file.
@@ -29,6 +33,6 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 }
 
 /// A file in `xtask/peer/`.
-pub fn peer_script(name: &str) -> std::path::PathBuf {
+pub fn peer_script(name: &str) -> PathBuf {
     root().join("xtask/peer").join(name)
 }

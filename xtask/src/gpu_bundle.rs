@@ -1,7 +1,7 @@
-//! `cargo xtask gpu-bundle`: the binary and the script that proves it, for a machine with a GPU but
-//! no Rust and no network.
+//! `cargo xtask gpu-bundle`: the binary, and the scripts that prove it and train with it, for a machine
+//! with a GPU but no Rust and no network.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,15 +13,20 @@ use flate2::write::GzEncoder;
 use crate::vwci::Vwci;
 use crate::{files, process};
 
+/// Each file that is written is smaller.
 const MOST_BYTES: usize = 60 << 20;
-/// The archive's one folder.
+/// The archives' one folder.
 const FOLDER: &str = "vwci-bundle";
-/// The script, then the PyTorch peer that it imports.
-const SCRIPTS: [&str; 3] = [
+/// The scripts, then the PyTorch peer that they import.
+const SCRIPTS: [&str; 4] = [
     "xtask/gpu/check.py",
+    "xtask/gpu/pairs.py",
     "xtask/peer/torch_step.py",
     "xtask/peer/networks.py",
 ];
+
+/// What an archive holds: files or folders, each with its name inside.
+type Contents = Vec<(PathBuf, PathBuf)>;
 
 /// The command line of `gpu-bundle`.
 #[derive(clap::Args)]
@@ -32,7 +37,13 @@ pub struct Arguments {
     /// The archive [default: target/vwci-gpu.tar.gz, or target/vwci-cpu.tar.gz]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Then unpack it and run the script, with this Python
+    /// The preset whose pairs of runs it trains [default: data/recipes/gpu.toml]
+    #[arg(long, value_name = "FILE")]
+    preset: Option<PathBuf>,
+    /// A folder to pack too, in parts, such as cifar-100-binary or a backbone's; may be repeated
+    #[arg(long, value_name = "DIR")]
+    data: Vec<PathBuf>,
+    /// Then unpack it and run the scripts, with this Python
     #[arg(long, value_name = "PYTHON")]
     run_with: Option<PathBuf>,
 }
@@ -44,26 +55,59 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         false => ("gpu", Some("cudnn")),
     };
     let vwci = Vwci::build_with(features)?;
-    let archive = pack(vwci.path(), arguments.cpu, MOST_BYTES)?;
-    let default_out = || files::root().join(format!("target/vwci-{kind}.tar.gz"));
-    let out = arguments.out.clone().unwrap_or_else(default_out);
-    files::write(&out, &archive)?;
-    println!(
-        "{}: {:.1} MiB. Unpack it and run `python3 {FOLDER}/check.py`.",
-        out.display(),
-        mebibytes(archive.len())
+    check_build(vwci.path(), arguments.cpu)?;
+    let root = files::root();
+    let preset = arguments
+        .preset
+        .clone()
+        .unwrap_or_else(|| root.join("data/recipes/gpu.toml"));
+    let mut contents = vec![
+        (vwci.path().to_owned(), "vwci".into()),
+        (std::env::current_exe()?, "xtask".into()),
+        (preset, "preset.toml".into()),
+        (root.join("data/published"), "data/published".into()),
+    ];
+    contents.extend(inside("", SCRIPTS.map(|script| root.join(script)))?);
+    let program = pack(&contents)?;
+    ensure!(
+        program.len() < MOST_BYTES,
+        "the bundle would be {:.1} MiB, and must be under {:.0} MiB",
+        mebibytes(program.len()),
+        mebibytes(MOST_BYTES)
     );
+    let default_out = || root.join(format!("target/vwci-{kind}.tar.gz"));
+    let out = arguments.out.clone().unwrap_or_else(default_out);
+    let mut archives = vec![program];
+    if !arguments.data.is_empty() {
+        archives.push(pack(&inside("data", arguments.data.clone())?)?);
+    }
+    let data = archives[1..]
+        .iter()
+        .flat_map(|data| data.chunks(MOST_BYTES - 1));
+    let parts = data
+        .enumerate()
+        .map(|(number, part)| (out.with_added_extension(format!("data{number:02}")), part));
+    for (path, bytes) in [(out.clone(), &archives[0][..])].into_iter().chain(parts) {
+        files::write(&path, bytes)?;
+        println!("{}: {:.1} MiB", path.display(), mebibytes(bytes.len()));
+    }
+    println!("Unpack it, and run check.py and then pairs.py in {FOLDER}; see docs/gpu.md.");
+
     if let Some(python) = &arguments.run_with {
         let scratch = tempfile::tempdir()?;
-        tar::Archive::new(GzDecoder::new(File::open(&out)?)).unpack(&scratch)?;
-        let mut script = Command::new(python);
-        script.arg(scratch.path().join(FOLDER).join("check.py"));
-        process::run(script.arg("--out").arg(out.with_added_extension("json")))?;
+        for archive in &archives {
+            tar::Archive::new(GzDecoder::new(&archive[..])).unpack(&scratch)?;
+        }
+        for (script, result) in [("check.py", "json"), ("pairs.py", "records")] {
+            let mut command = Command::new(python);
+            command.arg(scratch.path().join(FOLDER).join(script));
+            process::run(command.arg("--out").arg(out.with_added_extension(result)))?;
+        }
     }
     Ok(())
 }
 
-fn pack(binary: &Path, cpu: bool, most_bytes: usize) -> Result<Vec<u8>> {
+fn check_build(binary: &Path, cpu: bool) -> Result<()> {
     // A CUDA build doesn't start without a driver, so it can't be asked what it is.
     const CUDNN: &[u8] = b"libcudnn.so";
     let bytes = fs::read(binary).with_context(|| format!("cannot read {}", binary.display()))?;
@@ -75,23 +119,32 @@ fn pack(binary: &Path, cpu: bool, most_bytes: usize) -> Result<Vec<u8>> {
         if has_cudnn { "with" } else { "without" },
         if has_cudnn { "leave out" } else { "add" },
     );
+    Ok(())
+}
 
+/// Each of `paths` under its own name in `folder`.
+fn inside(folder: &str, paths: impl IntoIterator<Item = PathBuf>) -> Result<Contents> {
+    let named = |path: PathBuf| {
+        let name = path
+            .file_name()
+            .with_context(|| format!("{} has no name", path.display()))?;
+        Ok((path.clone(), Path::new(folder).join(name)))
+    };
+    paths.into_iter().map(named).collect()
+}
+
+fn pack(contents: &Contents) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     archive.mode(tar::HeaderMode::Deterministic);
-    archive.append_path_with_name(binary, Path::new(FOLDER).join("vwci"))?;
-    for script in SCRIPTS.map(|script| files::root().join(script)) {
-        let name = Path::new(FOLDER).join(script.file_name().unwrap_or_default());
-        (archive.append_path_with_name(&script, name))
-            .with_context(|| format!("cannot read {}", script.display()))?;
+    for (path, name) in contents {
+        let name = Path::new(FOLDER).join(name);
+        match path.is_dir() {
+            true => archive.append_dir_all(name, path),
+            false => archive.append_path_with_name(path, name),
+        }
+        .with_context(|| format!("cannot read {}", path.display()))?;
     }
-    let archive = archive.into_inner()?.finish()?;
-    ensure!(
-        archive.len() < most_bytes,
-        "the bundle would be {:.1} MiB, and must be under {:.0} MiB",
-        mebibytes(archive.len()),
-        mebibytes(most_bytes)
-    );
-    Ok(archive)
+    Ok(archive.into_inner()?.finish()?)
 }
 
 fn mebibytes(bytes: usize) -> f64 {
@@ -103,20 +156,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bundle_holds_the_right_binary_and_the_scripts_within_its_limit() {
-        let binary = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&binary, b"\0libcudnn.so.9\0").unwrap();
-        let archive = pack(binary.path(), false, MOST_BYTES).unwrap();
-        let mut entries = tar::Archive::new(GzDecoder::new(&archive[..]));
-        let names = entries
-            .entries()
-            .unwrap()
-            .map(|entry| entry.unwrap().path().unwrap().into_owned());
-        let expected = ["vwci", "check.py", "torch_step.py", "networks.py"];
-        assert!(names.eq(expected.map(|name| Path::new(FOLDER).join(name))));
+    fn files_and_folders_keep_their_names_and_the_build_must_be_the_right_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let [binary, data] = ["vwci", "set"].map(|name| folder.path().join(name));
+        files::write(&binary, b"\0libcudnn.so.9\0").unwrap();
+        files::write(&data.join("train.bin"), "rows").unwrap();
+        check_build(&binary, false).unwrap();
+        assert!(
+            check_build(&binary, true)
+                .unwrap_err()
+                .to_string()
+                .contains("leave out --cpu")
+        );
 
-        let refusal = |cpu, limit| pack(binary.path(), cpu, limit).unwrap_err().to_string();
-        assert!(refusal(true, MOST_BYTES).contains("leave out --cpu"));
-        assert!(refusal(false, archive.len()).contains("must be under"));
+        let archive = pack(&inside("data", [binary, data]).unwrap()).unwrap();
+        tar::Archive::new(GzDecoder::new(&archive[..]))
+            .unpack(&folder)
+            .unwrap();
+        let unpacked = folder.path().join(FOLDER).join("data");
+        assert_eq!(
+            files::read(&unpacked.join("set/train.bin")).unwrap(),
+            "rows"
+        );
+        assert!(unpacked.join("vwci").is_file());
     }
 }

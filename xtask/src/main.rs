@@ -39,7 +39,7 @@ enum Task {
     Reproduce(Box<reproduce::Arguments>),
     /// Write docs/results.md and data/results/runs.csv from the records of the runs
     Results,
-    /// Time vwci against PyTorch
+    /// Time vwci against PyTorch and ONNX Runtime
     Bench(bench::Arguments),
     /// Pack a CUDA build with a script that proves it on a GPU
     GpuBundle(gpu_bundle::Arguments),

@@ -57,11 +57,11 @@ impl Vwci {
         &self.path
     }
 
-    /// The GPUs that it can see, as `--device` spells them.
+    /// The names of the GPUs that it can see.
     pub fn gpus(&self) -> Result<Vec<String>> {
         #[derive(Deserialize)]
         struct Gpu {
-            device: String,
+            name: String,
         }
         #[derive(Deserialize)]
         struct Report {
@@ -69,7 +69,7 @@ impl Vwci {
         }
 
         let report: Report = process::json(self.command("doctor").arg("--list"))?;
-        Ok(report.gpus.into_iter().map(|gpu| gpu.device).collect())
+        Ok(report.gpus.into_iter().map(|gpu| gpu.name).collect())
     }
 
     /// `vwci SUBCOMMAND`, ready for more arguments.

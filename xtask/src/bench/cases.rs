@@ -22,6 +22,10 @@ pub enum Case {
     Overhead,
     /// Single-shot inference at batch 1 and batch 256
     Inference,
+    /// Inference against ONNX Runtime, with ResNets at 224 pixels and VGG-16 at 32
+    Onnx,
+    /// A fine-tuning step of ResNet-18 and ResNet-50 at 224 pixels, against eager and compiled PyTorch
+    FineTuning,
     /// An epoch of `vwci train` against `vwci bench`, at the smallest width
     Epoch,
     /// Several threads against one
@@ -38,6 +42,11 @@ pub struct Network {
 }
 
 impl Network {
+    /// Whether it is one of ImageNet's networks, which take 224 pixels and have no masks.
+    pub fn is_for_photos(&self) -> bool {
+        matches!(self.model.as_str(), "resnet18" | "resnet50")
+    }
+
     /// Whether stochastic depth makes the amount of `work` random.
     pub fn drops_blocks(&self, work: Work) -> bool {
         self.model == "resnet34" && !matches!(work, Work::Inference(_) | Work::LateMasks)
@@ -49,6 +58,8 @@ impl Network {
 pub enum Work {
     /// Cross-entropy steps.
     Plain,
+    /// The same, on a batch that suits photos.
+    FineTuning,
     /// VWCI steps.
     Vwci,
     /// VWCI steps whose masks begin at the classifier.
@@ -67,6 +78,7 @@ impl Work {
         match self {
             Self::Inference(batch) => batch,
             Self::Endurance(_) => 2,
+            Self::FineTuning => 32,
             Self::Plain | Self::Vwci | Self::LateMasks | Self::Epoch => 64,
         }
     }
@@ -75,7 +87,7 @@ impl Work {
     pub fn loss(self) -> (&'static str, usize) {
         match self {
             Self::Vwci | Self::LateMasks | Self::Endurance(_) => ("vwci", PASSES),
-            Self::Plain | Self::Inference(_) | Self::Epoch => ("ce", 1),
+            Self::Plain | Self::FineTuning | Self::Inference(_) | Self::Epoch => ("ce", 1),
         }
     }
 }
@@ -91,6 +103,9 @@ pub enum Side {
     Training,
     Pytorch,
     PytorchBf16,
+    /// `torch.compile`.
+    Compiled,
+    OnnxRuntime,
 }
 
 /// One thing to measure on a network.
@@ -153,7 +168,9 @@ impl Plan {
     /// Whether Python has to be started.
     pub fn needs_pytorch(&self) -> bool {
         let mut probes = self.comparisons.iter().flat_map(|c| c.probes);
-        probes.any(|(_, Probe(side, _))| matches!(side, Side::Pytorch | Side::PytorchBf16))
+        probes.any(|(_, Probe(side, _))| {
+            !matches!(side, Side::Ours | Side::OneThread | Side::Training)
+        })
     }
 
     /// Leaves out bf16, which PyTorch would emulate slowly.
@@ -203,7 +220,42 @@ fn comparisons(case: Case, networks: &[Network]) -> Vec<Comparison> {
         vec![comparison]
     };
 
+    let of = |models: [&str; 2], comparison| Comparison {
+        networks: Vec::from(models.map(|model| Network {
+            model: model.into(),
+            width: 1.0,
+        })),
+        ..comparison
+    };
+
     match case {
+        Case::Onnx => Vec::from([(1, "vgg16"), (16, "resnet18")].map(|(batch, other)| {
+            let work = Work::Inference(batch);
+            let probes = [
+                ours("vwci", work),
+                ("ONNX Runtime", Probe(Side::OnnxRuntime, work)),
+            ];
+            of(
+                ["resnet50", other],
+                speed(
+                    &format!("Inference at batch {batch}: speed against ONNX Runtime"),
+                    probes,
+                ),
+            )
+        })),
+        Case::FineTuning => Vec::from(
+            [
+                (Side::Pytorch, "PyTorch"),
+                (Side::Compiled, "`torch.compile`"),
+            ]
+            .map(|(side, peer)| {
+                let title = format!("Fine-tuning step at batch 32: speed against {peer}");
+                of(
+                    ["resnet18", "resnet50"],
+                    speed(&title, against(side, Work::FineTuning)),
+                )
+            }),
+        ),
         Case::Plain => vec![speed(
             "Plain step: speed against PyTorch",
             against(Side::Pytorch, Work::Plain),

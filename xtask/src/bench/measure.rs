@@ -78,8 +78,7 @@ impl Meter<'_> {
             Side::Ours => self.bench(task, self.journal.conditions.threads),
             Side::OneThread => self.bench(task, 1),
             Side::Training => self.epoch(task),
-            Side::Pytorch => self.pytorch(task, &first, false),
-            Side::PytorchBf16 => self.pytorch(task, &first, true),
+            peer => self.pytorch(task, &first, peer),
         }?;
         if let (Some(ours), Some(theirs)) = (first.measurement.parameters, measurement.parameters) {
             ensure!(
@@ -169,7 +168,7 @@ impl Meter<'_> {
         )
     }
 
-    fn pytorch(&mut self, task: Task, ours: &Record, bf16: bool) -> Result<Measurement> {
+    fn pytorch(&mut self, task: Task, ours: &Record, side: Side) -> Result<Measurement> {
         let (loss, passes) = task.work.loss();
         let request = json!({
             "settings": {
@@ -180,7 +179,9 @@ impl Meter<'_> {
                 "batch": task.work.batch(),
                 "threads": self.journal.conditions.threads,
                 "inference": matches!(task.work, Work::Inference(_)),
-                "bf16": bf16,
+                "bf16": side == Side::PytorchBf16,
+                "compiled": side == Side::Compiled,
+                "onnx": side == Side::OnnxRuntime,
                 "share": true,
             },
             // A step so long that it is timed alone is warm-up enough.
@@ -217,6 +218,9 @@ impl Task<'_> {
             // Each round drops other blocks, so that one lucky draw can't decide the median.
             format!("--seed={}", self.round),
         ];
+        if self.network.is_for_photos() {
+            flags.extend(["--stem=imagenet", "--image-size=224", "--noise=0"].map(String::from));
+        }
         if matches!(self.work, Work::Inference(_)) {
             flags.push("--inference".into());
         } else {

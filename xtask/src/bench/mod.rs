@@ -1,4 +1,4 @@
-//! `cargo xtask bench`: time vwci and PyTorch in turn, and report the ratios.
+//! `cargo xtask bench`: time vwci and its peers in turn, and report the ratios.
 
 mod cases;
 mod journal;
@@ -29,7 +29,7 @@ pub struct Arguments {
     /// What to compare, separated by commas [default: everything]
     #[arg(long, value_delimiter = ',')]
     case: Vec<Case>,
-    /// Networks, separated by commas
+    /// Networks, separated by commas; `onnx` and `fine-tuning` have their own
     #[arg(long, value_delimiter = ',', value_parser = MODELS, default_values = MODELS)]
     model: Vec<String>,
     /// Widths, separated by commas

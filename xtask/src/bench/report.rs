@@ -63,6 +63,7 @@ pub fn markdown(plan: &Plan, journal: &Journal, rounds: usize) -> String {
         format!(
             "Training is in f32 at batch 64, with T = {PASSES} for VWCI, unless a title says otherwise."
         ),
+        "ResNet-18 and ResNet-50 take images of 224 pixels, and the others of 32.".into(),
         "A ratio is the median of the rounds' ratios, with the lowest and highest in brackets."
             .into(),
         "Memory is the resident peak above the idle process's.".into(),
@@ -185,7 +186,7 @@ fn table(comparison: &Comparison, rows: &[Row], peak_gflops: Option<f64>) -> Tab
         .map(|(heading, _)| format!("{heading}, {unit}"));
     let mut headings = vec!["Width", &first, &second, "Ratio"];
     let extra: &dyn Fn(&Row) -> Option<String> = match comparison.case {
-        Case::Plain | Case::Inference => {
+        Case::Plain | Case::Inference | Case::Onnx | Case::FineTuning => {
             headings.push("FMA peak");
             &|row| Some(cell(row.percent_of_peak(peak_gflops), 0, "%"))
         }

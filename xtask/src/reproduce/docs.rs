@@ -20,8 +20,8 @@ fn generate() -> Result<Vec<(PathBuf, String)>> {
             Ledger::open(&results.join(name))?,
         ))
     };
-    let (whole, cpu) = (open("whole")?, open("cpu")?);
-    let document = studies::digest([(&whole.0, &whole.1), (&cpu.0, &cpu.1)])?;
+    let presets = [open("gpu")?, open("whole")?, open("cpu")?];
+    let document = studies::digest(presets.each_ref().map(|(preset, ledger)| (preset, ledger)))?;
     let page = files::root().join("docs/results.md");
     let old = files::read(&page)?;
     let (_, by_hand) = old
@@ -29,7 +29,7 @@ fn generate() -> Result<Vec<(PathBuf, String)>> {
         .with_context(|| format!("docs/results.md has lost the line {END}"))?;
     Ok(vec![
         (page, format!("{}\n{END}{by_hand}", document.markdown(""))),
-        (results.join("runs.csv"), table(&[whole, cpu])?),
+        (results.join("runs.csv"), table(&presets)?),
     ])
 }
 

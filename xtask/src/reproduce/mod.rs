@@ -29,7 +29,7 @@ use crate::files;
 pub struct Arguments {
     /// What to reproduce
     target: Target,
-    /// The scale: quick, cpu, whole, paper, or a preset file of your own
+    /// The scale: quick, cpu, whole, gpu, paper, or a preset file of your own
     #[arg(long, default_value = "quick")]
     preset: PathBuf,
     /// Where the runs and tables go [default: runs/reproduce/PRESET]

@@ -77,12 +77,21 @@ impl<'a> Trainer<'a> {
     ) -> Result<Self> {
         let device = given.device.to_ascii_lowercase();
         let with_cuda = device.starts_with("cuda") || given.gpus.is_some();
-        let vwci = Vwci::build_with(with_cuda.then_some("cudnn"))?
-            .option("--data-dir", given.data_dir.as_ref());
+        let mut vwci = Vwci::build_with(with_cuda.then_some("cudnn"))?;
         let mut flags = vec![
             format!("--device={device}"),
             format!("--executor={}", given.executor),
         ];
+        // A login node may have no driver, without which a CUDA build doesn't start.
+        if with_cuda && given.executor == "slurm" {
+            std::fs::create_dir_all(out)?;
+            flags.push(format!(
+                "--program={}",
+                vwci.copy_into(out)?.path().display()
+            ));
+            vwci = Vwci::build()?;
+        }
+        let vwci = vwci.option("--data-dir", given.data_dir.as_ref());
         for (flag, value) in [
             ("partition", &given.partition),
             ("gpus", &given.gpus),
@@ -100,8 +109,10 @@ impl<'a> Trainer<'a> {
         let machine = if on_slurm {
             flags.push("--wait".into());
             "a Slurm cluster".to_owned()
-        } else if device.starts_with("cuda") || (device == "auto" && !vwci.gpus()?.is_empty()) {
-            "a GPU".to_owned()
+        } else if device != "cpu"
+            && let Some(name) = vwci.gpus()?.into_iter().next()
+        {
+            name
         } else {
             let total = threads
                 .or(thread::available_parallelism().ok().map(usize::from))

@@ -121,7 +121,10 @@ def _add_features(request: Request, features: Values, labels: Values, like: Valu
     if labels is None:
         raise ValueError("labels is None; give each row's true class")
     columns, aside = _frames.beside("features", features, {"labels": labels, "groups": groups})
-    request.features, request.labels = _frames.matrix(features, "features", aside), _arrays.texts(columns["labels"], "labels")
+    request.features, request.labels = (
+        _frames.matrix(features, "features", aside),
+        _arrays.texts(columns["labels"], "labels"),
+    )
     if groups is not None:
         request.groups = _arrays.texts(columns["groups"], "groups")
     if like is not None:

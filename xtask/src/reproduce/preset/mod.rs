@@ -76,7 +76,7 @@ impl Preset {
         };
         ensure!(
             path.is_file(),
-            "there is no preset {}: use quick, cpu, whole, paper or the path of a .toml file",
+            "there is no preset {}: use quick, cpu, whole, gpu, paper or the path of a .toml file",
             name_or_path.display()
         );
         let mut preset =

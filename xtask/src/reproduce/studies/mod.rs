@@ -94,7 +94,7 @@ impl Target {
 }
 
 /// The little that the docs show: the pairs on whole data, then the small settings and the verdicts.
-pub fn digest([whole, cpu]: [(&Preset, &Ledger); 2]) -> Result<Document> {
+pub fn digest([gpu, whole, cpu]: [(&Preset, &Ledger); 3]) -> Result<Document> {
     let mut document = Document::default();
     document.title = "Results".into();
     document.text(format!(
@@ -107,7 +107,8 @@ pub fn digest([whole, cpu]: [(&Preset, &Ledger); 2]) -> Result<Document> {
         (small::study, cpu),
         (claims::digest, cpu),
     ];
-    for (study, (preset, all)) in studies {
+    let on_gpu = (!gpu.1.records().is_empty()).then_some((pair::study as Study, gpu));
+    for (study, (preset, all)) in on_gpu.into_iter().chain(studies) {
         let ledger = all.unasked();
         document.append(study(preset, &ledger)?);
         ledger.check()?;
