@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import save_file
 from transformers import Dinov2Config, Dinov2Model
 
 import vwci
@@ -54,9 +53,9 @@ def test_features_in_every_form():
 
 def test_photos(capfd):
     torch.manual_seed(0)
-    save_file(
-        Dinov2Model(Dinov2Config(hidden_size=64, num_attention_heads=1, num_hidden_layers=4)).state_dict(), "dino"
-    )
+    Dinov2Model(Dinov2Config(hidden_size=64, num_attention_heads=1, num_hidden_layers=4)).save_pretrained("saved")
+    Path("saved/model.safetensors").rename("dino")
+    capfd.readouterr()
     for number, pixels in enumerate(RANDOM.integers(128, size=(24, 20, 20, 3), dtype=np.uint8)):
         Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
         pixels[..., number % 2] += 64

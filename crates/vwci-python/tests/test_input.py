@@ -136,7 +136,7 @@ def test_indexes(measure):
     check(measure(logits=frame, labels=labels.iloc[ORDER], weights=weights[::-1]), weights=weights)
     check(measure(logits=FRAME, labels=labels, weights=weights[::-1]), weights=weights)
     check(measure(logits=FRAME, labels=pd.Series(NAMED, 3 * ORDER)))
-    pairs = pd.MultiIndex.from_product([range(300), "ab"])
+    pairs = pd.MultiIndex.from_product([range(300), ["a", "b"]])
     check(measure(logits=FRAME.set_axis(pairs), labels=labels.set_axis(pairs)[::-1]))
     compared = vwci.compare(logits={"a": frame, "b": frame.iloc[ORDER]}, labels=labels[::-1])
     check(compared.models[1])

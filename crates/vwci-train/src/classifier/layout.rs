@@ -37,7 +37,7 @@ pub struct PredictionRow<'a> {
 struct Familiarity {
     /// Why it abstained, if it did.
     reason: Option<&'static str>,
-    distance: f32,
+    distance: f64,
 }
 
 /// The mean and variance are those of the likeliest class.
@@ -86,9 +86,10 @@ impl<'a> PredictionLayout<'a> {
             file,
             class: answers.then(|| name(class)),
             confidence,
-            familiarity: prediction
-                .distance()
-                .map(|distance| Familiarity { reason, distance }),
+            familiarity: prediction.distance().map(|distance| Familiarity {
+                reason,
+                distance: distance.into(),
+            }),
             set: (prediction.set()).map(|set| set.iter().copied().map(name).collect()),
             passes: prediction.monte_carlo().map(|passes| Passes {
                 mc_mean: passes.mean[class],
