@@ -53,8 +53,7 @@ impl Distortion {
         if !batch.is_consistent() {
             return batch;
         }
-        let mut stream = Stream::new(self.seed, Purpose::Distortion, step, pass);
-        let changes = Vec::from_iter(batch.labels.iter().map(|_| self.draw(&mut stream)));
+        let changes = self.changes(batch.labels.len(), step, pass);
         let shape = batch.shape;
         let images = batch.pixels.par_chunks_exact_mut(shape.values());
         images.zip(changes).for_each(|(image, (warp, tint))| {
@@ -64,6 +63,12 @@ impl Distortion {
             tint.apply(image, shape.channels);
         });
         batch
+    }
+
+    /// The draws of [`Distortion::apply`] for so many `rows`, to apply elsewhere, such as on a GPU.
+    pub fn changes(self, rows: usize, step: u64, pass: u64) -> Vec<(Option<Warp>, Tint)> {
+        let mut stream = Stream::new(self.seed, Purpose::Distortion, step, pass);
+        (0..rows).map(|_| self.draw(&mut stream)).collect()
     }
 
     fn draw(self, stream: &mut Stream) -> (Option<Warp>, Tint) {
@@ -85,9 +90,13 @@ impl Distortion {
 }
 
 /// Where each pixel is taken from, as weights on its (y, x) from the centre.
-struct Warp {
-    down: [f32; 2],
-    across: [f32; 2],
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Warp {
+    /// The weights that give the source's y.
+    pub down: [f32; 2],
+    /// Those that give its x.
+    pub across: [f32; 2],
 }
 
 impl Warp {
@@ -111,11 +120,16 @@ impl Warp {
     }
 }
 
-/// Acts on normalised values, so that brightness is in standard deviations and nothing clips.
-struct Tint {
-    brightness: f32,
-    contrast: f32,
-    saturation: f32,
+/// A change of colour. It acts on normalised values, so that nothing clips.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Tint {
+    /// What is added last, in standard deviations.
+    pub brightness: f32,
+    /// The factor on all values.
+    pub contrast: f32,
+    /// The factor on each channel's difference from grey, which comes first.
+    pub saturation: f32,
 }
 
 impl Tint {

@@ -1,5 +1,7 @@
 //! Mixing each image of a batch with another, by mixup (Zhang et al., 2018) or CutMix (Yun et al., 2019).
 
+use std::ops::Range;
+
 use crate::random::{Purpose, Stream};
 use crate::{Batch, Shape};
 
@@ -11,6 +13,53 @@ pub struct Mix {
     pub partner: usize,
     /// The share that is still its own.
     pub own_share: f32,
+}
+
+/// How one image is mixed: within a rectangle, it gives way to its partner by `share`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Overlay {
+    /// What that makes of the image.
+    pub mix: Mix,
+    /// The rectangle's rows and columns.
+    pub region: [Range<usize>; 2],
+    /// 1 for a pasted rectangle, and less for a blend of the whole image.
+    pub share: f32,
+}
+
+impl Overlay {
+    /// The draws of [`Batch::mix`] for so many `rows`, to apply elsewhere, such as on a GPU.
+    pub fn draw(rows: usize, shape: Shape, seed: u64, step: u64) -> Vec<Self> {
+        let mut stream = Stream::new(seed, Purpose::Mixing, step, 0);
+        let (shift, sides) = (
+            1 + stream.below(rows.saturating_sub(1)),
+            [shape.height, shape.width],
+        );
+        let draw = |row| {
+            let share = 0.5 * stream.unit() as f32;
+            let (region, share, given) = if stream.below(2) == 0 {
+                (sides.map(|side| 0..side), share, share)
+            } else {
+                let region = sides.map(|side| {
+                    let length = (share.sqrt() * side as f32).round() as usize;
+                    let start = stream.below(side - length + 1);
+                    start..start + length
+                });
+                let pixels = region[0].len() * region[1].len();
+                (
+                    region,
+                    1.0,
+                    pixels as f32 / (shape.height * shape.width) as f32,
+                )
+            };
+            let mix = Mix {
+                partner: (row + shift) % rows,
+                own_share: 1.0 - given,
+            };
+            Self { mix, region, share }
+        };
+        (0..rows).map(draw).collect()
+    }
 }
 
 impl Batch {
@@ -27,45 +76,27 @@ impl Batch {
             };
             return (0..self.labels.len()).map(unmixed).collect();
         }
-        let mut stream = Stream::new(seed, Purpose::Mixing, step, 0);
-        let (rows, shape, source) = (self.labels.len(), self.shape, self.pixels.clone());
-        let shift = 1 + stream.below(rows.saturating_sub(1));
-        let mix = |(row, image): (usize, &mut [f32])| {
-            let partner = (row + shift) % rows;
-            let other = &source[partner * shape.values()..][..shape.values()];
-            let share = 0.5 * stream.unit() as f32;
-            let given = match stream.below(2) {
-                0 => blend(image, other, share),
-                _ => paste(image, other, shape, share, &mut stream),
-            };
-            let own_share = 1.0 - given;
-            Mix { partner, own_share }
-        };
-        let images = self.pixels.chunks_exact_mut(shape.values());
-        images.enumerate().map(mix).collect()
+        let (shape, source) = (self.shape, self.pixels.clone());
+        let overlays = Overlay::draw(self.labels.len(), shape, seed, step);
+        for (image, overlay) in self.pixels.chunks_exact_mut(shape.values()).zip(&overlays) {
+            let (other, [rows, columns]) = (
+                &source[overlay.mix.partner * shape.values()..],
+                &overlay.region,
+            );
+            for row in rows.clone() {
+                let at = |column| (row * shape.width + column) * shape.channels;
+                let line = at(columns.start)..at(columns.end);
+                for (value, &other) in image[line.clone()].iter_mut().zip(&other[line]) {
+                    *value = if overlay.share < 1.0 {
+                        *value + overlay.share * (other - *value)
+                    } else {
+                        other
+                    };
+                }
+            }
+        }
+        overlays.into_iter().map(|overlay| overlay.mix).collect()
     }
-}
-
-fn blend(image: &mut [f32], other: &[f32], share: f32) -> f32 {
-    for (value, other) in image.iter_mut().zip(other) {
-        *value += share * (other - *value);
-    }
-    share
-}
-
-/// Returns the share that whole pixels came to.
-fn paste(image: &mut [f32], other: &[f32], shape: Shape, share: f32, stream: &mut Stream) -> f32 {
-    let [rows, columns] = [shape.height, shape.width].map(|side| {
-        let length = (share.sqrt() * side as f32).round() as usize;
-        let start = stream.below(side - length + 1);
-        start..start + length
-    });
-    for row in rows.clone() {
-        let at = |column| (row * shape.width + column) * shape.channels;
-        let line = at(columns.start)..at(columns.end);
-        image[line.clone()].copy_from_slice(&other[line]);
-    }
-    (rows.len() * columns.len()) as f32 / (shape.height * shape.width) as f32
 }
 
 #[cfg(test)]

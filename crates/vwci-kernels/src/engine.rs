@@ -150,6 +150,18 @@ impl Engine {
         }
     }
 
+    /// [`Graph::weight_mask`] as a tensor on `device`. The cuDNN path makes it there.
+    pub fn weight_mask(&self, draw: Draw, rate: f32, device: &Device) -> Result<Tensor> {
+        match &self.runner {
+            Runner::Gpu(tuned) => tuned.weight_mask(draw, rate, device),
+            _ => Ok(Tensor::from_vec(
+                self.graph.weight_mask(draw, rate),
+                self.graph.parameter_count(),
+                device,
+            )?),
+        }
+    }
+
     /// Starts timing each kind of layer from zero, or stops. The portable path is not timed. A GPU is
     /// waited for after each layer, which slows it.
     pub fn set_profiling(&mut self, on: bool) {

@@ -20,7 +20,7 @@ mod plan;
 
 use std::sync::Arc;
 
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Device, Tensor};
 
 use self::backend::Backend;
 pub(crate) use self::forward::Tape;
@@ -67,6 +67,27 @@ impl Executor {
         tape.profile.clone_from(&self.profile);
         let [output, statistics] = tape.record(weights, images)?;
         Ok((output, statistics, training.then_some(tape)))
+    }
+
+    /// [`Graph::weight_mask`], made on the device.
+    pub fn weight_mask(&self, draw: Draw, rate: f32, device: &Device) -> Result<Tensor> {
+        let (backend, count) = (
+            backend_of(device, Precision::F32)?,
+            self.graph.parameter_count(),
+        );
+        let (mask, ranges) = self.graph.drop_connect(draw, rate);
+        let factors = Tensor::ones((1, 1, 1, count), DType::F32, device)?.contiguous()?;
+        let drawn = backend.allocate(factors.shape().clone(), DType::F32)?;
+        let parts = kernels::Activation {
+            mask: Some(mask),
+            ..Default::default()
+        };
+        kernels::activate(backend, &factors, &drawn, &parts)?;
+        let (factors, drawn) = (factors.flatten_all()?, drawn.flatten_all()?);
+        for range in ranges {
+            factors.slice_set(&drawn.narrow(0, range.start, range.len())?, 0, range.start)?;
+        }
+        Ok(factors)
     }
 }
 

@@ -1,9 +1,12 @@
 //! Passes that run one at a time, because each has weights or images of its own.
 
+use std::ops::Range;
+
 use candle_core::Tensor;
 use rayon::prelude::*;
 
 use super::{Graph, Op, Role};
+use crate::noise::Mask;
 use crate::{Draw, Mode, Result};
 
 /// A builder counts its sites from 1.
@@ -13,16 +16,30 @@ impl Graph {
     /// DropConnect: a factor for each of the flat parameters. A weight of a convolution or a linear
     /// layer gets 0 with probability `rate`, and otherwise 1 / (1 − `rate`). All else gets 1.
     pub fn weight_mask(&self, draw: Draw, rate: f32) -> Vec<f32> {
-        let mask = draw.mask(0, WEIGHTS_SITE, rate);
+        let (mask, ranges) = self.drop_connect(draw, rate);
         let mut factors = vec![1.0; self.parameter_count()];
-        for slot in &self.parameters {
-            if matches!(slot.role, Role::ConvWeight | Role::LinearWeight) {
-                (factors[slot.range()].par_iter_mut().zip(slot.range()))
-                    .with_min_len(1 << 16)
-                    .for_each(|(factor, index)| *factor = mask.factor(index as u32));
-            }
+        for range in ranges {
+            (factors[range.clone()].par_iter_mut().zip(range))
+                .with_min_len(1 << 16)
+                .for_each(|(factor, index)| *factor = mask.factor(index as u32));
         }
         factors
+    }
+
+    /// That mask, and the ranges of parameters that it applies to, in order.
+    pub(crate) fn drop_connect(
+        &self,
+        draw: Draw,
+        rate: f32,
+    ) -> (Mask, impl Iterator<Item = Range<usize>>) {
+        let weights = self
+            .parameters
+            .iter()
+            .filter(|slot| matches!(slot.role, Role::ConvWeight | Role::LinearWeight));
+        (
+            draw.mask(0, WEIGHTS_SITE, rate),
+            weights.map(|slot| slot.range()),
+        )
     }
 
     /// The running statistics after single passes in [`Mode::Train`] that all began at `before`.

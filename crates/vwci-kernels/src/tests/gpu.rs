@@ -92,3 +92,16 @@ fn emulated_profile_names_each_kind_that_ran() {
     kinds.sort_unstable();
     assert_eq!(kinds, ["batch norm, backward", "batch norm, forward"]);
 }
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn emulated_weight_masks_are_the_cpus_bit_for_bit() {
+    let case = Case::new([2, 3, 1, 1], |net, x| {
+        let x = net.conv("a", x, Conv::to(5));
+        let x = net.norm("b", x);
+        net.linear("c", x, 7)
+    });
+    let engine = Engine::with_precision(case.graph.clone(), Path::Cudnn, Precision::Bf16).unwrap();
+    let found = engine.weight_mask(Draw::SINGLE, 0.3, &Device::Cpu).unwrap();
+    assert_eq!(flat(&found), case.graph.weight_mask(Draw::SINGLE, 0.3));
+}

@@ -144,8 +144,8 @@ impl Network {
         if mode != Mode::Eval {
             maps = noise.disturb(&maps, draw)?;
             if noise.drop_connect > 0.0 {
-                let factors = (part.engine.graph()).weight_mask(draw, noise.drop_connect as f32);
-                let mask = Tensor::from_vec(factors, parameters.shape(), self.device())?;
+                let mask =
+                    (part.engine).weight_mask(draw, noise.drop_connect as f32, self.device())?;
                 parameters = (parameters.detach() * &mask)?;
                 weight_mask = Some(mask);
             }

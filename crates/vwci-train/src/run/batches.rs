@@ -4,9 +4,10 @@ use candle_core::{Device, Tensor};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Beta, Distribution};
-use vwci_data::{Augmentation, Batcher, Distortion, ImageSet, Normalization};
+use vwci_data::{Augmentation, Batcher, Distortion, ImageSet, Mix, Normalization, Overlay};
 use vwci_loss::{CrossEntropy, MixedLabels, Mixup};
 
+use super::on_device;
 use super::resident::Resident;
 use crate::trainer::{Batch, Batches, Mixed, Order};
 use crate::{Recipe, Result};
@@ -101,29 +102,41 @@ impl<'a> ImageBatches<'a> {
 
     /// What each pass sees, and how its rows were mixed, which is alike in all.
     fn views(&mut self, step: usize) -> Result<(Vec<Tensor>, Option<Mixed>)> {
-        if self.views == 1
-            && self.distortion == 0.0
-            && !matches!(self.mixing, Some(Mixing::Rows(_)))
-        {
-            return Ok((vec![self.cropped(step)?], None));
-        }
-        let (rows, step, mut views, mut mixed) =
-            (self.order.rows(step), step as u64, Vec::new(), None);
-        for pass in 0..self.views as u64 {
-            let mut batch = self.batcher.batch_for_pass(rows, step, pass)?;
-            if self.distortion > 0.0 {
-                batch = Distortion::new(self.distortion, self.seed)?.apply(batch, step, pass);
+        let distortion = (self.distortion > 0.0)
+            .then(|| Distortion::new(self.distortion, self.seed))
+            .transpose()?;
+        let sharpness = match self.mixing {
+            Some(Mixing::Rows(sharpness)) => Some(sharpness),
+            _ => None,
+        };
+        let (mut views, mut mixes) = (Vec::new(), Vec::<Mix>::new());
+        if self.views == 1 && self.resident.is_some() {
+            let (mut images, step) = (self.cropped(step)?, step as u64);
+            let rows = images.dim(0)?;
+            if let Some(distortion) = distortion {
+                images = on_device::distort(&images, &distortion.changes(rows, step, 0))?;
             }
-            if let Some(Mixing::Rows(sharpness)) = self.mixing {
-                let shares = batch
-                    .mix(self.seed, step)
-                    .into_iter()
-                    .map(|mix| (mix.partner, mix.own_share));
-                mixed = Some(Mixed::Rows(MixedLabels::new(shares, sharpness)?));
+            if sharpness.is_some() {
+                let overlays = Overlay::draw(rows, self.images.shape(), self.seed, step);
+                images = on_device::mix(&images, &overlays)?;
+                mixes.extend(overlays.iter().map(|overlay| overlay.mix));
+            }
+            views.push(images);
+        }
+        let (rows, step) = (self.order.rows(step), step as u64);
+        for pass in views.len() as u64..self.views as u64 {
+            let mut batch = self.batcher.batch_for_pass(rows, step, pass)?;
+            if let Some(distortion) = distortion {
+                batch = distortion.apply(batch, step, pass);
+            }
+            if sharpness.is_some() {
+                mixes = batch.mix(self.seed, step);
             }
             views.push(to_tensor(batch)?);
         }
-        Ok((views, mixed))
+        let shares = mixes.into_iter().map(|mix| (mix.partner, mix.own_share));
+        let mixed = sharpness.map(|sharpness| MixedLabels::new(shares, sharpness));
+        Ok((views, mixed.transpose()?.map(Mixed::Rows)))
     }
 }
 
@@ -177,6 +190,24 @@ mod tests {
     use vwci_data::Shape;
 
     use super::*;
+
+    #[test]
+    fn a_device_distorts_and_mixes_as_the_host_does() -> Result<()> {
+        let (names, shape) = (vec!["a".to_owned(), "b".to_owned()], Shape::new(7, 10, 3));
+        let pixels = (0..16 * shape.values()).map(|at| (at * 37 % 251) as u8);
+        let set = ImageSet::new(shape, pixels.collect(), [0, 1].repeat(8), names)?;
+        let recipe = Recipe::from_toml("loss = 'vwci-plus'\nbatch = 16")?.resolved()?;
+        let [host, device] = [None, Some(&Device::Cpu)].map(|device| {
+            let settings = (&recipe, Augmentation::default());
+            let mut batches =
+                ImageBatches::for_training(&set, &Normalization::fit(&set), settings, device)?;
+            assert_eq!(batches.resident.is_some(), device.is_some());
+            Ok::<_, crate::Error>(batches.batch(1)?.inputs.remove(0))
+        });
+        let gap = (host? - device?)?.abs()?.max_all()?.to_scalar::<f32>()?;
+        assert!(gap < 1e-5, "{gap}");
+        Ok(())
+    }
 
     #[test]
     fn passes_share_their_images_unless_they_are_augmented_apart() -> Result<()> {

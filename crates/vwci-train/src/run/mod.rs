@@ -11,6 +11,7 @@ mod hub_config;
 mod init;
 mod memory;
 mod model;
+mod on_device;
 mod parity;
 mod photo_list;
 mod resident;
