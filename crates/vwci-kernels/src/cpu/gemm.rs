@@ -8,6 +8,10 @@ use super::simd::{Vector, dispatch};
 const DEPTH_BLOCK: usize = 384;
 /// With more weights than this, a panel has left the near caches when it is next needed.
 const NEAR_WEIGHTS: usize = 1 << 15;
+/// The values in a cache line.
+const LINE: usize = 16;
+/// The rows of a tile that spans two panels.
+const PAIRED_ROWS: usize = 6;
 
 /// The left operand, which is read a value at a time, so either orientation serves.
 #[derive(Clone, Copy)]
@@ -74,7 +78,7 @@ impl Product<'_> {
     }
 }
 
-/// One panel's operands, moved down as its tiles are done.
+/// The operands of one or two panels, moved down as their tiles are done.
 #[derive(Clone, Copy)]
 struct Cursor<'a> {
     left: *const f32,
@@ -84,8 +88,10 @@ struct Cursor<'a> {
     left_step: usize,
     right: *const f32,
     right_step: usize,
+    right_panel: usize,
     out: *mut f32,
     out_row: usize,
+    out_panel: usize,
     depth: usize,
     add: bool,
     /// The next panel, which is only prefetched, and how many of its bytes each step passes.
@@ -115,16 +121,24 @@ unsafe fn multiply_with<V: Vector>(product: &Product<'_>, next: Option<usize>) {
     let vectors = columns.div_ceil(V::LANES);
     let panels = vectors.div_ceil(2);
     let block = depth.div_ceil(depth.div_ceil(DEPTH_BLOCK));
-    let ahead_step = (2 * size_of::<V>()).div_ceil(rows.div_ceil(V::TILE_ROWS));
+    let ahead_step = |tallest: usize| (2 * size_of::<V>()).div_ceil(rows.div_ceil(tallest));
+    let ahead_steps = [ahead_step(V::TILE_ROWS), ahead_step(PAIRED_ROWS)];
     for start in (0..depth).step_by(block) {
-        for panel in 0..panels {
-            let ahead = match (panel + 1 < panels, start + block < depth) {
-                (true, _) => (panel + 1) * right.panel_stride + start * right.first.stride,
+        let mut panel = 0;
+        while panel < panels {
+            let is_pair = V::PAIRS_PANELS && vectors >= 2 * panel + 4;
+            let last = panel + usize::from(is_pair);
+            let ahead = match (last + 1 < panels, start + block < depth) {
+                (true, _) => (last + 1) * right.panel_stride + start * right.first.stride,
                 (false, true) => (start + block) * right.first.stride,
                 (false, false) => next.unwrap_or(0),
             };
             let width = (vectors - 2 * panel).min(2) * V::LANES;
-            // SAFETY: all three operands are checked for this panel's whole extent.
+            if is_pair {
+                right.checked(last, depth, width);
+                out.checked(last, rows, width);
+            }
+            // SAFETY: all three operands are checked for these panels' whole extent.
             unsafe {
                 let first = right
                     .checked(panel, depth, width)
@@ -136,21 +150,32 @@ unsafe fn multiply_with<V: Vector>(product: &Product<'_>, next: Option<usize>) {
                     left_step,
                     right: first,
                     right_step: right.first.stride,
+                    right_panel: right.panel_stride,
                     out: out.checked(panel, rows, width),
                     out_row: out.first.stride,
+                    out_panel: out.panel_stride,
                     depth: block.min(depth - start),
                     add: add || start > 0,
                     ahead: right.checked(0, 0, 0).wrapping_add(ahead),
-                    ahead_step,
+                    ahead_step: ahead_steps[usize::from(is_pair)],
                 };
-                match (width > V::LANES, next.is_some()) {
-                    (true, true) => tiles::<V, 2, true>(cursor, rows, V::TILE_ROWS),
-                    (true, false) => tiles::<V, 2, false>(cursor, rows, V::TILE_ROWS),
-                    (false, _) => tiles::<V, 1, false>(cursor, rows, 8),
+                match (is_pair, width > V::LANES, next.is_some()) {
+                    (true, _, true) => tiles::<V, 4, true>(cursor, rows, PAIRED_ROWS),
+                    (true, _, false) => tiles::<V, 4, false>(cursor, rows, PAIRED_ROWS),
+                    (false, true, true) => tiles::<V, 2, true>(cursor, rows, V::TILE_ROWS),
+                    (false, true, false) => tiles::<V, 2, false>(cursor, rows, V::TILE_ROWS),
+                    (false, false, _) => tiles::<V, 1, false>(cursor, rows, 8),
                 }
             }
+            panel = last + 1;
         }
     }
+}
+
+/// Where a tile's `vector` starts, among panels that lie `panel_stride` apart.
+#[inline(always)]
+fn column<V: Vector>(vector: usize, panel_stride: usize) -> usize {
+    vector / 2 * panel_stride + vector % 2 * V::LANES
 }
 
 #[inline(always)]
@@ -169,7 +194,10 @@ unsafe fn tiles<V: Vector, const VECTORS: usize, const FETCH: bool>(
         };
         if FETCH {
             for row in 0..height {
-                V::prefetch(cursor.out.wrapping_add(row * cursor.out_row));
+                let out = cursor.out.wrapping_add(row * cursor.out_row);
+                for vector in (0..VECTORS).filter(|vector| vector * V::LANES % LINE == 0) {
+                    V::prefetch(out.wrapping_add(column::<V>(vector, cursor.out_panel)));
+                }
             }
         }
         // SAFETY: `height` rows remain.
@@ -210,12 +238,14 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const FETCH: 
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
         for _ in 0..cursor.depth {
             if FETCH {
-                V::prefetch(ahead);
+                for panel in 0..VECTORS / 2 {
+                    V::prefetch(ahead.wrapping_add(panel * cursor.right_panel));
+                }
                 ahead = ahead.wrapping_byte_add(cursor.ahead_step);
             }
             let mut columns = [V::splat(0.0); VECTORS];
             for vector in 0..VECTORS {
-                columns[vector] = V::load(right.add(vector * V::LANES));
+                columns[vector] = V::load(right.add(column::<V>(vector, cursor.right_panel)));
             }
             for row in 0..ROWS {
                 let factor = V::splat(*left.add(cursor.left_rows[row]));
@@ -228,7 +258,9 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const FETCH: 
         }
         for row in 0..ROWS {
             for vector in 0..VECTORS {
-                let out = cursor.out.add(row * cursor.out_row + vector * V::LANES);
+                let out = cursor
+                    .out
+                    .add(row * cursor.out_row + column::<V>(vector, cursor.out_panel));
                 let sum = sums[row][vector];
                 if cursor.add {
                     sum.add(V::load(out))

@@ -12,6 +12,8 @@ pub trait Vector: Copy {
     const LANES: usize;
     /// The rows of a matrix product's register tile.
     const TILE_ROWS: usize;
+    /// Whether a tile may span two panels. Its 6 × 4 sums need 32 registers, and read a third less for each FMA.
+    const PAIRS_PANELS: bool = Self::LANES == MOST_LANES;
 
     unsafe fn splat(value: f32) -> Self;
     unsafe fn load(from: *const f32) -> Self;
