@@ -179,6 +179,48 @@ fn a_class_of_one_is_learnt_and_warned_of() {
 }
 
 #[test]
+fn a_class_of_one_is_not_suppressed_for_never_being_right() {
+    // One class is a little more common, and the held-out rows alone would give its prior a great weight.
+    let (sandbox, mut rows) = (Sandbox::new(), scenes(121, 1, 8));
+    rows.push((
+        9,
+        Vec::from_iter((0..64).map(|column| 5.0 * f32::from(column == 9))),
+    ));
+    write(&sandbox, "train", &rows);
+    fit(&sandbox, "");
+    let found = predictions(
+        sandbox
+            .run("predict run --features train.npy --json")
+            .json(),
+    );
+    assert_eq!(found[121]["top"][0]["class"], "9");
+}
+
+/// Independent rows of four classes in a plane, moved by `shift`.
+fn plane(rows: usize, shift: f32, seed: u64) -> Vec<(usize, Vec<f32>)> {
+    let mut draw = normal(seed);
+    Vec::from_iter(
+        (0..4)
+            .cycle()
+            .take(rows)
+            .map(|class| (class, vec![draw() + class as f32, draw() + shift])),
+    )
+}
+
+#[test]
+fn independent_rows_in_few_dimensions_are_no_look_alikes() {
+    let sandbox = Sandbox::new();
+    write(&sandbox, "train", &plane(600, 0.0, 9));
+    assert_eq!(fit(&sandbox, "")["folds"]["optimistic"], false);
+
+    for (shift, is_shifted) in [(0.0, false), (4.0, true)] {
+        write(&sandbox, "new", &plane(300, shift, 10));
+        let found = sandbox.run("monitor run --features new.npy --json").json();
+        assert_eq!(found["shifted"], is_shifted, "{found}");
+    }
+}
+
+#[test]
 #[ignore = "slow"]
 fn slow_a_thousand_classes_are_told_apart() {
     let (sandbox, mut draw) = (Sandbox::new(), normal(6));
@@ -242,6 +284,8 @@ fn tables_give_what_arrays_do() {
         sandbox.run("export run --onnx run.onnx --json").json()["features"],
         3
     );
+    let model = std::fs::read(sandbox.path("run.onnx")).unwrap();
+    assert!(String::from_utf8_lossy(&model).contains(r#"["a","b","c"]"#));
 
     sandbox.write("short.txt", "0\n1\n");
     sandbox.write("few.csv", "a,b\n0.5,0.5\n");

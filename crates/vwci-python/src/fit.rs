@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 use vwci_fit::{Event, Features, Fit, Labelled};
+use vwci_metrics::read::FeatureRows;
 use vwci_report::Render;
 
 use crate::answer::Answer;
-use crate::error::{Result, in_keywords};
+use crate::error::{Refusal, Result, in_keywords};
 use crate::work::{interruptible, stop_if_abandoned};
 
 /// Rows × features, and their headings if they have any.
@@ -20,6 +21,26 @@ pub fn features((values, headings): Matrix<'_>) -> Result<Features> {
     let mut features = Features::new(values.iter().copied().collect(), values.ncols())?;
     features.headings = headings;
     Ok(features)
+}
+
+/// A row's number or label gives the answer away, and the held-out figures wouldn't show it.
+fn refuse_identifiers(rows: &Features) -> Result<()> {
+    for (place, heading) in rows.headings.iter().flatten().enumerate() {
+        let cells = || rows.values.iter().skip(place).step_by(rows.width);
+        let counts_from = |first: u32| {
+            (first..)
+                .zip(cells())
+                .all(|(count, &cell)| cell == count as f32)
+        };
+        let is_telling =
+            FeatureRows::leaves_out(heading) && cells().all(|cell| cell.fract() == 0.0);
+        if is_telling || counts_from(0) || counts_from(1) {
+            return Err(Refusal::new(format!(
+                "features: column {heading:?} identifies or labels the rows; drop it, or give an array if it is a feature"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The attributes of `vwci._fit.Request`.
@@ -52,6 +73,7 @@ pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<Answer> {
     (fit.embed.backbones, fit.embed.data_dir) = (request.backbones, request.data_dir);
     fit.embed.skip_unreadable = request.skip_unreadable;
     let rows = request.features.map(features).transpose()?;
+    rows.as_ref().map(refuse_identifiers).transpose()?;
     let like = request.like.map(features).transpose()?;
     let (labels, groups) = (request.labels, request.groups);
     let (photos, out, progress) = (request.photos, request.out, request.progress);

@@ -88,3 +88,11 @@ def test_photos(capfd):
 def test_bad_input(given, cause):
     with pytest.raises(ValueError, match=cause):
         vwci.fit(**given, out="run")
+
+
+@pytest.mark.parametrize(
+    "column", [{"ID": 7 * np.arange(400)}, {"n": np.arange(1, 401)}, {"Label": (LABELS == "dog").astype(int)}]
+)
+def test_a_column_that_gives_the_answer_away_is_refused(column):
+    with pytest.raises(ValueError, match=f'"{next(iter(column))}" identifies or labels the rows'):
+        vwci.fit(features=FRAME.assign(**column), labels="animal", out="run")

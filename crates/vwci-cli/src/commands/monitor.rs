@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use vwci_eval::{Fitted, MonitorRequest};
+use vwci_fit::Features;
 use vwci_train::Sampling;
 
 use crate::global::Global;
 use crate::input::{One, image_files};
-use crate::output;
+use crate::{fitting, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,6 +30,9 @@ pub struct Args {
     /// The same model's scores on new rows, of the same kind as the reference; they need no labels
     #[arg(long, value_name = "F")]
     new: Option<String>,
+    /// New rows of features, for a run that was fitted on such rows
+    #[arg(long, value_name = "F", requires = "runs")]
+    features: Option<String>,
     /// Add how many rows this rule from `vwci threshold` answers
     #[arg(long, value_name = "RULE.json")]
     rule: Option<PathBuf>,
@@ -42,9 +46,14 @@ pub struct Args {
 
 pub fn run(mut args: Args, global: &Global) -> Result<()> {
     let photos = args.input.take_photos();
-    if photos.is_empty() == args.new.is_none() {
+    let given = [
+        !photos.is_empty(),
+        args.new.is_some(),
+        args.features.is_some(),
+    ];
+    if given.into_iter().filter(|&is_given| is_given).count() != 1 {
         return Err(output::usage(
-            "give the new rows once: as photos after the run folder, or as scores with --new F",
+            "give the new rows once: as photos after the run folder, as scores with --new F, or with --features F",
         ));
     }
     let mut request = MonitorRequest::default();
@@ -57,15 +66,18 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
         .as_deref()
         .map(Fitted::read_calibrator)
         .transpose()?;
-    let runs = args
-        .input
-        .runs(photos.first().map(|_| "classifying photos"), global)?;
+    let classifying = args.new.is_none().then_some("classifying new rows");
+    let runs = args.input.runs(classifying, global)?;
     let reference = match &runs {
         Some(runs) => runs.input(runs.reference_rows(), Sampling::default())?,
         _ => args.input.source().read(&args.input.reading)?,
     };
-    let new = match (runs, &args.new) {
-        (Some(runs), None) => {
+    let new = match (runs, &args.new, &args.features) {
+        (Some(runs), _, Some(file)) => {
+            let rows = Features::read_for(&runs.classifier()?, file, fitting("monitor"))?;
+            runs.unlabelled_features(file, &rows.values, rows.width)?
+        }
+        (Some(runs), None, _) => {
             let names = Vec::from_iter(photos.iter().map(|path| path.to_string_lossy()));
             let source = if names.len() > 3 {
                 "The new photos".into()
@@ -74,7 +86,7 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
             };
             runs.unlabelled(&source, &image_files(&photos)?)?
         }
-        (_, new) => {
+        (_, new, _) => {
             let file = args.input.more(new.as_deref().unwrap_or_default());
             args.input
                 .reading

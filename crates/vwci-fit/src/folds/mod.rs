@@ -16,7 +16,7 @@ use self::clusters::Trees;
 pub(crate) use self::deal::Folds;
 use crate::Result;
 use crate::error::require;
-use crate::matrix::{Matrix, spaced};
+use crate::matrix::{Matrix, product, residuals, spaced, square};
 use crate::space::Space;
 
 /// The most rows that a median distance is taken over.
@@ -25,7 +25,7 @@ pub(crate) const SAMPLE: usize = 512;
 const MOST_DISTANCES: usize = 1 << 25;
 /// The factor between the cluster sizes that are tried.
 const SIZE_STEP: f64 = 1.25;
-/// Where random folds are nearer than this share of the furthest folds' distance, rows have look-alikes.
+/// Where random folds are nearer than this share of what chance allows, rows have look-alikes.
 const LOOK_ALIKES: f32 = 0.85;
 /// Folds that are nearer than this share of the new rows' distance don't match them. Another
 /// camera or light adds a little to every distance.
@@ -123,6 +123,8 @@ impl Dealing<'_> {
             .copied()
             .find(|&(_, distance)| new_distance.is_none_or(|new| distance >= new));
         let (cluster_size, distance) = enough.unwrap_or(furthest);
+        // Independent rows also move apart when clusters are held out, and the more so in few dimensions.
+        let by_chance = (furthest.0 as f32).powf(-self.dimensions().recip());
         let found = HoldingOut {
             cluster_size,
             distance,
@@ -130,9 +132,16 @@ impl Dealing<'_> {
             furthest_distance: furthest.1,
             new_distance,
             optimistic: distance
-                < new_distance.map_or(LOOK_ALIKES * furthest.1, |new| MATCHED * new),
+                < new_distance.map_or(LOOK_ALIKES * by_chance * furthest.1, |new| MATCHED * new),
         };
         Ok((found, [deal(cluster_size), deal(furthest.0)]))
+    }
+
+    /// The participation ratio of the spread within classes: about how many directions share it.
+    fn dimensions(&self) -> f32 {
+        let within = residuals(self.points, self.labels, self.classes).1;
+        let covariance = product(within.t(), within.view()).scaled(1.0 / within.len() as f32);
+        (within.mean_square().powi(2) / square(&covariance.values)).max(1.0)
     }
 }
 

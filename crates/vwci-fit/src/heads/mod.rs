@@ -3,6 +3,8 @@
 mod blend;
 mod linear;
 
+use std::collections::BTreeSet;
+
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -144,19 +146,38 @@ pub(crate) fn fit(
         logits
     };
     let sample = spaced(&folds.held_out(), MOST_LOGITS.div_ceil(classes));
-    let (sample_labels, mut scales, mut logits, mut tried) =
-        (labels_of(&sample), Vec::new(), Vec::new(), Vec::new());
+    // A class that is never held out is never right there, so a blend that saw it would learn to suppress it.
+    let covered = Vec::from_iter(BTreeSet::from_iter(labels_of(&folds.held_out())));
+    let judged = if covered.len() > 1 {
+        covered.clone()
+    } else {
+        Vec::from_iter(0..classes as u32)
+    };
+    let of_judged = |all: Matrix| {
+        Matrix::from_fn(all.len(), judged.len(), |row, column| {
+            all.row(row)[judged[column] as usize]
+        })
+    };
+    let sample_labels = Vec::from_iter(
+        sample
+            .iter()
+            .map(|&place| judged.partition_point(|&class| class < labels[place]) as u32),
+    );
+    let (mut scales, mut logits, mut tried) = (Vec::new(), Vec::new(), Vec::new());
     for (head, view) in each().zip(views.iter().flat_map(|view| [view; KINDS.len()])) {
         let alone = Blend {
-            logits: &[held_out(&sample, head)],
+            logits: &[of_judged(held_out(&sample, head))],
             labels: &sample_labels,
             peers: 0,
         };
         let scale = alone.weights();
         let scaled = alone.sum(&scale);
-        let found =
-            vwci_metrics::Predictions::from_logits(scaled.values.clone(), classes, &sample_labels)?
-                .summary(1)?;
+        let found = vwci_metrics::Predictions::from_logits(
+            scaled.values.clone(),
+            judged.len(),
+            &sample_labels,
+        )?
+        .summary(1)?;
         tried.push(HeadTried {
             kind: KINDS[head.1],
             features: view.name,
@@ -172,11 +193,16 @@ pub(crate) fn fit(
     labels
         .iter()
         .for_each(|&label| counts[label as usize] += 1.0);
-    let prior = Vec::from_iter(counts.iter().map(|count| (count / counts[0]).ln()));
-    logits.push(Matrix {
+    // The prior's weight says nothing of classes that are rarer than any that was held out.
+    let least = covered
+        .iter()
+        .map(|&class| counts[class as usize])
+        .fold(f32::INFINITY, f32::min);
+    let prior = Vec::from_iter(counts.iter().map(|count| (count / least).max(1.0).ln()));
+    logits.push(of_judged(Matrix {
         values: prior.repeat(sample.len()),
         width: classes,
-    });
+    }));
     let weights = Blend {
         logits: &logits,
         labels: &sample_labels,

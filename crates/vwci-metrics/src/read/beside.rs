@@ -158,7 +158,7 @@ fn choose(table: &Table, key: Option<&str>, role: &str, usual: &str) -> Result<u
     match (&all[..], &unnamed[..]) {
         (&[place], _) | (_, &[place]) => Ok(place),
         _ => Err(table.origin.error(format!(
-            "the {role} may be in any of {}; choose with FILE:COLUMN",
+            "the {role} may be in any of {}; choose with --{role} FILE:COLUMN",
             all_titles(table)
         ))),
     }

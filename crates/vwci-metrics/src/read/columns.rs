@@ -106,20 +106,25 @@ pub(super) fn is_called(column: &Column, names: &str) -> bool {
 
 /// The row names that pandas and R write.
 pub(super) fn is_index(table: &Table, column: &Column) -> bool {
-    let name = &column.name;
-    let unnamed_first = column.place == 0 && name.is_empty() && table.has_header();
-    unnamed_first || name.starts_with("Unnamed: ") || name.starts_with("__index_level_")
+    let unnamed_first = column.place == 0 && column.name.is_empty() && table.has_header();
+    unnamed_first || names_index(&column.name)
+}
+
+pub(super) fn names_index(heading: &str) -> bool {
+    heading.starts_with("Unnamed: ") || heading.starts_with("__index_level_")
 }
 
 pub(super) fn is_bookkeeping(table: &Table, column: &Column) -> bool {
-    let is_telling = |name| {
-        name == "#"
-            || names::is_identifier(name)
-            || is_one_of(name, names::BOOKKEEPING)
-            || is_one_of(name, names::PREDICTED)
-    };
     is_index(table, column)
-        || (!column.has_fractions && (is_telling(&*column.name) || counts_rows(table, column)))
+        || (!column.has_fractions
+            && (names_bookkeeping(&column.name) || counts_rows(table, column)))
+}
+
+pub(super) fn names_bookkeeping(heading: &str) -> bool {
+    heading == "#"
+        || names::is_identifier(heading)
+        || is_one_of(heading, names::BOOKKEEPING)
+        || is_one_of(heading, names::PREDICTED)
 }
 
 /// Whether the first column runs 0, 1, 2, … or 1, 2, 3, … for too long to be anything else.

@@ -10,7 +10,7 @@ use super::error::Result;
 use super::identifiers;
 use super::loaded::{Loaded, Remarks};
 use super::location::Location;
-use super::names::LABELS;
+use super::names::{LABELS, is_one_of};
 use super::settings::Reader;
 
 const ARRAYS: &str = "features feature embeddings embedding x";
@@ -25,6 +25,15 @@ pub struct FeatureRows {
     pub width: usize,
     /// Each column's heading, if it has one.
     pub headings: Option<Vec<String>>,
+}
+
+impl FeatureRows {
+    /// Whether a column of whole numbers under this heading identifies or labels the rows, and so is no feature.
+    pub fn leaves_out(heading: &str) -> bool {
+        columns::names_index(heading)
+            || columns::names_bookkeeping(heading)
+            || is_one_of(heading, LABELS)
+    }
 }
 
 impl Reader {

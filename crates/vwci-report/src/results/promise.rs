@@ -46,9 +46,11 @@ fn shortfall(result: &ThresholdResult) -> String {
         ),
         None => format!("Even the most confident of these {noun}s are wrong more often than that."),
     };
-    format!(
-        "{need} A model that is never wrong would need {least}. You can also allow more errors with --max-error."
-    )
+    let best = match result.rows_needed == Some(result.least_rows) {
+        true => String::new(),
+        false => format!(" A model that is never wrong would need {least}."),
+    };
+    format!("{need}{best} You can also allow more errors with --max-error.")
 }
 
 /// The rule and its promise, or that there is none.

@@ -68,6 +68,9 @@ impl Classifier {
         ] {
             onnx = onnx.metadata(key, value.to_string());
         }
+        if let Some(headings) = self.run.feature_headings() {
+            onnx = onnx.metadata("feature_names", json!(headings).to_string());
+        }
         if let Some(promise) = self.rule.as_ref().map(Rule::promise) {
             // No confidence reaches 2.
             onnx = onnx

@@ -74,7 +74,8 @@ impl Members {
             Some((backbones, _)) if backbones.is_empty() => Err(Error::Setting {
                 key: "the input",
                 found: "pictures".into(),
-                expected: "features like those that the run was fitted on".into(),
+                expected: "features like those that the run was fitted on, given with --features"
+                    .into(),
             }),
             Some((backbones, probe)) => Ok(Predictors::Probe(Embedder::new(backbones)?, probe)),
         }

@@ -64,6 +64,20 @@ impl Runs {
         Ok(input)
     }
 
+    /// The same for rows of `width` features, and a run that `vwci fit` made.
+    pub fn unlabelled_features(&self, source: &str, values: &[f32], width: usize) -> Result<Input> {
+        let found = self.classifier()?.predict_features(values, width)?;
+        let logits = Vec::from_iter(found.iter().flat_map(|row| row.logits()).copied());
+        let distances = Vec::from_iter(found.iter().filter_map(|row| row.distance()));
+        let predictions = self.runs[0].labelled(logits, &vec![0; found.len()], &distances)?;
+        Ok(Input::described(
+            source,
+            predictions,
+            "row",
+            "single-shot logits",
+        ))
+    }
+
     /// Holds only the logits, however many files there are.
     pub(super) fn predict_files(&self, files: &[PathBuf], labels: &[u32]) -> Result<Predictions> {
         let (classifier, mut logits) = (self.classifier()?, Vec::new());
