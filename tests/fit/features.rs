@@ -287,6 +287,14 @@ fn tables_give_what_arrays_do() {
     let model = std::fs::read(sandbox.path("run.onnx")).unwrap();
     assert!(String::from_utf8_lossy(&model).contains(r#"["a","b","c"]"#));
 
+    sandbox.write("cases.txt", "Cat\ncat\n".repeat(20));
+    says(
+        &sandbox
+            .run("fit --features train.npy --labels cases.txt --out cases")
+            .stderr,
+        &["\"Cat\" and \"cat\" are kept apart"],
+    );
+
     sandbox.write("short.txt", "0\n1\n");
     sandbox.write("few.csv", "a,b\n0.5,0.5\n");
     predict("few.csv").fails(1, &["\"c\""]);

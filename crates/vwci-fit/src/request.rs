@@ -1,5 +1,6 @@
 //! What to fit, and gathering its rows from photos or files.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -246,6 +247,13 @@ impl Fit {
             values.extend(like.values);
         }
         let ((classes, labels), features) = (classes_of(&labels)?, Matrix { values, width });
+        let mut spellings = HashMap::new();
+        let alike = classes
+            .iter()
+            .find_map(|name| Some([spellings.insert(name.to_lowercase(), name)?, name]));
+        if let Some([first, second]) = alike.map(|pair| pair.map(|name| vwci_files::quoted(name))) {
+            Observer(&mut observer).warn(&format!("the classes {first} and {second} are kept apart, though they differ only in letter case"));
+        }
         let (fitted, like) = ((0..count).collect(), (count..features.len()).collect());
         let rows = Rows {
             features,

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -18,6 +19,8 @@ COMMAND = shutil.which("vwci", path=sysconfig.get_path("scripts"))
 # On small arrays their threads only wait for each other, which on a busy machine takes minutes.
 torch.set_num_threads(1)
 threadpoolctl.threadpool_limits(1)
+# A shell starts a background job with Ctrl-C ignored, and the tests that send it would then wait for hours.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def simulate(rows=600, classes=3, seed=0):
