@@ -3,10 +3,16 @@
 //! Pretrained networks were trained and measured on Pillow's output. It scales across, rounds to
 //! bytes and scales down, with weights in fixed point. Only the pixels asked for are computed here.
 
+use std::ops::Range;
+
+use pulp::{Arch, Simd, WithSimd};
+
 use crate::Shape;
 
 const WEIGHT_BITS: u32 = 22;
 const HALF: i32 = 1 << (WEIGHT_BITS - 1);
+/// The rows that are scaled across at once.
+const LANES: usize = 16;
 
 /// Height × width × channels bytes, with at least one pixel.
 #[derive(Clone, Copy)]
@@ -70,6 +76,12 @@ struct Taps {
     weights: Vec<i32>,
 }
 
+/// The input pixels that at least one output pixel uses.
+fn reach(taps: &[Taps]) -> Range<usize> {
+    let last = &taps[taps.len() - 1];
+    taps[0].first..last.first + last.weights.len()
+}
+
 /// Keys' kernel with a = −½.
 fn cubic(x: f64) -> f64 {
     match x.abs() {
@@ -81,63 +93,104 @@ fn cubic(x: f64) -> f64 {
 
 /// The weights' magnitudes add up to less than 2, so nothing wraps, and no check is paid for.
 #[inline(always)]
-fn add(sum: i32, byte: u8, weight: i32) -> i32 {
-    sum.wrapping_add(i32::from(byte).wrapping_mul(weight))
+fn add(sums: &mut [i32], bytes: &[u8], weight: i32) {
+    for (sum, &byte) in sums.iter_mut().zip(bytes) {
+        *sum = sum.wrapping_add(i32::from(byte).wrapping_mul(weight));
+    }
 }
 
 #[inline(always)]
-fn to_byte(sum: i32) -> u8 {
-    (sum >> WEIGHT_BITS).clamp(0, 255) as u8
+fn to_bytes(sums: &[i32], bytes: &mut [u8]) {
+    for (byte, sum) in bytes.iter_mut().zip(sums) {
+        *byte = (sum >> WEIGHT_BITS).clamp(0, 255) as u8;
+    }
+}
+
+/// Work that is compiled for several widths of vector. Only what is inlined gains.
+struct Scaling<'a> {
+    picture: Picture<'a>,
+    down: Vec<Taps>,
+    across: Vec<Taps>,
+}
+
+impl WithSimd for Scaling<'_> {
+    type Output = Vec<u8>;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> Vec<u8> {
+        let Self {
+            picture,
+            down,
+            across,
+        } = self;
+        let lines = match picture.shape.channels {
+            1 => picture.scale_across::<1>(reach(&down), &across),
+            _ => picture.scale_across::<3>(reach(&down), &across),
+        };
+        scale_down(&lines, across.len() * picture.shape.channels, &down)
+    }
 }
 
 impl Picture<'_> {
     /// The pixels that the two axes name, with as many channels as this picture has.
     pub fn resample(self, down: Axis, across: Axis) -> Vec<u8> {
         let (down, across) = (down.taps(self.shape.height), across.taps(self.shape.width));
-        let (Some(top), Some(bottom)) = (down.first(), down.last()) else {
+        if down.is_empty() || across.is_empty() {
             return Vec::new();
-        };
-        let (top, bottom) = (top.first, bottom.first + bottom.weights.len());
-        let channels = self.shape.channels;
-        let (wide, narrow) = (self.shape.width * channels, across.len() * channels);
-
-        let mut lines = vec![0; (bottom - top) * narrow];
-        let input = self.bytes[top * wide..].chunks_exact(wide);
-        for (line, out) in input.zip(lines.chunks_exact_mut(narrow)) {
-            match channels {
-                1 => scale_line::<1>(line, &across, out),
-                _ => scale_line::<3>(line, &across, out),
-            }
         }
+        Arch::new().dispatch(Scaling {
+            picture: self,
+            down,
+            across,
+        })
+    }
 
-        let mut output = Vec::with_capacity(down.len() * narrow);
-        let mut sums = vec![0; narrow];
-        for taps in &down {
-            sums.fill(HALF);
-            let lines = lines[(taps.first - top) * narrow..].chunks_exact(narrow);
-            for (line, &weight) in lines.zip(&taps.weights) {
-                for (sum, &byte) in sums.iter_mut().zip(line) {
-                    *sum = add(*sum, byte, weight);
+    /// Scales some `rows`. Neighbours in a row have different weights, so a vector holds one byte of
+    /// each of [`LANES`] rows.
+    #[inline(always)]
+    fn scale_across<const CHANNELS: usize>(self, rows: Range<usize>, across: &[Taps]) -> Vec<u8> {
+        let (wide, narrow) = (self.shape.width * CHANNELS, across.len() * CHANNELS);
+        let used = reach(across);
+        let mut columns = vec![[[0; LANES]; CHANNELS]; used.len()];
+        let mut scaled = vec![[[0; LANES]; CHANNELS]; across.len()];
+        let mut lines = vec![0; rows.len() * narrow];
+        let input = self.bytes[rows.start * wide..rows.end * wide].chunks(LANES * wide);
+        for (input, lines) in input.zip(lines.chunks_mut(LANES * narrow)) {
+            for (lane, line) in (0..LANES).zip(input.chunks_exact(wide)) {
+                let bytes = &line[used.start * CHANNELS..];
+                for (column, &byte) in columns.as_flattened_mut().iter_mut().zip(bytes) {
+                    column[lane] = byte;
                 }
             }
-            output.extend(sums.iter().map(|&sum| to_byte(sum)));
+            for (taps, scaled) in across.iter().zip(&mut scaled) {
+                let mut sums = [[HALF; LANES]; CHANNELS];
+                for (pixel, &weight) in columns[taps.first - used.start..].iter().zip(&taps.weights)
+                {
+                    add(sums.as_flattened_mut(), pixel.as_flattened(), weight);
+                }
+                to_bytes(sums.as_flattened(), scaled.as_flattened_mut());
+            }
+            for (lane, line) in (0..LANES).zip(lines.chunks_exact_mut(narrow)) {
+                for (byte, column) in line.iter_mut().zip(scaled.as_flattened()) {
+                    *byte = column[lane];
+                }
+            }
         }
-        output
+        lines
     }
 }
 
-fn scale_line<const CHANNELS: usize>(line: &[u8], across: &[Taps], out: &mut [u8]) {
-    let (line, _) = line.as_chunks::<CHANNELS>();
-    let (out, _) = out.as_chunks_mut::<CHANNELS>();
-    for (taps, out) in across.iter().zip(out) {
-        let mut sums = [HALF; CHANNELS];
-        for (pixel, &weight) in line[taps.first..].iter().zip(&taps.weights) {
-            for channel in 0..CHANNELS {
-                sums[channel] = add(sums[channel], pixel[channel], weight);
-            }
+/// `lines` of `len` bytes each are those that `down` reaches.
+#[inline(always)]
+fn scale_down(lines: &[u8], len: usize, down: &[Taps]) -> Vec<u8> {
+    let (mut output, mut sums) = (vec![0; down.len() * len], vec![0; len]);
+    for (taps, output) in down.iter().zip(output.chunks_exact_mut(len)) {
+        sums.fill(HALF);
+        let lines = lines[(taps.first - down[0].first) * len..].chunks_exact(len);
+        for (line, &weight) in lines.zip(&taps.weights) {
+            add(&mut sums, line, weight);
         }
-        for channel in 0..CHANNELS {
-            out[channel] = to_byte(sums[channel]);
-        }
+        to_bytes(&sums, output);
     }
+    output
 }
