@@ -32,12 +32,23 @@ fn a_build_without_cuda_names_the_command_that_makes_one() {
 }
 
 #[test]
-fn the_cpu_refuses_less_than_f32_before_it_writes_anything() {
+fn the_cpu_refuses_a_precision_that_it_lacks_before_it_writes_anything() {
     let sandbox = Sandbox::new();
-    for command in ["train --out run --precision bf16", "bench --precision tf32"] {
+    sandbox
+        .run("bench --precision tf32 --device cpu")
+        .fails(1, &["NVIDIA GPU", "--precision f32"]);
+    let has_bf16 = vwci_kernels::Path::fastest().has_precision(vwci_kernels::Precision::Bf16);
+    if has_bf16 {
+        let command =
+            "bench --model vgg16 --width 0.1 --steps 1 --precision bf16 --device cpu --json";
+        assert_eq!(sandbox.run(command).json()["precision"], "bf16");
+    }
+    for command in ["train", "fit photos"].iter().filter(|_| !has_bf16) {
         sandbox
-            .run(&format!("{command} --device cpu"))
-            .fails(1, &["NVIDIA GPU", "--precision f32"]);
+            .run(&format!(
+                "{command} --out run --precision bf16 --device cpu"
+            ))
+            .fails(1, &["NVIDIA GPU", "avx512_bf16", "--precision f32"]);
     }
     assert!(!sandbox.path("run").exists());
     sandbox

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use vwci_data::DataDir;
+use vwci_models::Precision;
 use vwci_train::BackboneFile;
 
 use crate::{Error, Result};
@@ -42,9 +43,17 @@ impl Cache {
         backbone: &BackboneFile,
         width: usize,
         levels: Option<[u16; 2]>,
+        precision: Precision,
     ) -> Self {
         let stretched = levels.map_or(String::new(), |[low, high]| format!("-{low}-{high}"));
-        let name = format!("v{FORMAT}-{:08x}-{width}{stretched}", backbone.crc32());
+        let rounded = match precision {
+            Precision::F32 => String::new(),
+            other => format!("-{other}"),
+        };
+        let name = format!(
+            "v{FORMAT}-{:08x}-{width}{stretched}{rounded}",
+            backbone.crc32()
+        );
         Self {
             folder: data_dir.path().join("features").join(name),
             width,

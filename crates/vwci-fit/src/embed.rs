@@ -10,7 +10,7 @@ use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 use vwci_data::{DataDir, Framing};
 use vwci_eval::number::{count, counted};
-use vwci_models::Backbone;
+use vwci_models::{Backbone, Precision};
 use vwci_train::{BackboneFile, Embedder, Preprocessing};
 
 use crate::cache::{self, Cache, Key};
@@ -33,6 +33,8 @@ pub struct Embed {
     pub data_dir: Option<PathBuf>,
     /// Where the backbones run.
     pub device: Device,
+    /// Their arithmetic: f32, or bf16 on a CPU that has it.
+    pub precision: Precision,
 }
 
 impl Default for Embed {
@@ -42,6 +44,7 @@ impl Default for Embed {
             skip_unreadable: false,
             data_dir: None,
             device: Device::Cpu,
+            precision: Precision::F32,
         }
     }
 }
@@ -101,6 +104,14 @@ impl Embed {
         )
     }
 
+    fn load(&self, file: &BackboneFile) -> Result<Backbone> {
+        require(
+            self.precision == Precision::F32 || self.device.is_cpu(),
+            || "on a GPU the backbones run in f32 alone; use --precision f32".to_owned(),
+        )?;
+        Ok(file.load_at(&self.device, self.precision)?)
+    }
+
     pub(crate) fn observed(
         &self,
         files: &[PathBuf],
@@ -119,8 +130,8 @@ impl Embed {
             .collect::<Result<Vec<_>>>()?;
         let backbones = found
             .iter()
-            .map(|file| file.load(&self.device))
-            .collect::<Result<Vec<_>, _>>()?;
+            .map(|file| self.load(file))
+            .collect::<Result<Vec<_>>>()?;
         let width: usize = backbones.iter().map(Backbone::features).sum();
         let needed = (files.len() * width * size_of::<f32>()) as u64;
         require(
@@ -147,7 +158,7 @@ impl Embed {
         for (file, backbone) in found.iter().zip(&backbones) {
             let start = all.last().map_or(0, |last| last.range.end);
             let (cache, mut is_missing) = (
-                Cache::new(&data_dir, file, backbone.features(), levels),
+                Cache::new(&data_dir, file, backbone.features(), levels, self.precision),
                 vec![true; files.len()],
             );
             cache.read(
@@ -239,7 +250,7 @@ impl Embed {
     /// How many random pictures a second the backbones take, in `steps` batches after an untimed one.
     pub fn images_per_second(&self, batch: usize, steps: usize) -> Result<f64> {
         let observer = &mut Observer(&mut |_| ControlFlow::Continue(()));
-        let load = |name: &String| Ok(self.find(name, observer)?.load(&self.device)?);
+        let load = |name: &String| self.load(&self.find(name, observer)?);
         let backbones = self
             .backbones
             .iter()

@@ -62,9 +62,8 @@ impl Engine {
 
     /// Like [`Engine::new`], at any precision that `path` has. It takes and gives f32 all the same.
     pub fn with_precision(graph: Graph, path: Path, precision: Precision) -> Result<Self> {
-        path.check_precision(precision)?;
         if path != Path::Cudnn {
-            return Ok(Self::with_isa(graph, Isa::of(path)?));
+            return Ok(Self::with_isa(graph, Isa::with_precision(path, precision)?));
         }
         let graph = Arc::new(graph);
         let runner = Runner::Gpu(gpu::Executor::new(Arc::clone(&graph), precision));

@@ -16,9 +16,10 @@ pub enum Error {
     /// The name is not that of a [`Precision`].
     #[error("unknown precision {0:?}; choose f32, tf32 or bf16")]
     UnknownPrecision(String),
-    /// Only cuDNN computes in less than f32.
+    /// The kernels lack the precision: see [`Path::has_precision`].
     #[error(
-        "precision {precision} needs an NVIDIA GPU and a build with the cudnn kernels, and these are the {path} kernels; use --precision f32"
+        "precision {precision} needs an NVIDIA GPU and a build with the cudnn kernels{}, and these are the {path} kernels; use --precision f32",
+        if *.precision == Precision::Bf16 { ", or a CPU that has the feature avx512_bf16" } else { "" }
     )]
     UnsupportedPrecision {
         /// What was asked for.

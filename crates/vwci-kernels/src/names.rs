@@ -21,7 +21,7 @@ impl Path {
     }
 
     pub(crate) fn check_precision(self, precision: Precision) -> Result<()> {
-        match self == Self::Cudnn || precision == Precision::F32 {
+        match self.has_precision(precision) {
             true => Ok(()),
             false => Err(Error::UnsupportedPrecision {
                 precision,

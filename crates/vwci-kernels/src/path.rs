@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Precision;
+
 /// One implementation of the layers. All give the same results up to rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -40,6 +42,16 @@ impl Path {
     /// The fastest path that this CPU can run.
     pub fn fastest() -> Self {
         Self::available().pop().unwrap_or(Self::Scalar)
+    }
+
+    /// Whether it computes at `precision`. On a CPU, only `avx512` has bf16, and only with AVX-512 BF16.
+    pub fn has_precision(self, precision: Precision) -> bool {
+        match (self, precision) {
+            (Self::Cudnn, _) | (_, Precision::F32) => true,
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx512, Precision::Bf16) => is_x86_feature_detected!("avx512bf16"),
+            _ => false,
+        }
     }
 
     /// Whether this CPU has the path's instructions. Calling them is sound only if it has.

@@ -5,7 +5,7 @@ use std::fmt;
 use candle_core::DType;
 
 /// The arithmetic of the layers. Weights, their updates, statistics and losses are always f32.
-/// All but [`Precision::F32`] need [`Path::Cudnn`](crate::Path::Cudnn).
+/// [`Path::has_precision`](crate::Path::has_precision) tells which kernels have which.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
@@ -14,7 +14,7 @@ pub enum Precision {
     F32,
     /// Convolutions round their operands to 11 significant bits.
     Tf32,
-    /// Maps, their gradients and the weights that convolutions read have 8 significant bits.
+    /// Convolutions round their operands to 8 significant bits. A GPU also stores its maps so.
     Bf16,
 }
 

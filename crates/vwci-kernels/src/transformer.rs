@@ -3,7 +3,7 @@
 use candle_core::{D, DType, Device, Tensor};
 
 use crate::cpu::{Isa, PackedTransformer};
-use crate::{Affine, Error, Path, Result, TokenLayer, Transformer, storage};
+use crate::{Affine, Error, Path, Precision, Result, TokenLayer, Transformer, storage};
 
 /// Runs one [`Transformer`]. On the CPU's tuned paths its weights are packed once, and each thread
 /// takes whole images, so an image's output depends on neither its batch nor the thread count.
@@ -22,11 +22,18 @@ impl TransformerEngine {
     /// Prepares `transformer` for `path`. On a GPU, where its weights must be, every path is the
     /// portable one.
     pub fn new(transformer: Transformer, path: Path) -> Result<Self> {
-        let isa = match transformer.positions.device().is_cpu() {
-            true => Isa::of(path)?,
-            false => None,
-        };
-        Self::with_isa(transformer, isa)
+        Self::with_precision(transformer, path, Precision::F32)
+    }
+
+    /// Like [`TransformerEngine::new`], at any precision that `path` has on the CPU.
+    pub fn with_precision(
+        transformer: Transformer,
+        path: Path,
+        precision: Precision,
+    ) -> Result<Self> {
+        let is_on_cpu = transformer.positions.device().is_cpu();
+        let path = if is_on_cpu { path } else { Path::Portable };
+        Self::with_isa(transformer, Isa::with_precision(path, precision)?)
     }
 
     pub(crate) fn with_isa(transformer: Transformer, isa: Option<Isa>) -> Result<Self> {

@@ -116,6 +116,7 @@ fn backbones(args: Args, recipe: &Recipe, global: &Global) -> Result<()> {
     let mut embed = vwci_fit::Embed::default();
     (embed.backbones, embed.data_dir, embed.device) =
         (args.backbone, global.data_dir.clone(), global.device()?);
+    embed.precision = recipe.precision().parse()?;
     let speed = embed.images_per_second(batch, steps)?;
     let (device, threads) = (
         vwci_kernels::device::name(&embed.device),
@@ -132,6 +133,7 @@ fn backbones(args: Args, recipe: &Recipe, global: &Global) -> Result<()> {
         "steps": steps,
         "threads": threads,
         "device": device,
+        "precision": embed.precision.to_string(),
         "seconds": (batch * steps) as f64 / speed,
         "images_per_second": speed,
     }))

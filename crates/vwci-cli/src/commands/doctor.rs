@@ -62,7 +62,12 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 
 fn check_cpu(networks: bool, checks: &mut Checks) -> Result<()> {
     let cpu = DeviceChoice::Cpu.open()?;
-    let mut found = device::self_check(&cpu, Path::from_env()?, Precision::F32);
+    let path = Path::from_env()?;
+    let precisions = Precision::all()
+        .iter()
+        .filter(|&&precision| path.has_precision(precision));
+    let mut found =
+        Vec::from_iter(precisions.flat_map(|&precision| device::self_check(&cpu, path, precision)));
     if networks {
         // The step that these are compared with is the tuned one.
         found.extend(vwci_train::check_networks(&cpu, Path::Portable));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 use vwci_fit::{Collection, Embed, Shard};
+use vwci_kernels::{Precision, device};
 use vwci_report::number::{count, counted};
 
 use crate::global::Global;
@@ -43,6 +44,9 @@ pub struct EmbedFlags {
     /// Go on without the photos that can't be read
     #[arg(long)]
     skip_unreadable: bool,
+    /// The backbones' arithmetic: f32, or bf16 on a CPU that has AVX-512 BF16
+    #[arg(long, value_name = "NAME", default_value = "f32")]
+    precision: Precision,
 }
 
 impl EmbedFlags {
@@ -50,6 +54,9 @@ impl EmbedFlags {
         let mut embed = Embed::default();
         (embed.backbones, embed.skip_unreadable) = (self.backbone.clone(), self.skip_unreadable);
         (embed.data_dir, embed.device) = (global.data_dir.clone(), global.device()?);
+        // Refused before anything is downloaded.
+        device::select(&embed.device, self.precision)?;
+        embed.precision = self.precision;
         Ok(embed)
     }
 }

@@ -46,7 +46,7 @@ pub struct Args {
     #[command(flatten)]
     embed: EmbedFlags,
     /// Rows x features, in place of photos. F is .npy, FILE.npz:KEY, FILE.safetensors:KEY, CSV, TSV or Parquet
-    #[arg(long, value_name = "F", group = "rows", conflicts_with_all = ["backbone", "skip_unreadable", "file_column", "split_column"])]
+    #[arg(long, value_name = "F", group = "rows", conflicts_with_all = ["backbone", "precision", "skip_unreadable", "file_column", "split_column"])]
     features: Option<String>,
     /// The labels of those rows [default: those in the file of features]
     #[arg(long, value_name = "F", conflicts_with_all = ["photos", "label_column"])]

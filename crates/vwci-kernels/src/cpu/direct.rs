@@ -75,6 +75,9 @@ pub fn forward(
         for block in pieces(lines, patches.block_lines) {
             let left = Left::Plain(patches.gather(source, block.clone()));
             for channels in pieces(channels.clone(), BLOCK_CHANNELS) {
+                let outputs = sink
+                    .in_place(&block)
+                    .map_or(outputs, |map| map.at(0, channels.start));
                 Product {
                     rows: block.len() * shape.width,
                     columns: channels.len(),
@@ -84,7 +87,7 @@ pub fn forward(
                     out: Panels::of(isa, outputs),
                     add: false,
                 }
-                .run_on_weights(isa, filter.weights.len(), None);
+                .run_on_weights(context, filter.weights.len(), None);
                 for (pixel, image, y) in locate(block.clone(), shape) {
                     let channels = channels.clone();
                     sink.write(Line { image, y, channels }, outputs.at(pixel, 0), &mut sums);
@@ -146,19 +149,27 @@ pub fn backward(
                 out: Panels::of(isa, share.rows_mut(share_stride)),
                 add: block.start > lines.start,
             }
-            .run(isa);
+            .run(context);
             if let Some((sink, packed)) = &packed {
+                let map = sink.in_place(&block).filter(|_| filter.is_pointwise());
+                let out = map.unwrap_or(patches.matrix_mut());
                 Product {
                     rows: pixels,
                     columns: depth,
                     depth: filter.outputs,
                     left: Left::Plain(staged.read_only()),
                     right: packed.window().position(0),
-                    out: Panels::of(isa, patches.matrix_mut()),
+                    out: Panels::of(isa, out),
                     add: false,
                 }
-                .run_on_weights(isa, filter.weights.len(), None);
-                patches.scatter(sink, block, &mut sums);
+                .run_on_weights(context, filter.weights.len(), None);
+                if !filter.is_pointwise() {
+                    patches.scatter(sink, block, &mut sums);
+                    continue;
+                }
+                for (pixel, image, y) in locate(block, shape) {
+                    sink.write(sink.line(image, y), out.at(pixel, 0), &mut sums);
+                }
             }
         }
         (sums, share)

@@ -1,8 +1,10 @@
 //! Register-blocked matrix products on operands that their callers have already laid out.
 
-use super::Isa;
+use std::ops::Range;
+
 use super::rows::Rows;
 use super::simd::{Vector, dispatch};
+use super::{Context, Isa, bf16};
 
 /// The most of the inner dimension that a tile takes at once, so that its panel stays in L1.
 const DEPTH_BLOCK: usize = 384;
@@ -12,10 +14,14 @@ const NEAR_WEIGHTS: usize = 1 << 15;
 const LINE: usize = 16;
 /// The rows of a tile that spans two panels.
 const PAIRED_ROWS: usize = 6;
+/// The steps that share one round of counting and prefetching. A core whose other thread is busy
+/// runs out of instruction slots before it runs out of multipliers.
+const UNROLL: usize = 4;
 
 /// The left operand, which is read a value at a time, so either orientation serves.
 #[derive(Clone, Copy)]
 pub enum Left<'a> {
+    /// The rows of the right operand's panels must then follow each other without a gap.
     Plain(Rows<'a>),
     Transposed(Rows<'a>),
 }
@@ -57,23 +63,24 @@ pub struct Product<'a> {
 }
 
 impl Product<'_> {
-    pub fn run(&self, isa: Isa) {
-        // SAFETY: `multiply_with` checks every bound.
-        unsafe { multiply(isa, self, None) }
+    pub fn run(&self, context: Context<'_>) {
+        self.run_fetching(context, None);
     }
 
     /// For a `right` with contiguous panels, among so many `weights`. If they are many, each tile fetches
     /// a share of the next panel while it multiplies. After the last comes the one that is `next` values
     /// from the first, or else the one beside it.
-    pub fn run_on_weights(&self, isa: Isa, weights: usize, next: Option<usize>) {
-        let beside = self.columns.div_ceil(isa.panel()) * self.right.panel_stride;
-        // SAFETY: as above.
-        unsafe {
-            multiply(
-                isa,
-                self,
-                (weights > NEAR_WEIGHTS).then(|| next.unwrap_or(beside)),
-            )
+    pub fn run_on_weights(&self, context: Context<'_>, weights: usize, next: Option<usize>) {
+        let beside = || self.columns.div_ceil(context.isa.panel()) * self.right.panel_stride;
+        let next = (weights > NEAR_WEIGHTS).then(|| next.unwrap_or_else(beside));
+        self.run_fetching(context, next);
+    }
+
+    fn run_fetching(&self, context: Context<'_>, next: Option<usize>) {
+        match context.isa.has_bf16() {
+            true => bf16::multiply(context, self),
+            // SAFETY: `multiply_with` checks every bound.
+            false => unsafe { multiply(context.isa, self, next) },
         }
     }
 }
@@ -99,10 +106,31 @@ struct Cursor<'a> {
     ahead_step: usize,
 }
 
-dispatch!(multiply = multiply_with(product: &Product<'_>, next: Option<usize>));
+impl Cursor<'_> {
+    #[inline(always)]
+    fn out<V: Vector>(&self, row: usize, vector: usize) -> *mut f32 {
+        self.out
+            .wrapping_add(row * self.out_row + column::<V>(vector, self.out_panel))
+    }
+}
+
+dispatch!(multiply = multiply_f32(product: &Product<'_>, next: Option<usize>));
 
 #[inline(always)]
-unsafe fn multiply_with<V: Vector>(product: &Product<'_>, next: Option<usize>) {
+unsafe fn multiply_f32<V: Vector>(product: &Product<'_>, next: Option<usize>) {
+    // SAFETY: the caller's.
+    unsafe { multiply_with::<V, false>(product, next) }
+}
+
+/// With `BF16`, each value of `left` and `right` is a pair, as for [`Vector::dot_add`].
+///
+/// # Safety
+/// The CPU has the instructions. Every bound is checked.
+#[inline(always)]
+pub unsafe fn multiply_with<V: Vector, const BF16: bool>(
+    product: &Product<'_>,
+    next: Option<usize>,
+) {
     let &Product {
         rows,
         columns,
@@ -112,18 +140,28 @@ unsafe fn multiply_with<V: Vector>(product: &Product<'_>, next: Option<usize>) {
         out,
         add,
     } = product;
-    let (left, left_row, left_step) = match left {
-        Left::Plain(left) => (left.checked(rows, depth), left.stride, 1),
-        Left::Transposed(left) => (left.checked(depth, rows), 1, left.stride),
+    let (left, left_row, left_step, is_plain) = match left {
+        Left::Plain(left) => (left.checked(rows, depth), left.stride, 1, true),
+        Left::Transposed(left) => (left.checked(depth, rows), 1, left.stride, false),
     };
+    assert!(!is_plain || right.first.stride == 2 * V::LANES);
     // Opaque, or the optimiser finds each row's address from the last: a chain slower than the FMAs.
     let left_rows = std::hint::black_box(std::array::from_fn(|row| row * left_row));
     let vectors = columns.div_ceil(V::LANES);
     let panels = vectors.div_ceil(2);
-    let block = depth.div_ceil(depth.div_ceil(DEPTH_BLOCK));
-    let ahead_step = |tallest: usize| (2 * size_of::<V>()).div_ceil(rows.div_ceil(tallest));
+    // Small products are many, so they are spared every division.
+    let block = match depth <= DEPTH_BLOCK {
+        true => depth,
+        false => depth.div_ceil(depth.div_ceil(DEPTH_BLOCK)),
+    };
+    let ahead_step = |tallest: usize| {
+        let share =
+            |_| (UNROLL as u32 * 2 * size_of::<V>() as u32).div_ceil(rows.div_ceil(tallest) as u32);
+        next.map_or(0, share) as usize
+    };
     let ahead_steps = [ahead_step(V::TILE_ROWS), ahead_step(PAIRED_ROWS)];
-    for start in (0..depth).step_by(block) {
+    let mut start = 0;
+    while start < depth {
         let mut panel = 0;
         while panel < panels {
             let is_pair = V::PAIRS_PANELS && vectors >= 2 * panel + 4;
@@ -159,16 +197,18 @@ unsafe fn multiply_with<V: Vector>(product: &Product<'_>, next: Option<usize>) {
                     ahead: right.checked(0, 0, 0).wrapping_add(ahead),
                     ahead_step: ahead_steps[usize::from(is_pair)],
                 };
-                match (is_pair, width > V::LANES, next.is_some()) {
-                    (true, _, true) => tiles::<V, 4, true>(cursor, rows, PAIRED_ROWS),
-                    (true, _, false) => tiles::<V, 4, false>(cursor, rows, PAIRED_ROWS),
-                    (false, true, true) => tiles::<V, 2, true>(cursor, rows, V::TILE_ROWS),
-                    (false, true, false) => tiles::<V, 2, false>(cursor, rows, V::TILE_ROWS),
-                    (false, false, _) => tiles::<V, 1, false>(cursor, rows, 8),
+                match (is_pair, width > V::LANES, is_plain) {
+                    (true, _, true) => tiles::<V, BF16, 4, true>(cursor, rows, PAIRED_ROWS),
+                    (true, _, false) => tiles::<V, BF16, 4, false>(cursor, rows, PAIRED_ROWS),
+                    (false, true, true) => tiles::<V, BF16, 2, true>(cursor, rows, V::TILE_ROWS),
+                    (false, true, false) => tiles::<V, BF16, 2, false>(cursor, rows, V::TILE_ROWS),
+                    (false, false, true) => tiles::<V, BF16, 1, true>(cursor, rows, 8),
+                    (false, false, false) => tiles::<V, BF16, 1, false>(cursor, rows, 8),
                 }
             }
             panel = last + 1;
         }
+        start += block;
     }
 }
 
@@ -179,7 +219,7 @@ fn column<V: Vector>(vector: usize, panel_stride: usize) -> usize {
 }
 
 #[inline(always)]
-unsafe fn tiles<V: Vector, const VECTORS: usize, const FETCH: bool>(
+unsafe fn tiles<V: Vector, const BF16: bool, const VECTORS: usize, const PLAIN: bool>(
     mut cursor: Cursor<'_>,
     mut rows: usize,
     tallest: usize,
@@ -192,31 +232,30 @@ unsafe fn tiles<V: Vector, const VECTORS: usize, const FETCH: bool>(
             7 => 4,
             _ => rows,
         };
-        if FETCH {
+        if PLAIN && cursor.ahead_step > 0 {
             for row in 0..height {
-                let out = cursor.out.wrapping_add(row * cursor.out_row);
                 for vector in (0..VECTORS).filter(|vector| vector * V::LANES % LINE == 0) {
-                    V::prefetch(out.wrapping_add(column::<V>(vector, cursor.out_panel)));
+                    V::prefetch(cursor.out::<V>(row, vector));
                 }
             }
         }
         // SAFETY: `height` rows remain.
         unsafe {
             match height {
-                1 => tile::<V, 1, VECTORS, FETCH>(cursor),
-                2 => tile::<V, 2, VECTORS, FETCH>(cursor),
-                3 => tile::<V, 3, VECTORS, FETCH>(cursor),
-                4 => tile::<V, 4, VECTORS, FETCH>(cursor),
-                5 => tile::<V, 5, VECTORS, FETCH>(cursor),
-                6 => tile::<V, 6, VECTORS, FETCH>(cursor),
-                _ => tile::<V, 8, VECTORS, FETCH>(cursor),
+                1 => tile::<V, BF16, 1, VECTORS, PLAIN>(cursor),
+                2 => tile::<V, BF16, 2, VECTORS, PLAIN>(cursor),
+                3 => tile::<V, BF16, 3, VECTORS, PLAIN>(cursor),
+                4 => tile::<V, BF16, 4, VECTORS, PLAIN>(cursor),
+                5 => tile::<V, BF16, 5, VECTORS, PLAIN>(cursor),
+                6 => tile::<V, BF16, 6, VECTORS, PLAIN>(cursor),
+                _ => tile::<V, BF16, 8, VECTORS, PLAIN>(cursor),
             }
         }
         cursor.left = cursor.left.wrapping_add(height * cursor.left_row);
         cursor.out = cursor.out.wrapping_add(height * cursor.out_row);
         cursor.ahead = cursor
             .ahead
-            .wrapping_byte_add(cursor.depth * cursor.ahead_step);
+            .wrapping_byte_add(cursor.depth / UNROLL * cursor.ahead_step);
         rows -= height;
     }
 }
@@ -224,7 +263,13 @@ unsafe fn tiles<V: Vector, const VECTORS: usize, const FETCH: bool>(
 // Constant index loops unroll into registers.
 #[allow(clippy::needless_range_loop)]
 #[inline(always)]
-unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const FETCH: bool>(
+unsafe fn tile<
+    V: Vector,
+    const BF16: bool,
+    const ROWS: usize,
+    const VECTORS: usize,
+    const PLAIN: bool,
+>(
     cursor: Cursor<'_>,
 ) {
     let Cursor {
@@ -236,31 +281,25 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const FETCH: 
     // SAFETY: the caller's.
     unsafe {
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
-        for _ in 0..cursor.depth {
-            if FETCH {
-                for panel in 0..VECTORS / 2 {
-                    V::prefetch(ahead.wrapping_add(panel * cursor.right_panel));
+        for _ in 0..cursor.depth / UNROLL {
+            if PLAIN {
+                fetch::<V, VECTORS>(&cursor, ahead, 0..1);
+                if cursor.ahead_step > 2 * size_of::<V>() {
+                    fetch::<V, VECTORS>(&cursor, ahead, 1..UNROLL);
                 }
                 ahead = ahead.wrapping_byte_add(cursor.ahead_step);
             }
-            let mut columns = [V::splat(0.0); VECTORS];
-            for vector in 0..VECTORS {
-                columns[vector] = V::load(right.add(column::<V>(vector, cursor.right_panel)));
-            }
-            for row in 0..ROWS {
-                let factor = V::splat(*left.add(cursor.left_rows[row]));
-                for vector in 0..VECTORS {
-                    sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
-                }
-            }
-            left = left.wrapping_add(cursor.left_step);
-            right = right.wrapping_add(cursor.right_step);
+            step::<V, BF16, ROWS, VECTORS, PLAIN>(&cursor, &mut left, &mut right, &mut sums);
+            step::<V, BF16, ROWS, VECTORS, PLAIN>(&cursor, &mut left, &mut right, &mut sums);
+            step::<V, BF16, ROWS, VECTORS, PLAIN>(&cursor, &mut left, &mut right, &mut sums);
+            step::<V, BF16, ROWS, VECTORS, PLAIN>(&cursor, &mut left, &mut right, &mut sums);
+        }
+        for _ in 0..cursor.depth % UNROLL {
+            step::<V, BF16, ROWS, VECTORS, PLAIN>(&cursor, &mut left, &mut right, &mut sums);
         }
         for row in 0..ROWS {
             for vector in 0..VECTORS {
-                let out = cursor
-                    .out
-                    .add(row * cursor.out_row + column::<V>(vector, cursor.out_panel));
+                let out = cursor.out::<V>(row, vector);
                 let sum = sums[row][vector];
                 if cursor.add {
                     sum.add(V::load(out))
@@ -269,6 +308,64 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const FETCH: 
                 }
                 .store(out);
             }
+        }
+    }
+}
+
+/// Adds the products at one depth, and moves on to the next.
+#[allow(clippy::needless_range_loop)]
+#[inline(always)]
+unsafe fn step<
+    V: Vector,
+    const BF16: bool,
+    const ROWS: usize,
+    const VECTORS: usize,
+    const PLAIN: bool,
+>(
+    cursor: &Cursor<'_>,
+    left: &mut *const f32,
+    right: &mut *const f32,
+    sums: &mut [[V; VECTORS]; ROWS],
+) {
+    // SAFETY: the caller's.
+    unsafe {
+        let mut columns = [V::splat(0.0); VECTORS];
+        for vector in 0..VECTORS {
+            columns[vector] = V::load(right.add(column::<V>(vector, cursor.right_panel)));
+        }
+        for row in 0..ROWS {
+            let offset = if PLAIN && row > 0 {
+                cursor.left_rows[row]
+            } else {
+                row
+            };
+            let factor = V::splat(*left.add(offset));
+            for vector in 0..VECTORS {
+                sums[row][vector] = match BF16 {
+                    true => factor.dot_add(columns[vector], sums[row][vector]),
+                    false => factor.mul_add(columns[vector], sums[row][vector]),
+                };
+            }
+        }
+    }
+    *left = left.wrapping_add(if PLAIN { 1 } else { cursor.left_step });
+    *right = right.wrapping_add(if PLAIN {
+        2 * V::LANES
+    } else {
+        cursor.right_step
+    });
+}
+
+/// Prefetches some `rows` of the panels from `first` on.
+#[inline(always)]
+fn fetch<V: Vector, const VECTORS: usize>(
+    cursor: &Cursor<'_>,
+    first: *const f32,
+    rows: Range<usize>,
+) {
+    for row in rows {
+        for panel in 0..VECTORS / 2 {
+            V::prefetch(first.wrapping_add(panel * cursor.right_panel + row * 2 * V::LANES));
         }
     }
 }

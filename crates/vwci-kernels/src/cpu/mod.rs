@@ -11,6 +11,7 @@
 
 mod arena;
 mod backward;
+mod bf16;
 mod buffer;
 mod context;
 mod conv;

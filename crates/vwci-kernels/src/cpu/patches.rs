@@ -102,14 +102,10 @@ impl<'a> Patches<'a> {
     }
 
     /// The adjoint of `gather`: sums the matrix's entries into the pixels that they came from. Over all
-    /// the blocks, the lines must make up whole images.
+    /// the blocks, the lines must make up whole images. It is not for a pointwise filter.
     pub fn scatter(&mut self, sink: &Sink<'_>, lines: Range<usize>, sums: &mut Sums) {
         let Filter { size, stride, .. } = self.filter;
         for (pixel, image, y) in locate(lines, self.output) {
-            if self.filter.is_pointwise() {
-                sink.write(sink.line(image, y), self.matrix_mut().at(pixel, 0), sums);
-                continue;
-            }
             for tap in 0..size {
                 let (pixels, entries) = self.sides(1, y * stride + tap, pixel, tap);
                 self.transfer(entries, pixels, true);

@@ -130,6 +130,44 @@ unsafe fn load_vector<V: Vector, const WHOLE: bool, const AFFINE: bool, const PL
     }
 }
 
+/// `map` = staged + relu(`map`), after each has had its optional scale and shift.
+pub struct Residual<'a> {
+    pub map: RowsMut<'a>,
+    /// The staged term's, and then the map's.
+    pub scale_shifts: [Option<[&'a [f32]; 2]>; 2],
+    pub relu: bool,
+}
+
+dispatch!(pub add_residual = add_residual_with(job: &Residual<'_>, staged: Staged<'_>));
+
+#[inline(always)]
+unsafe fn add_residual_with<V: Vector>(job: &Residual<'_>, staged: Staged<'_>) {
+    assert!(staged.channels.is_multiple_of(V::LANES));
+    let cursors = [staged.cursor::<V>(), staged.beside(job.map)];
+    let affines = job
+        .scale_shifts
+        .map(|affine| affine.map(|both| both.map(|one| staged.per_channel(one))));
+    // SAFETY: the cursors and coefficients are checked.
+    unsafe {
+        let floor = V::splat(if job.relu { 0.0 } else { f32::NEG_INFINITY });
+        for pixel in 0..staged.pixels {
+            for at in (0..staged.channels).step_by(V::LANES) {
+                let mut terms = [floor; 2];
+                for term in 0..2 {
+                    terms[term] = V::load(cursors[term].at(pixel, at));
+                    if let Some([scale, shift]) = affines[term] {
+                        terms[term] =
+                            terms[term].mul_add(V::load(scale.add(at)), V::load(shift.add(at)));
+                    }
+                }
+                terms[0]
+                    .add(terms[1].at_least(floor))
+                    .store(cursors[1].at(pixel, at));
+            }
+        }
+    }
+}
+
 dispatch!(pub drop_out = drop_out_with(mask: Mask, first_element: usize, pixel_elements: usize, staged: Staged<'_>));
 
 #[inline(always)]

@@ -77,6 +77,10 @@ impl<'a, const WRITABLE: bool> Rows<'a, WRITABLE> {
         }
     }
 
+    pub fn starts_with(self, other: Self) -> bool {
+        self.start == other.start
+    }
+
     pub fn with_stride(self, stride: usize) -> Self {
         Self { stride, ..self }
     }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::elementwise::Scaled;
-use super::row_kernels::{self, Load, Staged, Unload};
+use super::row_kernels::{self, Load, Residual, Staged, Unload};
 use super::rows::{Rows, RowsMut};
 use super::{Isa, Shape};
 use crate::noise::Mask;
@@ -181,6 +181,25 @@ impl Sink<'_> {
         }
     }
 
+    /// The map from the first of `lines` on, if they can be staged right there, which spares `write` its copy.
+    /// Lines are the rows of all the images, numbered in turn.
+    pub fn in_place(&self, lines: &Range<usize>) -> Option<RowsMut<'_>> {
+        let Shape {
+            batch,
+            height,
+            width,
+            channels,
+        } = self.shape;
+        let (pass, first) = (
+            lines.start / (batch * height),
+            lines.start % (batch * height),
+        );
+        let writer = &self.passes[pass];
+        let overwrites = !writer.add && !matches!(writer.tally, Tally::Residual { .. });
+        let fits = first + lines.len() <= batch * height && self.isa.padded(channels) == channels;
+        (overwrites && fits).then(|| writer.map.at(first * width, 0))
+    }
+
     /// Writes the line that is staged in `rows`, which it may change.
     pub fn write(&self, line: Line, rows: RowsMut<'_>, sums: &mut Sums) {
         let (pass, pixel, staged) = self.locate(&line, rows);
@@ -189,24 +208,13 @@ impl Sink<'_> {
         match &writer.tally {
             Tally::Nothing => {}
             Tally::Residual { own, other, relu } => {
-                let total = Staged {
-                    rows: writer.map.at(pixel, first),
-                    ..staged
+                let job = Residual {
+                    map: writer.map.at(pixel, first),
+                    scale_shifts: [scale_shift(own, first), scale_shift(other, first)],
+                    relu: *relu,
                 };
-                let map = total.rows.read_only();
-                for (map, affine, plus, relu) in [
-                    (map, other, None, *relu),
-                    (rows.read_only(), own, Some(map), false),
-                ] {
-                    let job = Load {
-                        map,
-                        scale_shift: scale_shift(affine, first),
-                        plus,
-                        relu,
-                    };
-                    // SAFETY: the row kernels check their bounds.
-                    unsafe { row_kernels::load(self.isa, &job, total) };
-                }
+                // SAFETY: the row kernels check their bounds.
+                unsafe { row_kernels::add_residual(self.isa, &job, staged) };
                 return;
             }
             // SAFETY: the row kernels check their bounds.
@@ -234,14 +242,12 @@ impl Sink<'_> {
                 };
             }
         }
-        Scaled::copy(
-            rows.read_only(),
-            writer.map.at(pixel, first),
-            staged.pixels,
-            staged.channels,
-        )
-        .added(writer.add)
-        .run(self.isa);
+        let place = writer.map.at(pixel, first);
+        if !rows.starts_with(place) {
+            Scaled::copy(rows.read_only(), place, staged.pixels, staged.channels)
+                .added(writer.add)
+                .run(self.isa);
+        }
     }
 }
 

@@ -21,10 +21,11 @@ pub fn forward(
         let term = total.at(shape.width, 0);
         for row in rows {
             let line = sink.line(row / shape.height, row % shape.height);
+            let total = sink.in_place(&(row..row + 1)).unwrap_or(total);
             first.read(line.clone(), total);
             if let Some((branch, gain)) = branch {
                 branch.read(line.clone(), term);
-                Scaled::copy(term.read_only(), total, 1, shape.width * stride)
+                Scaled::copy(term.read_only(), total, shape.width, stride)
                     .times(gain)
                     .added(true)
                     .run(context.isa);
@@ -55,9 +56,12 @@ pub fn backward(
         let scaled = staged.at(shape.width, 0);
         for row in rows {
             let line = gradient.line(row / shape.height, row % shape.height);
+            let staged = first.in_place(&(row..row + 1)).unwrap_or(staged);
+            let in_branch = branch.and_then(|(branch, _)| branch.in_place(&(row..row + 1)));
+            let scaled = in_branch.unwrap_or(scaled);
             gradient.read(line.clone(), staged);
             if let Some((_, gain)) = branch {
-                Scaled::copy(staged.read_only(), scaled, 1, shape.width * stride)
+                Scaled::copy(staged.read_only(), scaled, shape.width, stride)
                     .times(gain)
                     .run(context.isa);
             }

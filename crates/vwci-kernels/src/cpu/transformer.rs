@@ -6,10 +6,11 @@ use candle_core::Tensor;
 use rayon::prelude::*;
 
 use super::buffer::{self, Buffer, Pool};
+use super::elementwise::Scaled;
 use super::gemm::{Left, Panels, Product};
 use super::packed::transpose;
 use super::rows::{Rows, RowsMut};
-use super::{Isa, pieces, token_kernels};
+use super::{Context, Isa, pieces, token_kernels};
 use crate::{Affine, Result, TokenLayer, Transformer};
 
 /// Queries whose scores are held at once, which then stay in the first two caches.
@@ -165,6 +166,15 @@ impl PackedTransformer {
         output
     }
 
+    fn context(&self) -> Context<'_> {
+        Context {
+            isa: self.isa,
+            memory: &self.memory,
+            threads: 1,
+            profile: None,
+        }
+    }
+
     fn matrix(&self, rows: usize, width: usize) -> Matrix {
         let stride = self.isa.stride(width);
         Matrix {
@@ -217,46 +227,61 @@ impl PackedTransformer {
             out: Panels::of(self.isa, output.values.rows_mut(output.stride)),
             add: true,
         };
-        product.run_on_weights(self.isa, linear.panels.len(), None);
+        product.run_on_weights(self.context(), linear.panels.len(), None);
     }
 
     fn attend(&self, input: &Matrix, heads: usize) -> Matrix {
         let (isa, tokens, width) = (self.isa, self.tokens, input.width / 3);
         let (size, padded) = (width / heads, isa.padded(tokens));
-        let (mut keys, mut values) = (self.matrix(size, padded), self.matrix(tokens, size));
+        let panel = isa.panel();
+        // Both as panels, one below another.
+        let mut keys = self.memory.zeros(padded.next_multiple_of(panel) * size);
+        let mut values = self.memory.take(size.next_multiple_of(panel) * tokens);
         let (mut scores, mut output) = (self.matrix(QUERIES, padded), self.matrix(tokens, width));
-        keys.values.fill(0.0);
         for column in (0..width).step_by(size) {
-            transpose(
-                isa,
-                input.window().at(0, width + column),
-                tokens,
-                size,
-                keys.values.rows_mut(keys.stride),
-            );
-            for (to, from) in values.rows_mut().zip(input.rows()) {
-                to.copy_from_slice(&from[2 * width + column..][..size]);
+            for (index, part) in pieces(0..tokens, panel).enumerate() {
+                let from = input.window().at(part.start, width + column);
+                transpose(
+                    isa,
+                    from,
+                    part.len(),
+                    size,
+                    keys.rows_mut(panel).at(index * size, 0),
+                );
+            }
+            for (index, part) in pieces(0..size, panel).enumerate() {
+                let from = input.window().at(0, 2 * width + column + part.start);
+                Scaled::copy(
+                    from,
+                    values.rows_mut(panel).at(index * tokens, 0),
+                    tokens,
+                    part.len(),
+                )
+                .run(isa);
             }
             for queries in pieces(0..tokens, QUERIES) {
-                let multiply = |left: Rows<'_>, right: &Matrix, depth, out: RowsMut<'_>| {
-                    let (left, out) = (Left::Plain(left), Panels::of(isa, out));
-                    let (rows, columns, right) =
-                        (queries.len(), right.width, Panels::of(isa, right.window()));
+                let multiply = |left: Rows<'_>,
+                                right: &[f32],
+                                [depth, columns]: [usize; 2],
+                                out: RowsMut<'_>| {
                     Product {
-                        rows,
+                        rows: queries.len(),
                         columns,
                         depth,
-                        left,
-                        right,
-                        out,
+                        left: Left::Plain(left),
+                        right: Panels {
+                            first: Rows::new(right, panel),
+                            panel_stride: depth * panel,
+                        },
+                        out: Panels::of(isa, out),
                         add: false,
                     }
-                    .run(isa);
+                    .run(self.context());
                 };
                 multiply(
                     input.window().at(queries.start, column),
                     &keys,
-                    size,
+                    [size, padded],
                     scores.values.rows_mut(scores.stride),
                 );
                 let mut sums = [0.0; QUERIES];
@@ -268,7 +293,7 @@ impl PackedTransformer {
                     .values
                     .rows_mut(output.stride)
                     .at(queries.start, column);
-                multiply(scores.window(), &values, tokens, means);
+                multiply(scores.window(), &values, [tokens, size], means);
                 for (row, sum) in output.rows_mut().skip(queries.start).zip(sums) {
                     row[column..][..size]
                         .iter_mut()

@@ -17,13 +17,12 @@ pub struct Selection {
     pub failed: Option<Check>,
 }
 
-/// The kernels that `VWCI_KERNELS` names, or else the fastest. On a GPU they must first pass
-/// [`self_check`], once in each process; if cuDNN's don't, the portable ones are tried.
+/// The kernels that `VWCI_KERNELS` names, or else the fastest. On a GPU, or in bf16, they must first pass
+/// [`self_check`], once in each process. If cuDNN's don't, the portable ones are tried.
 pub fn select(device: &Device, precision: Precision) -> Result<Selection> {
     static KNOWN: Mutex<Vec<(Device, Precision, Selection)>> = Mutex::new(Vec::new());
-    if device.is_cpu() {
+    if device.is_cpu() && precision == Precision::F32 {
         let path = Path::from_env()?;
-        path.check_precision(precision)?;
         return Ok(Selection { path, failed: None });
     }
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -34,6 +33,7 @@ pub fn select(device: &Device, precision: Precision) -> Result<Selection> {
     }
     // The names of the CPU's kernels say nothing about a GPU.
     let fastest = match Path::named_in_env()? {
+        _ if device.is_cpu() => Path::from_env()?,
         Some(path @ (Path::Portable | Path::Cudnn)) => path,
         _ if cfg!(feature = "cudnn") && device.is_cuda() => Path::Cudnn,
         _ => Path::Portable,

@@ -1,5 +1,6 @@
 //! Every tuned path against the portable one, and the portable one against hand arithmetic.
 
+mod bf16;
 mod by_hand;
 mod gpu;
 mod layers;

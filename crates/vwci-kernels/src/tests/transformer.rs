@@ -18,7 +18,7 @@ fn pool(rows: std::ops::Range<usize>, width: usize) -> TokenLayer {
     }
 }
 
-fn block(across: usize, width: usize, heads: usize) -> Transformer {
+pub(super) fn block(across: usize, width: usize, heads: usize) -> Transformer {
     use TokenLayer::*;
     Transformer {
         side: 2 * across,
@@ -48,7 +48,7 @@ fn every_isa() -> impl Iterator<Item = Option<Isa>> {
         .chain([Some(Isa::WIDE)])
 }
 
-fn run(transformer: &Transformer, isa: Option<Isa>, images: &Tensor) -> Vec<f32> {
+pub(super) fn run(transformer: &Transformer, isa: Option<Isa>, images: &Tensor) -> Vec<f32> {
     let engine = TransformerEngine::with_isa(transformer.clone(), isa).unwrap();
     flat(&engine.apply(images).unwrap())
 }

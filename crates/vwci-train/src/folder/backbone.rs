@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use candle_core::Device;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use vwci_kernels::Precision;
 use vwci_models::Backbone;
 
 use super::tensors;
@@ -50,11 +51,17 @@ impl BackboneFile {
 
     /// The network, on `device`.
     pub fn load(&self, device: &Device) -> Result<Backbone> {
+        self.load_at(device, Precision::F32)
+    }
+
+    /// The same at another precision, as [`Backbone::with_precision`] takes it.
+    pub fn load_at(&self, device: &Device, precision: Precision) -> Result<Backbone> {
         let (weights, _) = tensors::read::<IgnoredAny>(&self.path)?;
         if checksum(&self.path).map_err(Error::io("read", &self.path))? != self.crc32 {
             return Err(Error::damaged(&self.path)("its checksum does not match"));
         }
-        Backbone::load(weights, Self::SIDE, device).map_err(Error::weights(&self.path))
+        Backbone::with_precision(weights, Self::SIDE, device, precision)
+            .map_err(Error::weights(&self.path))
     }
 }
 

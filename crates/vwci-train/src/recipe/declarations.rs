@@ -113,7 +113,7 @@ settings! {
     init: PathBuf = Network.value_name("RUN|FILE|hf:NAME").inherited(Never);
     /// How many of a ResNet's stages keep the weights of `init`.
     freeze: usize = Network.step().range(0..=4).off(0);
-    /// The layers' arithmetic; all but f32 need a GPU.
+    /// The layers' arithmetic; tf32 needs a GPU, and bf16 a GPU or a CPU with AVX-512 BF16.
     precision: String = Network.step().choices(Precision::all()).off("f32").inherited(Never);
 
     /// The loss, or a preset.

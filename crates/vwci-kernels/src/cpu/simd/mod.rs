@@ -17,11 +17,15 @@ pub(super) use vector::{MOST_LANES, Vector};
 #[cfg(target_arch = "x86_64")]
 pub(super) use x86::{Avx2, Avx512};
 
-use crate::{Error, Path, Result};
+use crate::{Error, Path, Precision, Result};
 
 /// An instruction set that this CPU is known to have.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Isa(Kind);
+pub(crate) struct Isa {
+    kind: Kind,
+    /// Whether matrix products round their operands to bf16.
+    bf16: bool,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Kind {
@@ -39,11 +43,21 @@ pub(super) enum Kind {
 impl Isa {
     /// AVX-512's lane count and tile shapes in plain Rust, so that every machine tests them.
     #[cfg(test)]
-    pub const WIDE: Self = Self(Kind::Wide);
+    pub const WIDE: Self = Self::new(Kind::Wide);
+    /// The same with bf16, whose instruction it imitates.
+    #[cfg(test)]
+    pub const WIDE_BF16: Self = Self {
+        bf16: true,
+        ..Self::WIDE
+    };
+
+    const fn new(kind: Kind) -> Self {
+        Self { kind, bf16: false }
+    }
 
     /// The instruction set of `path`; `None` for the portable one.
     pub fn of(path: Path) -> Result<Option<Self>> {
-        Ok(Some(Self(match path {
+        Ok(Some(Self::new(match path {
             Path::Portable => return Ok(None),
             _ if !path.is_available() => return Err(Error::UnsupportedPath(path)),
             Path::Scalar => Kind::Scalar,
@@ -57,26 +71,41 @@ impl Isa {
         })))
     }
 
+    /// Like [`Isa::of`], at a precision that `path` has on this CPU.
+    pub fn with_precision(path: Path, precision: Precision) -> Result<Option<Self>> {
+        let (isa, bf16) = (Self::of(path)?, precision == Precision::Bf16);
+        path.check_precision(precision)?;
+        Ok(isa.map(|isa| Self { bf16, ..isa }))
+    }
+
+    pub(super) fn has_bf16(self) -> bool {
+        self.bf16
+    }
+
+    pub(super) fn in_f32(self) -> Self {
+        Self::new(self.kind)
+    }
+
     /// The instructions for a stage with this many channels. Vectors that would stay half empty
     /// only double the memory that it stages.
     pub(super) fn for_channels(self, channels: usize) -> Self {
-        match self.0 {
+        match self.kind {
             // AVX-512F implies AVX2 and FMA.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 if channels <= Avx2::LANES => Self(Kind::Avx2),
+            Kind::Avx512 if channels <= Avx2::LANES => Self::new(Kind::Avx2),
             // So that every machine tests stages with different lanes side by side.
             #[cfg(test)]
-            Kind::Wide if channels <= Array::<4>::LANES => Self(Kind::Scalar),
+            Kind::Wide if channels <= Array::<4>::LANES => Self::new(Kind::Scalar),
             _ => self,
         }
     }
 
     pub(super) fn kind(self) -> Kind {
-        self.0
+        self.kind
     }
 
     pub(super) fn lanes(self) -> usize {
-        match self.0 {
+        match self.kind {
             Kind::Scalar => Array::<4>::LANES,
             #[cfg(test)]
             Kind::Wide => Array::<16>::LANES,

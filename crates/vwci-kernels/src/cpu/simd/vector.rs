@@ -29,6 +29,27 @@ pub trait Vector: Copy {
     /// `if self > other { yes } else { no }` in each lane.
     fn if_greater(self, other: Self, yes: Self, no: Self) -> Self;
 
+    /// Like `mul_add`, where each lane of `self` and `factor` holds two bf16 values and adds both products.
+    ///
+    /// # Safety
+    /// The CPU has the instructions for bf16.
+    #[inline(always)]
+    unsafe fn dot_add(self, factor: Self, term: Self) -> Self {
+        let [mut ours, mut theirs, mut sums] = [[0.0f32; MOST_LANES]; 3];
+        // SAFETY: the arrays hold any vector.
+        unsafe {
+            self.store(ours.as_mut_ptr());
+            factor.store(theirs.as_mut_ptr());
+            term.store(sums.as_mut_ptr());
+            for lane in 0..Self::LANES {
+                let (ours, theirs) = (ours[lane].to_bits(), theirs[lane].to_bits());
+                sums[lane] += f32::from_bits(ours & !0xffff) * f32::from_bits(theirs & !0xffff);
+                sums[lane] += f32::from_bits(ours << 16) * f32::from_bits(theirs << 16);
+            }
+            Self::load(sums.as_ptr())
+        }
+    }
+
     /// Hints that a cache line will soon be read. Any address will do.
     #[inline(always)]
     fn prefetch(_address: *const f32) {

@@ -170,6 +170,12 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn dot_add(self, factor: Self, term: Self) -> Self {
+        let pairs = std::mem::transmute::<__m512, __m512bh>;
+        Self(unsafe { _mm512_dpbf16_ps(term.0, pairs(self.0), pairs(factor.0)) })
+    }
+
+    #[inline(always)]
     fn if_greater(self, other: Self, yes: Self, no: Self) -> Self {
         Self(unsafe {
             _mm512_mask_blend_ps(

@@ -27,8 +27,10 @@ const MANY_WEIGHTS: usize = 128 * 128;
 const BAND_BLOCK_TILES: usize = 48;
 /// The most tiles of a block when work is split by channels.
 const CHANNEL_BLOCK_TILES: usize = 128;
-/// How many channels a task then takes at a time: whole panels for every instruction set.
-const CHANNEL_BLOCK: usize = 32;
+/// How many channels a task then takes at a time, in whole panels. The more, the less often it reads the
+/// tiles, but weights that it transforms itself should stay near.
+const PACKED_CHANNELS: usize = 128;
+const FRESH_CHANNELS: usize = 64;
 
 /// The weights, transformed once for any number of forward sweeps.
 pub fn pack_forward(context: Context<'_>, tile: Tile, filter: Filter<'_>) -> Packed {
@@ -208,10 +210,13 @@ impl<'a> Sweep<'a> {
             // SAFETY: a task writes only the tiles of its own bands.
             unsafe { context.split_writing(bands.len(), values, transform) };
             let task = |columns: Range<usize>| {
-                let mut worker = self.worker(block, CHANNEL_BLOCK);
+                let width = columns
+                    .len()
+                    .min(self.packed.map_or(FRESH_CHANNELS, |_| PACKED_CHANNELS));
+                let mut worker = self.worker(block, width);
                 let mut fresh = (self.packed.is_none() && self.sink.is_some())
-                    .then(|| self.operand.room(CHANNEL_BLOCK));
-                for columns in pieces(columns, CHANNEL_BLOCK) {
+                    .then(|| self.operand.room(width));
+                for columns in pieces(columns, width) {
                     if let Some(fresh) = &mut fresh {
                         self.operand.pack(columns.clone(), fresh.window_mut());
                     }
@@ -263,8 +268,13 @@ impl<'a> Sweep<'a> {
         weights: Option<Window<'_>>,
         add: bool,
     ) {
+        let mut context = self.operand.context;
+        // The larger tile magnifies rounding too much for bf16, and saves as many products without it.
+        if self.tiling.tile == Tile::Four {
+            context.isa = context.isa.in_f32();
+        }
         let (isa, reads, count) = (
-            self.operand.context.isa,
+            context.isa,
             self.operand.reads(),
             bands.len() * self.tiling.across,
         );
@@ -294,7 +304,7 @@ impl<'a> Sweep<'a> {
                     out,
                     add,
                 }
-                .run(isa);
+                .run(context);
             }
             if let Some(weights) = weights {
                 let (right, out) = (weights.position(position), Panels::of(isa, own));
@@ -316,7 +326,7 @@ impl<'a> Sweep<'a> {
                     out,
                     add: false,
                 }
-                .run_on_weights(isa, positions * reads * far, Some(next));
+                .run_on_weights(context, positions * reads * far, Some(next));
             }
         }
         if let Some(sink) = self.sink {

@@ -1,0 +1,99 @@
+//! The CPU's products in bf16: imitated on every machine, and by the instruction where there is one.
+
+use candle_core::DType;
+
+use super::*;
+use crate::{Conv, Precision};
+
+fn with_bf16() -> impl Iterator<Item = Isa> {
+    let native = Isa::with_precision(Path::Avx512, Precision::Bf16);
+    native.into_iter().flatten().chain([Isa::WIDE_BF16])
+}
+
+fn rounded(tensor: &Tensor) -> Tensor {
+    let narrow = tensor.to_dtype(DType::BF16).unwrap();
+    narrow.to_dtype(DType::F32).unwrap()
+}
+
+#[test]
+fn operands_round_to_nearest_even_and_keep_nan() {
+    // From 256 on, bf16 has the even numbers, and a tie goes to a multiple of four.
+    let images = [257.0, 259.0, 257.5, f32::from_bits(0x7fff_ffff)];
+    let mut case = Case::new([4, 1, 1, 1], |net, x| net.conv("a", x, Conv::to(9).size(1)));
+    case.images = Tensor::from_slice(&images, (4, 1, 1, 1), &Device::Cpu).unwrap();
+    case.parameters = Tensor::new(&[1.003f32; 9], &Device::Cpu).unwrap();
+    for isa in with_bf16() {
+        let engine = Engine::with_isa(case.graph.clone(), Some(isa));
+        let output = flat(&engine.freeze(case.weights()).apply(&case.images).unwrap());
+        assert_eq!(output[..27], [[256.0; 9], [260.0; 9], [258.0; 9]].concat());
+        assert!(output[27..].iter().all(|value| value.is_nan()));
+    }
+}
+
+#[test]
+fn a_direct_convolution_equals_one_of_rounded_operands_in_f32() {
+    // Odd and even depths on both sides of a block, and columns on both sides of one and two panels.
+    for (shape, conv) in [
+        ([3, 3, 9, 7], Conv::to(9).size(7).stride(2)),
+        ([2, 57, 6, 6], Conv::to(33).stride(2)),
+        ([5, 64, 3, 3], Conv::to(65).size(1)),
+        ([1, 17, 1, 1], Conv::to(515).size(1)),
+    ] {
+        let mut case = Case::new(shape, |net, x| net.conv("a", x, conv));
+        let results = |case: &Case, isa, prepare: fn(&Tensor) -> Tensor| {
+            let engine = Engine::with_isa(case.graph.clone(), isa);
+            let forward = engine.forward(case.weights(), &case.images, Mode::Train, Draw::SINGLE);
+            let forward = forward.unwrap();
+            let (output, by_output) = (flat(forward.output()), random(forward.output().dims(), 2));
+            let into = Var::from_tensor(&case.parameters.copy().unwrap()).unwrap();
+            let by_images = engine.backward_to_images(forward, &prepare(&by_output), &into);
+            [output, flat(&by_images.unwrap()), flat(&into)]
+        };
+        let found = Vec::from_iter(with_bf16().map(|isa| results(&case, Some(isa), Tensor::clone)));
+        (case.parameters, case.images) = (rounded(&case.parameters), rounded(&case.images));
+        let expected = results(&case, None, rounded);
+        for (got, want) in found.iter().flat_map(|found| found.iter().zip(&expected)) {
+            assert_close(&format!("{shape:?}"), got, want, largest(want) / 10.0);
+        }
+    }
+}
+
+/// The largest difference, as a share of the largest value.
+fn error(got: &[f32], want: &[f32]) -> f32 {
+    assert!(got.iter().all(|value| value.is_finite()));
+    let differences = got.iter().zip(want).map(|(got, want)| got - want);
+    largest(&Vec::from_iter(differences)) / largest(want)
+}
+
+#[test]
+fn only_the_small_winograd_tile_is_rounded() {
+    // A rounding is at most 2⁻⁸, and a result has been through a few.
+    for (side, errors) in [(2, 1e-4..2e-2), (8, 0.0..TOLERANCE)] {
+        let case = Case::new([9, 40, side, side], |net, x| net.conv("a", x, Conv::to(48)));
+        let run = |isa| {
+            case.run(
+                &Engine::with_isa(case.graph.clone(), isa),
+                Mode::Train,
+                Draw::SINGLE,
+            )
+        };
+        let expected = run(None);
+        for found in with_bf16().map(Some).map(run) {
+            let both = found.iter().zip(&expected);
+            for ((what, got), (_, want)) in both.filter(|((_, got), _)| !got.is_empty()) {
+                let error = error(got, want);
+                assert!(errors.contains(&error), "{what} at {side}: {error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_transformer_block_is_near_the_one_in_f32() {
+    let (block, images) = (transformer::block(8, 48, 3), random(&[2, 3, 16, 16], 11));
+    let want = transformer::run(&block, None, &images);
+    for isa in with_bf16() {
+        let error = error(&transformer::run(&block, Some(isa), &images), &want);
+        assert!((1e-4..2e-2).contains(&error), "{error}");
+    }
+}
