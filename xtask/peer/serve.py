@@ -36,7 +36,7 @@ def measure(settings: Settings, warmup: int, steps: int, timeout: float) -> Figu
 
 def cpu_has_bf16() -> bool:
     path = Path("/proc/cpuinfo")
-    return path.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(path.read_text().split())
+    return path.exists() and "avx512_bf16" in path.read_text().split()
 
 
 def main() -> None:

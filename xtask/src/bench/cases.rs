@@ -14,7 +14,7 @@ pub const PASSES: usize = 5;
 pub enum Case {
     /// A cross-entropy step
     Plain,
-    /// Our f32 step against PyTorch's in bf16, where the CPU has bf16
+    /// A cross-entropy step in bf16, where the CPU has bf16
     Bf16,
     /// A VWCI step, and its peak memory
     Vwci,
@@ -58,6 +58,8 @@ impl Network {
 pub enum Work {
     /// Cross-entropy steps.
     Plain,
+    /// The same in bf16.
+    Bf16,
     /// The same, on a batch that suits photos.
     FineTuning,
     /// VWCI steps.
@@ -79,7 +81,7 @@ impl Work {
             Self::Inference(batch) => batch,
             Self::Endurance(_) => 2,
             Self::FineTuning => 32,
-            Self::Plain | Self::Vwci | Self::LateMasks | Self::Epoch => 64,
+            Self::Plain | Self::Bf16 | Self::Vwci | Self::LateMasks | Self::Epoch => 64,
         }
     }
 
@@ -87,7 +89,9 @@ impl Work {
     pub fn loss(self) -> (&'static str, usize) {
         match self {
             Self::Vwci | Self::LateMasks | Self::Endurance(_) => ("vwci", PASSES),
-            Self::Plain | Self::FineTuning | Self::Inference(_) | Self::Epoch => ("ce", 1),
+            Self::Plain | Self::Bf16 | Self::FineTuning | Self::Inference(_) | Self::Epoch => {
+                ("ce", 1)
+            }
         }
     }
 }
@@ -102,7 +106,6 @@ pub enum Side {
     /// `vwci train`.
     Training,
     Pytorch,
-    PytorchBf16,
     /// `torch.compile`.
     Compiled,
     OnnxRuntime,
@@ -173,7 +176,7 @@ impl Plan {
         })
     }
 
-    /// Leaves out bf16, which PyTorch would emulate slowly.
+    /// Leaves out bf16, which this CPU lacks.
     pub fn skip_bf16(&mut self) {
         self.skipped_bf16 = self.has(Case::Bf16);
         self.comparisons.retain(|c| c.case != Case::Bf16);
@@ -261,8 +264,8 @@ fn comparisons(case: Case, networks: &[Network]) -> Vec<Comparison> {
             against(Side::Pytorch, Work::Plain),
         )],
         Case::Bf16 => vec![speed(
-            "Plain step: speed in f32 against PyTorch in bf16",
-            against(Side::PytorchBf16, Work::Plain),
+            "Plain step: speed in bf16 against PyTorch",
+            against(Side::Pytorch, Work::Bf16),
         )],
         Case::Vwci => {
             let probes = against(Side::Pytorch, Work::Vwci);

@@ -179,7 +179,7 @@ impl Meter<'_> {
                 "batch": task.work.batch(),
                 "threads": self.journal.conditions.threads,
                 "inference": matches!(task.work, Work::Inference(_)),
-                "bf16": side == Side::PytorchBf16,
+                "bf16": task.work == Work::Bf16,
                 "compiled": side == Side::Compiled,
                 "onnx": side == Side::OnnxRuntime,
                 "share": true,
@@ -228,6 +228,7 @@ impl Task<'_> {
             flags.extend([format!("--loss={loss}"), format!("--passes={passes}")]);
         }
         flags.extend((self.work == Work::LateMasks).then(|| "--masks-from=classifier".into()));
+        flags.extend((self.work == Work::Bf16).then(|| "--precision=bf16".into()));
         flags
     }
 }
