@@ -116,7 +116,7 @@ fn backbones(args: Args, recipe: &Recipe, global: &Global) -> Result<()> {
     let mut embed = vwci_fit::Embed::default();
     (embed.backbones, embed.data_dir, embed.device) =
         (args.backbone, global.data_dir.clone(), global.device()?);
-    embed.precision = recipe.precision().parse()?;
+    embed.precision = recipe.precision.as_deref().unwrap_or("f32").parse()?;
     let speed = embed.images_per_second(batch, steps)?;
     let (device, threads) = (
         vwci_kernels::device::name(&embed.device),
