@@ -132,7 +132,7 @@ impl State<'_> {
                     maps,
                     &mut into[tape.graph.parameters()[weight].range()],
                 );
-                (filter.kind(input.shape, input.images(), true), vec![sums])
+                (filter.backward_kind(&input), vec![sums])
             }
             Work::Pool(kind) => {
                 let input = kind.selects().then(input);

@@ -7,7 +7,7 @@ use super::filter::{Backward, Filter};
 use super::packed::Packed;
 use super::stream::{Sink, Source, Sums};
 use super::winograd::{self, Tile};
-use super::{Context, Shape, direct};
+use super::{Context, Shape, direct, sparse};
 
 /// Fetching or transforming a weight costs about as much as using it for this many tiles.
 const WEIGHT_COST_IN_TILES: usize = 16;
@@ -16,25 +16,26 @@ const WEIGHT_COST_IN_TILES: usize = 16;
 /// logits have the same bits in any company.
 const NOMINAL_INFERENCE_IMAGES: usize = 4;
 
-/// The number of images that a forward convolution chooses its algorithm for.
-pub fn planned_images(source: &Source<'_>, inference: bool) -> usize {
-    match inference {
-        true => NOMINAL_INFERENCE_IMAGES,
-        false => source.images(),
-    }
-}
+/// What a product costs where zeros are skipped, on average, in percent of its usual cost.
+const SPARSE_COST: usize = 80;
 
 impl Filter<'_> {
     /// The cheapest Winograd tile, or `None` if direct convolution is cheaper.
-    fn tile(&self, input: Shape, images: usize) -> Option<Tile> {
+    fn tile(&self, input: Shape, images: usize, is_sparse: bool) -> Option<Tile> {
         if (self.size, self.stride) != (3, 1) {
             return None;
         }
+        let Shape { height, width, .. } = input;
         let cost = |tile: &Option<Tile>| {
-            let (side, products) = tile.map_or((1, 9), |tile| (tile.side(), tile.positions()));
-            products
-                * (images * input.height.div_ceil(side) * input.width.div_ceil(side)
-                    + WEIGHT_COST_IN_TILES)
+            let (side, weights) = tile.map_or((1, 9), |tile| (tile.side(), tile.positions()));
+            let products = match tile {
+                // The padding is skipped too.
+                None if is_sparse => {
+                    images * (3 * height - 2) * (3 * width - 2) * SPARSE_COST / 100
+                }
+                _ => images * weights * height.div_ceil(side) * width.div_ceil(side),
+            };
+            products + weights * WEIGHT_COST_IN_TILES
         };
         [None, Some(Tile::Two), Some(Tile::Four)]
             .into_iter()
@@ -42,13 +43,35 @@ impl Filter<'_> {
             .flatten()
     }
 
-    /// The name that the profile files this layer under.
-    pub fn kind(&self, input: Shape, images: usize, backward: bool) -> &'static str {
-        match (self.tile(input, images), backward) {
-            (Some(_), false) => "Winograd convolution, forward",
-            (Some(_), true) => "Winograd convolution, backward",
-            (None, false) => "direct convolution and linear, forward",
-            (None, true) => "direct convolution and linear, backward",
+    fn forward_tile(&self, source: &Source<'_>, inference: bool) -> Option<Tile> {
+        let images = match inference {
+            true => NOMINAL_INFERENCE_IMAGES,
+            false => source.images(),
+        };
+        // Few weights cost Winograd's method little to fetch.
+        let is_sparse = source.passes[0].relu
+            && self.inputs * self.outputs > winograd::MANY_WEIGHTS
+            && sparse::fits(source.isa, self.depth(), self.outputs);
+        self.tile(source.shape, images, is_sparse)
+    }
+
+    fn backward_tile(&self, input: &Source<'_>) -> Option<Tile> {
+        self.tile(input.shape, input.images(), false)
+    }
+
+    /// The name that the profile files this layer's forward pass under.
+    pub fn forward_kind(&self, source: &Source<'_>, inference: bool) -> &'static str {
+        match self.forward_tile(source, inference) {
+            Some(_) => "Winograd convolution, forward",
+            None => "direct convolution and linear, forward",
+        }
+    }
+
+    /// The same for its backward pass.
+    pub fn backward_kind(&self, input: &Source<'_>) -> &'static str {
+        match self.backward_tile(input) {
+            Some(_) => "Winograd convolution, backward",
+            None => "direct convolution and linear, backward",
         }
     }
 }
@@ -80,7 +103,7 @@ pub fn forward(
     source: &Source<'_>,
     sink: &Sink<'_>,
 ) -> Sums {
-    let tile = filter.tile(source.shape, planned_images(source, cache.is_some()));
+    let tile = filter.forward_tile(source, cache.is_some());
     let pack = || match tile {
         Some(tile) => winograd::pack_forward(context, tile, filter),
         None => direct::pack_forward(context, filter),
@@ -105,7 +128,7 @@ pub fn backward(
     maps: Backward<'_>,
     weight_gradient: &mut [f32],
 ) -> Sums {
-    match filter.tile(maps.input.shape, maps.input.images()) {
+    match filter.backward_tile(maps.input) {
         Some(tile) => winograd::backward(context, tile, filter, maps, weight_gradient),
         None => direct::backward(context, filter, maps, weight_gradient),
     }

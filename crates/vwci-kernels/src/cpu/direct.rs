@@ -8,6 +8,7 @@ use super::gemm::{Left, Panels, Product};
 use super::packed::{Packed, transpose};
 use super::patches::{BLOCK_PIXELS, Patches, locate};
 use super::rows::{Rows, RowsMut};
+use super::sparse::Sparse;
 use super::stream::{Line, Sink, Source, Sums};
 use super::{Context, PRODUCTS_PER_VALUE, pieces};
 
@@ -73,18 +74,29 @@ pub fn forward(
         let mut outputs = context.memory.take(patches.capacity() * stride);
         let outputs = outputs.rows_mut(stride);
         for block in pieces(lines, patches.block_lines) {
-            let left = Left::Plain(patches.gather(source, block.clone()));
+            let left = patches.gather(source, block.clone());
+            let (rows, depth) = (block.len() * shape.width, filter.depth());
+            let sparse = Sparse::new(isa, left, [rows, depth, channels.len()]);
             for channels in pieces(channels.clone(), BLOCK_CHANNELS) {
                 let outputs = sink
                     .in_place(&block)
                     .map_or(outputs, |map| map.at(0, channels.start));
+                let right = |skip| {
+                    packed
+                        .window()
+                        .starting_at(channels.start + skip)
+                        .position(0)
+                };
+                let done = sparse.as_ref().map_or(0, |left| {
+                    left.multiply(context, right(0), channels.len(), outputs)
+                });
                 Product {
-                    rows: block.len() * shape.width,
-                    columns: channels.len(),
-                    depth: filter.depth(),
-                    left,
-                    right: packed.window().starting_at(channels.start).position(0),
-                    out: Panels::of(isa, outputs),
+                    rows,
+                    columns: channels.len() - done,
+                    depth,
+                    left: Left::Plain(left),
+                    right: right(done),
+                    out: Panels::of(isa, outputs.at(0, done)),
                     add: false,
                 }
                 .run_on_weights(context, filter.weights.len(), None);

@@ -12,6 +12,9 @@ use crate::{Draw, Graph, Mode, Result};
 /// In inference, a thread takes this many images at a time through the whole network, if each can
 /// have at least the smaller number. Maps then stay in cache and threads never wait for each other.
 const INFERENCE_IMAGES: std::ops::RangeInclusive<usize> = 8..=64;
+/// Of large images it takes only as many as hold this many values, but enough to make use of each weight.
+const INFERENCE_VALUES: usize = 1 << 18;
+const FEWEST_LARGE_IMAGES: usize = 4;
 
 pub struct Executor {
     graph: Arc<Graph>,
@@ -67,6 +70,8 @@ impl Executor {
                 return run(context, inputs);
             }
             let image = inputs.images.len() / inputs.batch;
+            let at_once =
+                (INFERENCE_VALUES / image).clamp(FEWEST_LARGE_IMAGES, *INFERENCE_IMAGES.end());
             let parts = context.split(inputs.batch, usize::MAX, |images| {
                 let part = |part: std::ops::Range<usize>| {
                     let images = &inputs.images[part.start * image..part.end * image];
@@ -82,9 +87,7 @@ impl Executor {
                         },
                     )
                 };
-                pieces(images, *INFERENCE_IMAGES.end())
-                    .map(part)
-                    .collect::<Vec<_>>()
+                pieces(images, at_once).map(part).collect::<Vec<_>>()
             });
             let shape = Shape {
                 batch: inputs.batch,

@@ -182,8 +182,7 @@ impl Tape {
                     &source,
                     &sink,
                 );
-                let images = conv::planned_images(&source, frozen.is_some());
-                (filter.kind(source.shape, images, false), sums)
+                (filter.forward_kind(&source, frozen.is_some()), sums)
             }
             Work::Pool(kind) => (
                 "pooling, forward",

@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use super::rows::Rows;
 use super::simd::{Vector, dispatch};
-use super::{Context, Isa, bf16};
+use super::{Context, Isa, bf16, sparse};
 
-/// The most of the inner dimension that a tile takes at once, so that its panel stays in L1.
+/// The most of the inner dimension that a tile takes at once, so that its panel stays in L1 (in L2
+/// with AVX-512).
 const DEPTH_BLOCK: usize = 384;
 /// With more weights than this, a panel has left the near caches when it is next needed.
 const NEAR_WEIGHTS: usize = 1 << 15;
 /// The values in a cache line.
-const LINE: usize = 16;
+pub const LINE: usize = 16;
 /// The rows of a tile that spans two panels.
 const PAIRED_ROWS: usize = 6;
 /// The steps that share one round of counting and prefetching. A core whose other thread is busy
@@ -44,7 +45,7 @@ impl<'a, const WRITABLE: bool> Panels<'a, WRITABLE> {
     }
 
     #[inline(always)]
-    fn checked(self, index: usize, rows: usize, columns: usize) -> *mut f32 {
+    pub fn checked(self, index: usize, rows: usize, columns: usize) -> *mut f32 {
         self.first
             .at(0, index * self.panel_stride)
             .checked(rows, columns)
@@ -82,6 +83,16 @@ impl Product<'_> {
             // SAFETY: `multiply_with` checks every bound.
             false => unsafe { multiply(context.isa, self, next) },
         }
+    }
+}
+
+/// How many products are summed before the sum is added to the result.
+#[inline(always)]
+pub fn depth_block(depth: usize) -> usize {
+    // Small products are many, so they are spared every division.
+    match depth <= DEPTH_BLOCK {
+        true => depth,
+        false => (depth.div_ceil(depth.div_ceil(DEPTH_BLOCK))).next_multiple_of(sparse::BLOCK),
     }
 }
 
@@ -149,11 +160,7 @@ pub unsafe fn multiply_with<V: Vector, const BF16: bool>(
     let left_rows = std::hint::black_box(std::array::from_fn(|row| row * left_row));
     let vectors = columns.div_ceil(V::LANES);
     let panels = vectors.div_ceil(2);
-    // Small products are many, so they are spared every division.
-    let block = match depth <= DEPTH_BLOCK {
-        true => depth,
-        false => depth.div_ceil(depth.div_ceil(DEPTH_BLOCK)),
-    };
+    let block = depth_block(depth);
     let ahead_step = |tallest: usize| {
         let share =
             |_| (UNROLL as u32 * 2 * size_of::<V>() as u32).div_ceil(rows.div_ceil(tallest) as u32);

@@ -31,6 +31,7 @@ mod pool;
 mod row_kernels;
 mod rows;
 mod simd;
+mod sparse;
 mod stream;
 mod sum;
 mod token_kernels;

@@ -101,16 +101,22 @@ dispatch!(largest = largest_with(pixels: &[f32], input: Shape, y: usize, best: &
 #[inline(always)]
 unsafe fn largest_with<V: Vector>(pixels: &[f32], input: Shape, y: usize, best: &mut [f32]) {
     let stride = input.channels.next_multiple_of(V::LANES);
-    best.fill(f32::NEG_INFINITY);
     for (x, best) in best.chunks_exact_mut(stride).enumerate() {
-        for row in around(y, input.height) {
-            for column in around(x, input.width) {
-                let values = &pixels[(row % RING * input.width + column) * stride..][..stride];
-                for (best, &value) in best.iter_mut().zip(values) {
-                    let wins = value > *best || value.is_nan();
-                    *best = if wins { value } else { *best };
-                }
+        // At an edge a pixel is seen twice, which changes no maximum.
+        let mut seen = [&pixels[..stride]; 9];
+        for (tap, seen) in seen.iter_mut().enumerate() {
+            let row = (2 * y + tap / 3).clamp(1, input.height) - 1;
+            let column = (2 * x + tap % 3).clamp(1, input.width) - 1;
+            *seen = &pixels[(row % RING * input.width + column) * stride..][..stride];
+        }
+        for (channel, best) in best[..stride].iter_mut().enumerate() {
+            let (mut largest, mut is_nan) = (f32::NEG_INFINITY, false);
+            for seen in seen {
+                let value = seen[channel];
+                largest = if value > largest { value } else { largest };
+                is_nan |= value.is_nan();
             }
+            *best = if is_nan { f32::NAN } else { largest };
         }
     }
 }

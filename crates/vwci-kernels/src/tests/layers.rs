@@ -65,6 +65,49 @@ fn patches_over_several_blocks_of_lines_channels_and_depth() {
     check_conv([2, 401, 3, 2], Conv::to(273).size(1));
 }
 
+fn after_relu(shape: [usize; 4], conv: Conv) -> Case {
+    Case::new(shape, |net, x| {
+        let x = net.relu(x);
+        net.conv("conv", x, conv)
+    })
+}
+
+#[test]
+fn convolution_that_skips_zeros() {
+    // One block of depth and two, and columns that leave a remainder or fill no tile.
+    for (inputs, outputs) in [(64, 64), (128, 137), (64, 31)] {
+        for width in [7, 8, 70] {
+            after_relu([1, inputs, 1, width], Conv::to(outputs).size(1))
+                .check(Mode::Train, Draw::SINGLE);
+        }
+    }
+    // Sums that are split along the depth, and a map so small that most of each patch is padding.
+    after_relu([1, 64, 5, 6], Conv::to(64).stride(2)).check(Mode::Train, Draw::SINGLE);
+    after_relu([2, 128, 2, 2], Conv::to(130)).check(Mode::Train, Draw::SINGLE);
+}
+
+#[test]
+fn skipping_zeros_changes_no_bit() {
+    let case = after_relu([1, 832, 3, 3], Conv::to(128).size(1));
+    // Beside an image without zeros, the product is dense.
+    let company = Tensor::cat(&[&case.images, &case.images.abs().unwrap()], 0).unwrap();
+    let one_thread = rayon::ThreadPoolBuilder::new()
+        .num_threads(1)
+        .build()
+        .unwrap();
+    for path in Path::available()
+        .into_iter()
+        .filter(|&path| path != Path::Portable)
+    {
+        let engine = Engine::new(case.graph.clone(), path).unwrap();
+        let frozen = engine.freeze(case.weights());
+        let [alone, together] = [&case.images, &company].map(|images| {
+            one_thread.install(|| flat(&frozen.apply(images).unwrap().get(0).unwrap()))
+        });
+        assert_eq!(alone, together, "{path}");
+    }
+}
+
 #[test]
 fn linear_layers_at_every_tile_height() {
     for batch in 1..=17 {

@@ -82,6 +82,17 @@ impl Isa {
         self.bf16
     }
 
+    /// Whether skipping a ReLU's zeros is known to pay. Only AVX2 has been timed.
+    pub(super) fn skips_zeros(self) -> bool {
+        match self.kind {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 => true,
+            // So that every machine tests it.
+            Kind::Scalar => cfg!(test),
+            _ => false,
+        }
+    }
+
     pub(super) fn in_f32(self) -> Self {
         Self::new(self.kind)
     }

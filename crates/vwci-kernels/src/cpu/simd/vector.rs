@@ -50,6 +50,15 @@ pub trait Vector: Copy {
         }
     }
 
+    /// A bit for each lane, set unless the lane is zero.
+    #[inline(always)]
+    fn nonzero(self) -> u64 {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: `lanes` holds any vector.
+        unsafe { self.store(lanes.as_mut_ptr()) };
+        (lanes.iter().rev()).fold(0, |bits, &lane| bits << 1 | u64::from(lane != 0.0))
+    }
+
     /// Hints that a cache line will soon be read. Any address will do.
     #[inline(always)]
     fn prefetch(_address: *const f32) {

@@ -86,6 +86,12 @@ impl Vector for Avx2 {
         Self(unsafe { _mm256_blendv_ps(no.0, yes.0, _mm256_cmp_ps::<_CMP_GT_OQ>(self.0, other.0)) })
     }
 
+    #[inline(always)]
+    fn nonzero(self) -> u64 {
+        let differs = unsafe { _mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, _mm256_setzero_ps()) };
+        unsafe { _mm256_movemask_ps(differs) as u64 }
+    }
+
     // The instruction gives its second operand if either is NaN.
     #[inline(always)]
     fn at_least(self, floor: Self) -> Self {

@@ -22,7 +22,7 @@ use super::stream::{Sink, Source, Sums};
 use super::{Context, PRODUCTS_PER_VALUE, pieces};
 
 /// Above this many pairs of channels, transformed weights outgrow the cache.
-const MANY_WEIGHTS: usize = 128 * 128;
+pub const MANY_WEIGHTS: usize = 128 * 128;
 /// The tiles of a block when work is split by bands. Half or twice as many are as fast.
 const BAND_BLOCK_TILES: usize = 48;
 /// The most tiles of a block when work is split by channels.
