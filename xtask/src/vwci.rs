@@ -91,6 +91,8 @@ fn build_release(feature: Option<&str>) -> Result<PathBuf> {
             // No `--package`: it would change the features, and rebuild what `cargo run` built.
             .args(["build", "--release"])
             .args(feature.map(|feature| format!("--features={feature}")))
+            // On a GPU, candle's own code runs for every operation.
+            .args(feature.map(|_| "--config=profile.release.package.candle-core.opt-level=3"))
             .args(["--bin", "vwci", "--message-format=json-render-diagnostics"])
             .stderr(Stdio::inherit()),
     )?;
