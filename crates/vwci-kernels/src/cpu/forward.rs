@@ -97,15 +97,11 @@ impl Tape {
         frozen: Option<&PackedWeights>,
     ) -> Output {
         let plan = Arc::clone(&self.plan);
-        let mut in_place: Option<[View; 2]> = None;
-        for (index, stage) in plan.stages.iter().enumerate() {
-            if let Some([_, other]) = in_place.take() {
-                self.maps[stage.target][0].buffer = self.maps[other.value][0].buffer.take();
-                continue;
-            }
+        let mut stages = plan.stages.iter().enumerate();
+        while let Some((index, stage)) = stages.next() {
             let (context, channels) = (context.of_stage(stage), stage.channels.len());
             // Inference has no masks or gains, and needs neither term of a sum again.
-            in_place = plan
+            let in_place = plan
                 .sum_after(index)
                 .filter(|_| frozen.is_some() && context.isa.padded(channels) == channels);
             for passes in self.rounds(stage) {
@@ -130,6 +126,10 @@ impl Tape {
                         .iter_mut()
                         .for_each(|map| map.buffer = None);
                 }
+            }
+            if let Some([_, other]) = in_place {
+                let (_, sum) = stages.next().expect("the sum is the next stage");
+                self.maps[sum.target][0].buffer = self.maps[other.value][0].buffer.take();
             }
         }
         let output = plan.values.len() - 1;
