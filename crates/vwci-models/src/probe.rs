@@ -12,6 +12,8 @@ use crate::{Error, Result};
 const HALF_NORMALISED: f64 = 16.0;
 /// The most distances that are held at once.
 const MOST_DISTANCES: usize = 1 << 22;
+/// The rows that are multiplied at once.
+const BLOCK_ROWS: usize = 64;
 
 /// A classifier on features. All its tensors are f32, and on the CPU.
 #[derive(Clone, Debug)]
@@ -77,20 +79,40 @@ impl Neighbours {
     /// Each scaled row's distance from the nearest training row, in units of the limit. All of the
     /// row counts, also what lies outside the directions.
     pub fn distances(&self, scaled: &Tensor) -> Result<Vec<f32>> {
-        let (ours, mut distances) = (self.rows.sqr()?.sum(1)?, Vec::new());
-        let (rows, step) = (scaled.dim(0)?, MOST_DISTANCES.div_ceil(self.rows.dim(0)?));
-        for start in (0..rows).step_by(step) {
-            let theirs = scaled.narrow(0, start, step.min(rows - start))?;
+        let ours = self.rows.sqr()?.sum(1)?;
+        let block = MOST_DISTANCES.div_ceil(self.rows.dim(0)?).min(BLOCK_ROWS);
+        let squares = in_blocks(scaled, block, |theirs| {
             let products = (theirs.matmul(&self.directions)? * -2.0)?.matmul(&self.rows.t()?)?;
-            let squares = (products.broadcast_add(&ours)?.min(1)? + theirs.sqr()?.sum(1)?)?;
-            distances.extend(squares.relu()?.sqrt()?.to_vec1::<f32>()?);
-        }
+            products.broadcast_add(&ours)?.min(1)? + theirs.sqr()?.sum(1)?
+        })?;
+        let distances = squares.relu()?.sqrt()?.to_vec1::<f32>()?;
         // A row so large that its square overflows is as far as can be.
         Ok(distances
             .into_iter()
             .map(|distance| (distance / self.limit).min(f32::MAX))
             .collect())
     }
+}
+
+/// Maps `rows` in blocks of one size, padding the last. A matrix product rounds differently at each
+/// size, and a row's result must not depend on its company.
+fn in_blocks(
+    rows: &Tensor,
+    block: usize,
+    map: impl Fn(&Tensor) -> candle_core::Result<Tensor>,
+) -> Result<Tensor> {
+    let count = rows.dim(0)?;
+    let parts = (0..count.max(1)).step_by(block).map(|start| {
+        let len = block.min(count - start);
+        map(&rows
+            .narrow(0, start, len)?
+            .pad_with_zeros(0, 0, block - len)?)?
+        .narrow(0, 0, len)
+    });
+    Ok(Tensor::cat(
+        &parts.collect::<candle_core::Result<Vec<_>>>()?,
+        0,
+    )?)
 }
 
 impl Probe {
@@ -114,9 +136,10 @@ impl Probe {
                 1,
             )?;
         }
-        let logits = inputs
-            .matmul(&self.head.weight)?
-            .broadcast_add(&self.head.bias)?;
+        let logits = in_blocks(&inputs, BLOCK_ROWS, |inputs| {
+            inputs.matmul(&self.head.weight)
+        })?
+        .broadcast_add(&self.head.bias)?;
         Ok((logits, self.neighbours.distances(&scaled)?))
     }
 
@@ -172,6 +195,40 @@ impl Probe {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_row_has_the_same_bits_in_any_company() -> Result<()> {
+        let waves = |rows: usize, columns: usize| {
+            let values = (0..rows * columns).map(|at| ((at * at + rows) as f32).sin());
+            Tensor::from_iter(values, &Device::Cpu)?.reshape((rows, columns))
+        };
+        let probe = Probe {
+            scaler: Scaler {
+                centre: waves(1, 600)?.squeeze(0)?,
+                factor: waves(1, 600)?.squeeze(0)?,
+                blocks: vec![600],
+            },
+            head: Affine {
+                weight: waves(600, 3)?,
+                bias: waves(1, 3)?.squeeze(0)?,
+            },
+            neighbours: Neighbours {
+                directions: waves(600, 17)?,
+                rows: waves(18, 17)?,
+                limit: 1.0,
+            },
+        };
+        let features = waves(130, 600)?;
+        let (logits, distances) = probe.predict(&features)?;
+        let logits = logits.to_vec2::<f32>()?;
+        for rows in [0..1, 63..65, 70..77, 129..130] {
+            let few = probe.predict(&features.narrow(0, rows.start, rows.len())?)?;
+            assert_eq!(few.0.to_vec2::<f32>()?, logits[rows.clone()]);
+            assert_eq!(few.1, distances[rows]);
+        }
+        assert!(probe.neighbours.distances(&waves(0, 600)?)?.is_empty());
+        Ok(())
+    }
 
     #[test]
     fn a_prediction_is_as_worked_by_hand() -> Result<()> {
