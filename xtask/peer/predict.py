@@ -1,8 +1,7 @@
-"""Times `vwci predict` on JPEG files against the bare network, in alternating rounds.
+"""Times `vwci predict` on JPEG files against the bare network, in five alternating rounds.
 
-    python xtask/peer/predict.py target/release/vwci PHOTOS [--model resnet50]
-
-The JPEGs under PHOTOS are saved again at 640 x 480. The time of `predict` is that of its whole process.
+It saves 2,000 photos at 640 x 480 in a temporary folder, and takes about five minutes on two cores.
+The time of `predict` is that of its whole process.
 """
 
 import argparse
@@ -55,15 +54,18 @@ def compare_speed(program: Path, model: str, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("vwci", type=Path)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("--model", default="resnet18")
+    parser.add_argument("vwci", type=Path, help="the program, such as target/release/vwci")
+    parser.add_argument("photos", type=Path, help="a folder with JPEG files, which are repeated if there are too few")
+    parser.add_argument("--model", default="resnet18", help="the network, which takes 224 pixels (default: resnet18)")
     args = parser.parse_args()
     sources = sorted(file for file in args.photos.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg"))
     if not sources:
-        parser.error(f"there are no JPEG files under {args.photos}")
+        parser.error(f"{args.photos} is not a folder with JPEG files")
     with tempfile.TemporaryDirectory() as folder:
-        write_photos(sources, Path(folder))
+        try:
+            write_photos(sources, Path(folder))
+        except OSError as error:
+            parser.error(str(error))
         compare_speed(args.vwci, args.model, Path(folder))
 
 

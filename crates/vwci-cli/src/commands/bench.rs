@@ -14,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   vwci bench --model resnet34 --width 0.25 --loss vwci
   vwci bench --model vgg16 --inference --batch 1 --steps 200
+  vwci bench --model resnet18 --inference --stem imagenet --image-size 224 --batch 16
   vwci bench --inference --backbone hf:facebook/dinov2-small --image-size 224
 
 The images are random, in colour, and of 100 classes. VWCI_KERNELS forces a set of kernels.";
@@ -31,7 +32,7 @@ pub struct Args {
     /// Time single-shot prediction instead of training
     #[arg(long)]
     inference: bool,
-    /// Time this backbone of `vwci fit` instead of a network, as hf:NAME or a file; may be repeated
+    /// Time this backbone of `vwci fit` instead of a network, as hf:NAME or a file, at 224 pixels and by default at batch 16; may be repeated
     #[arg(long, value_name = "hf:NAME|FILE", requires = "inference", conflicts_with_all = ["profile", "model"])]
     backbone: Vec<String>,
     /// Also give the time in each kind of layer
@@ -45,10 +46,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
+    let mut recipe = recipe_flags::to_recipe(&args.flags)?;
     if args.peak {
+        if recipe != Recipe::default() {
+            output::warn("--peak measures f32, and a step's settings have no effect on it");
+        }
         return peak(global);
     }
-    let mut recipe = recipe_flags::to_recipe(&args.flags)?;
     if !args.backbone.is_empty() {
         return backbones(args, &recipe, global);
     }
@@ -113,10 +117,18 @@ fn backbones(args: Args, recipe: &Recipe, global: &Global) -> Result<()> {
             "a backbone takes --image-size {side}, and a --batch from 1 to 1024"
         )));
     }
+    let mut others = recipe.clone();
+    (others.batch, others.image_size, others.precision) = (None, None, None);
+    if others != Recipe::default() {
+        output::warn(
+            "of a step's settings, only --batch and --precision have an effect with --backbone",
+        );
+    }
     let mut embed = vwci_fit::Embed::default();
     (embed.backbones, embed.data_dir, embed.device) =
         (args.backbone, global.data_dir.clone(), global.device()?);
     embed.precision = recipe.precision.as_deref().unwrap_or("f32").parse()?;
+    vwci_kernels::device::select(&embed.device, embed.precision)?;
     let speed = embed.images_per_second(batch, steps)?;
     let (device, threads) = (
         vwci_kernels::device::name(&embed.device),

@@ -117,6 +117,10 @@ fn cpu_kernels() -> Vec<String> {
     Path::available().iter().map(Path::to_string).collect()
 }
 
+fn cpu_has_bf16() -> bool {
+    Path::fastest().has_precision(Precision::Bf16)
+}
+
 fn to_json(gpus: &Result<&[Gpu], String>, checks: &Checks) -> Value {
     let gpu = |gpu: &Gpu| {
         json!({
@@ -143,6 +147,7 @@ fn to_json(gpus: &Result<&[Gpu], String>, checks: &Checks) -> Value {
         "features": features(),
         "threads": rayon::current_num_threads(),
         "cpu_kernels": cpu_kernels(),
+        "cpu_bf16": cpu_has_bf16(),
         "gpus": Vec::from_iter(gpus.iter().copied().flatten().map(gpu)),
         "gpu_error": gpus.as_ref().err(),
         "checks": Vec::from_iter(checks.iter().map(check)),
@@ -152,12 +157,13 @@ fn to_json(gpus: &Result<&[Gpu], String>, checks: &Checks) -> Value {
 fn describe(gpus: &Result<&[Gpu], String>, checks: &Checks) -> String {
     let features = Some(features().join(", ")).filter(|names| !names.is_empty());
     let mut text = format!(
-        "vwci {}, features: {}\ncpu: {}, threads: {}, kernels: {}",
+        "vwci {}, features: {}\ncpu: {}, threads: {}, kernels: {}, bf16: {}",
         env!("CARGO_PKG_VERSION"),
         features.as_deref().unwrap_or("none"),
         std::env::consts::ARCH,
         rayon::current_num_threads(),
         cpu_kernels().join(", "),
+        if cpu_has_bf16() { "yes" } else { "no" },
     );
     match gpus {
         Err(reason) => text += &format!("\nNo GPU: {reason}"),
