@@ -2,50 +2,106 @@
 //!
 //! The instruction multiplies pairs of neighbours along the inner dimension, and a pair takes the room of
 //! one f32. So the operands are repacked at half their depth, and then go through the usual tiles.
+//! Weights are packed that way from the start.
 
-use half::bf16;
+use std::mem::MaybeUninit;
 
-use super::gemm::{Left, Panels, Product, multiply_with};
-use super::rows::Rows;
-use super::simd::{self, Kind, Vector, dispatch};
+use super::elementwise::each_vector;
+use super::gemm::{Left, Panels, Product, Right, multiply_with};
+use super::rows::{Rows, RowsMut};
+use super::simd::{self, Kind, Vector};
 use super::{Context, Isa, pieces};
 
 /// The most of the inner dimension that `right` is repacked at once, so that it stays near. It is even.
 const DEPTH_BLOCK: usize = 512;
+/// A small product repacks on the stack, as asking the pool would take as long as multiplying.
+const STACK_VALUES: usize = 1 << 13;
 
-pub fn multiply(context: Context<'_>, product: &Product<'_>) {
-    let Context { isa, memory, .. } = context;
+#[repr(align(64))]
+struct Stack(MaybeUninit<[f32; STACK_VALUES]>);
+
+/// Like `dispatch!`, for the instruction sets that have bf16. `generic` must check every bound.
+macro_rules! with_bf16 {
+    ($isa:expr, $generic:ident($($argument:ident: $type:ty),*)) => {{
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx512f,avx512bf16")]
+        unsafe fn avx512($($argument: $type),*) {
+            unsafe { $generic::<simd::Avx512>($($argument),*) }
+        }
+        match $isa.kind() {
+            // SAFETY: an `Isa` has bf16 only after the feature was detected.
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 if $isa.has_bf16() => unsafe { avx512($($argument),*) },
+            // SAFETY: it is plain Rust.
+            #[cfg(test)]
+            Kind::Wide => unsafe { $generic::<simd::Array<16>>($($argument),*) },
+            _ => unreachable!("no other instruction set has bf16"),
+        }
+    }};
+}
+
+pub fn multiply(context: Context<'_>, product: &Product<'_>, holds: Right) {
+    with_bf16!(context.isa, repack_and_multiply(context: Context<'_>, product: &Product<'_>, holds: Right))
+}
+
+/// Writes a matrix of this `shape` as a right operand, with half as many rows.
+pub fn round_rows(isa: Isa, from: Rows<'_>, shape: [usize; 2], to: RowsMut<'_>) {
+    with_bf16!(isa, pair_rows(from: Rows<'_>, shape: [usize; 2], to: RowsMut<'_>))
+}
+
+#[inline(always)]
+unsafe fn repack_and_multiply<V: Vector>(
+    context: Context<'_>,
+    product: &Product<'_>,
+    holds: Right,
+) {
     let &Product {
         rows,
         columns,
         depth,
-        right,
         out,
         ..
     } = product;
-    let (pairs, width) = (depth.div_ceil(2), isa.panel());
+    let (pairs, width) = (depth.div_ceil(2), 2 * V::LANES);
     let (count, stride) = match product.left {
-        Left::Plain(_) => (rows, isa.stride(pairs)),
-        Left::Transposed(_) => (pairs, isa.stride(rows)),
+        Left::Plain(_) => (rows, context.isa.stride(pairs)),
+        Left::Transposed(_) => (pairs, context.isa.stride(rows)),
     };
-    let mut lefts = memory.take(count * stride);
-    let panel_stride = pairs.min(DEPTH_BLOCK / 2) * width;
-    let mut rights = memory.take(2 * panel_stride);
-    // SAFETY: both check every bound, and nothing writes the operands meanwhile.
+    let (deepest, widest, panel_stride) = match holds {
+        Right::Values => (DEPTH_BLOCK, 2 * width, pairs.min(DEPTH_BLOCK / 2) * width),
+        Right::Weights(_) => (depth, columns, 0),
+    };
+    let len = 2 * panel_stride + count * stride;
+    let (mut stack, mut pooled) = (Stack(MaybeUninit::uninit()), None);
+    let rights = match len <= STACK_VALUES {
+        // SAFETY: the stack holds so many values, and each is written before it is read.
+        true => unsafe { RowsMut::from_raw(stack.0.as_mut_ptr().cast(), len, width) },
+        false => pooled.insert(context.memory.take(len)).rows_mut(width),
+    };
+    let lefts = rights.at(0, 2 * panel_stride).with_stride(stride);
+    // SAFETY: the caller's.
     unsafe {
         match product.left {
-            Left::Plain(left) => pair_columns(isa, left, [rows, depth], &mut lefts, stride),
-            Left::Transposed(left) => pair_rows(isa, left, [depth, rows], &mut lefts, stride),
+            Left::Plain(left) => pair_columns::<V>(left, [rows, depth], lefts),
+            Left::Transposed(left) => pair_rows::<V>(left, [depth, rows], lefts),
         }
     }
-    let lefts = Rows::new(&lefts, stride);
-    for part in pieces(0..depth, DEPTH_BLOCK) {
-        for columns in pieces(0..columns, 2 * width) {
-            let panels = pieces(columns.clone(), width);
-            for (panel, to) in panels.zip(rights.chunks_mut(panel_stride)) {
-                let from = (right.first).at(part.start, panel.start / width * right.panel_stride);
-                // SAFETY: as above.
-                unsafe { pair_rows(isa, from, [part.len(), isa.padded(panel.len())], to, width) };
+    let lefts = lefts.read_only();
+    for part in pieces(0..depth, deepest) {
+        for columns in pieces(0..columns, widest) {
+            let mut right = product.right;
+            if let Right::Values = holds {
+                for (index, panel) in pieces(columns.clone(), width).enumerate() {
+                    let from =
+                        (right.first).at(part.start, panel.start / width * right.panel_stride);
+                    let to = rights.at(0, index * panel_stride);
+                    // SAFETY: the caller's.
+                    unsafe { pair_rows::<V>(from, [part.len(), panel.len()], to) };
+                }
+                right = Panels {
+                    first: rights.read_only(),
+                    panel_stride,
+                };
             }
             let paired = Product {
                 rows,
@@ -55,100 +111,79 @@ pub fn multiply(context: Context<'_>, product: &Product<'_>) {
                     Left::Plain(_) => Left::Plain(lefts.at(0, part.start / 2)),
                     Left::Transposed(_) => Left::Transposed(lefts.at(part.start / 2, 0)),
                 },
-                right: Panels {
-                    first: Rows::new(&rights, width),
-                    panel_stride,
-                },
+                right,
                 out: Panels {
                     first: out.first.at(0, columns.start / width * out.panel_stride),
                     ..out
                 },
                 add: product.add || part.start > 0,
             };
-            multiply_pairs(isa, &paired);
+            // SAFETY: the caller's.
+            unsafe { multiply_with::<V, true>(&paired, holds.next()) };
         }
     }
 }
 
-fn multiply_pairs(isa: Isa, product: &Product<'_>) {
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx512f,avx512bf16")]
-    unsafe fn avx512(product: &Product<'_>) {
-        // SAFETY: the caller's.
-        unsafe { multiply_with::<simd::Avx512, true>(product, None) }
-    }
-    match isa.kind() {
-        // SAFETY: an `Isa` has bf16 only after the feature was detected.
-        #[cfg(target_arch = "x86_64")]
-        Kind::Avx512 => unsafe { avx512(product) },
-        // SAFETY: it is plain Rust.
-        #[cfg(test)]
-        Kind::Wide => unsafe { multiply_with::<simd::Array<16>, true>(product, None) },
-        _ => unreachable!("no other instruction set has bf16"),
-    }
-}
-
+/// Pairs each even column with the next, or the last with zero.
 #[inline(always)]
-fn pair(low: f32, high: f32) -> f32 {
-    let [low, high] = [
-        bf16::from_f32(low).to_bits(),
-        bf16::from_f32(high).to_bits(),
-    ];
-    f32::from_bits(u32::from(high) << 16 | u32::from(low))
-}
-
-/// # Safety
-/// Nothing writes the row while the slice is in use.
-#[inline(always)]
-unsafe fn row(matrix: Rows<'_>, index: usize, len: usize) -> &[f32] {
-    // SAFETY: the bounds are checked, and the caller vouches for the rest.
-    unsafe { std::slice::from_raw_parts(matrix.at(index, 0).checked(1, len), len) }
-}
-
-dispatch!(pair_columns = pair_columns_with(from: Rows<'_>, shape: [usize; 2], to: &mut [f32], stride: usize));
-
-/// Pairs each even column with the next, or the last with zero. The compiler vectorises it.
-#[inline(always)]
-unsafe fn pair_columns_with<V: Vector>(
-    from: Rows<'_>,
-    [rows, columns]: [usize; 2],
-    to: &mut [f32],
-    stride: usize,
-) {
-    debug_assert!(stride.is_multiple_of(V::LANES));
-    for index in 0..rows {
-        // SAFETY: the caller's.
-        let (pairs, odd) = unsafe { row(from, index, columns) }.as_chunks();
-        let to = &mut to[index * stride..];
-        for (to, &[low, high]) in to.iter_mut().zip(pairs) {
-            *to = pair(low, high);
-        }
-        if let &[last] = odd {
-            to[pairs.len()] = pair(last, 0.0);
+unsafe fn pair_columns<V: Vector>(from: Rows<'_>, [rows, columns]: [usize; 2], to: RowsMut<'_>) {
+    let (whole, rest) = (columns / (2 * V::LANES), columns % (2 * V::LANES));
+    let source = from.checked(rows, columns);
+    let target = to.checked(rows, columns.div_ceil(2 * V::LANES) * V::LANES);
+    for row in 0..rows {
+        // SAFETY: both extents are checked.
+        unsafe {
+            let (mut from, mut to) = (source.add(row * from.stride), target.add(row * to.stride));
+            for _ in 0..whole {
+                V::load(from)
+                    .pair_neighbours(V::load(from.add(V::LANES)))
+                    .store(to);
+                (from, to) = (from.add(2 * V::LANES), to.add(V::LANES));
+            }
+            if rest >= V::LANES {
+                let next = V::load_part(from.add(V::LANES), rest - V::LANES);
+                V::load(from).pair_neighbours(next).store(to);
+            } else if rest > 0 {
+                V::load_part(from, rest)
+                    .pair_neighbours(V::splat(0.0))
+                    .store(to);
+            }
         }
     }
 }
-
-dispatch!(pair_rows = pair_rows_with(from: Rows<'_>, shape: [usize; 2], to: &mut [f32], stride: usize));
 
 /// The same for rows.
 #[inline(always)]
-unsafe fn pair_rows_with<V: Vector>(
-    from: Rows<'_>,
-    [rows, columns]: [usize; 2],
-    to: &mut [f32],
-    stride: usize,
-) {
-    debug_assert!(stride.is_multiple_of(V::LANES));
-    for index in 0..rows.div_ceil(2) {
-        let is_whole = 2 * index + 1 < rows;
-        // SAFETY: the caller's.
-        let (lows, highs) = unsafe {
-            let next = 2 * index + usize::from(is_whole);
-            (row(from, 2 * index, columns), row(from, next, columns))
-        };
-        for ((to, &low), &high) in to[index * stride..].iter_mut().zip(lows).zip(highs) {
-            *to = pair(low, if is_whole { high } else { 0.0 });
+unsafe fn pair_rows<V: Vector>(from: Rows<'_>, [rows, columns]: [usize; 2], to: RowsMut<'_>) {
+    let source = from.checked(rows, columns);
+    let target = to.checked(rows.div_ceil(2), columns.next_multiple_of(V::LANES));
+    for row in (0..rows).step_by(2) {
+        // SAFETY: both extents are checked.
+        unsafe {
+            let (first, to) = (
+                source.add(row * from.stride),
+                target.add(row / 2 * to.stride),
+            );
+            let next = (row + 1 < rows).then_some(from.stride);
+            each_vector!(columns, pair_vectors::<V>(first, next, to));
         }
+    }
+}
+
+#[inline(always)]
+unsafe fn pair_vectors<V: Vector, const WHOLE: bool>(
+    at: usize,
+    count: usize,
+    first: *const f32,
+    next: Option<usize>,
+    to: *mut f32,
+) {
+    // SAFETY: the caller's.
+    unsafe {
+        let next = match next {
+            Some(next) => V::get::<WHOLE>(first.add(next + at), count),
+            None => V::splat(0.0),
+        };
+        (V::get::<WHOLE>(first.add(at), count).pair_with(next)).store(to.add(at));
     }
 }

@@ -18,7 +18,7 @@ const BLOCK_CHANNELS: usize = 256;
 /// The weights as depth × outputs.
 pub fn pack_forward(context: Context<'_>, filter: Filter<'_>) -> Packed {
     let (depth, width) = (filter.depth(), context.isa.panel());
-    let mut packed = Packed::new(context, 1, depth, filter.outputs);
+    let mut packed = Packed::for_weights(context, 1, depth, filter.outputs);
     let window = packed.window_mut();
     let task = |panels: Range<usize>| {
         for outputs in pieces(
@@ -26,36 +26,20 @@ pub fn pack_forward(context: Context<'_>, filter: Filter<'_>) -> Packed {
             width,
         ) {
             let weights = Rows::new(filter.weights, depth).at(outputs.start, 0);
-            transpose(
-                context.isa,
-                weights,
-                outputs.len(),
-                depth,
-                window.starting_at(outputs.start).first,
-            );
+            let panel = window.starting_at(outputs.start);
+            panel.fill(context, 0..depth, outputs.len(), |rows, to| {
+                transpose(
+                    context.isa,
+                    weights.at(0, rows.start),
+                    outputs.len(),
+                    rows.len(),
+                    to.first,
+                );
+            });
         }
     };
     // SAFETY: a task writes only its own panels.
     unsafe { context.split_writing(filter.outputs.div_ceil(width), filter.weights.len(), task) };
-    packed
-}
-
-/// The weights as outputs × depth.
-fn pack_backward(context: Context<'_>, filter: Filter<'_>) -> Packed {
-    let depth = filter.depth();
-    let mut packed = Packed::new(context, 1, filter.outputs, depth);
-    let window = packed.window_mut();
-    let task = |outputs: Range<usize>| {
-        for outputs in pieces(outputs, 8) {
-            for columns in pieces(0..depth, context.isa.panel()) {
-                let weights = Rows::new(filter.weights, depth).at(outputs.start, columns.start);
-                let panel = window.starting_at(columns.start).first.at(outputs.start, 0);
-                Scaled::copy(weights, panel, outputs.len(), columns.len()).run(context.isa);
-            }
-        }
-    };
-    // SAFETY: a task writes only the rows of its own outputs.
-    unsafe { context.split_writing(filter.outputs, filter.weights.len(), task) };
     packed
 }
 
@@ -136,7 +120,7 @@ pub fn backward(
     let (isa, shape, depth) = (context.isa, maps.output_gradient.shape, filter.depth());
     let packed = maps
         .input_gradient
-        .map(|sink| (sink, pack_backward(context, filter)));
+        .map(|sink| (sink, Packed::of_matrix(context, filter.weights, depth)));
     let (stride, share_stride) = (isa.stride(filter.outputs), isa.stride(depth));
     let work = maps.output_gradient.len() * depth / PRODUCTS_PER_VALUE;
     let task = |images: Range<usize>| {

@@ -7,6 +7,10 @@ use super::simd::{Vector, dispatch};
 use super::{Context, Isa};
 use crate::SgdStep;
 
+/// Stages walk down a map in lines, with other work between them that hides the walk from the CPU's own
+/// prefetcher. So a kernel fetches the line that it will be given this many calls later.
+pub const LINES_AHEAD: usize = 2;
+
 /// Calls `$kernel::<V, WHOLE, …>(offset, count, arguments…)` on each vector of a run of `$len` values.
 macro_rules! each_vector {
     ($len:expr, $kernel:ident::<$V:ident $(, $flag:ident)*>($($argument:expr),*)) => {{
@@ -72,13 +76,19 @@ unsafe fn scale_with<V: Vector>(job: &Scaled<'_>) {
         add,
     } = job;
     let (source, target) = (from.checked(rows, columns), to.checked(rows, columns));
+    let ahead = LINES_AHEAD * rows * to.stride;
+    // Rows without gaps are one run, and short ones would cost more to start than to copy.
+    let (rows, columns) = match [from.stride, to.stride] == [columns; 2] {
+        true => (1, rows * columns),
+        false => (rows, columns),
+    };
     for row in 0..rows {
         // SAFETY: both extents are checked.
         unsafe {
             let (source, target) = (source.add(row * from.stride), target.add(row * to.stride));
             each_vector!(
                 columns,
-                scale_vector::<V>(source, target, V::splat(gain), add)
+                scale_vector::<V>(source, target, V::splat(gain), add, ahead)
             );
         }
     }
@@ -92,7 +102,9 @@ unsafe fn scale_vector<V: Vector, const WHOLE: bool>(
     to: *mut f32,
     gain: V,
     add: bool,
+    ahead: usize,
 ) {
+    V::prefetch(to.wrapping_add(at + ahead));
     // SAFETY: the caller's.
     unsafe {
         let value = V::get::<WHOLE>(from.add(at), count);

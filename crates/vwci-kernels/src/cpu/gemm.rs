@@ -65,23 +65,41 @@ pub struct Product<'a> {
 
 impl Product<'_> {
     pub fn run(&self, context: Context<'_>) {
-        self.run_fetching(context, None);
+        self.run_on(context, Right::Values);
     }
 
-    /// For a `right` with contiguous panels, among so many `weights`. If they are many, each tile fetches
+    /// For a `right` that `Window::fill` wrote, among so many `weights`. If they are many, each tile fetches
     /// a share of the next panel while it multiplies. After the last comes the one that is `next` values
     /// from the first, or else the one beside it.
     pub fn run_on_weights(&self, context: Context<'_>, weights: usize, next: Option<usize>) {
         let beside = || self.columns.div_ceil(context.isa.panel()) * self.right.panel_stride;
         let next = (weights > NEAR_WEIGHTS).then(|| next.unwrap_or_else(beside));
-        self.run_fetching(context, next);
+        self.run_on(context, Right::Weights(next));
     }
 
-    fn run_fetching(&self, context: Context<'_>, next: Option<usize>) {
+    fn run_on(&self, context: Context<'_>, right: Right) {
         match context.isa.has_bf16() {
-            true => bf16::multiply(context, self),
+            true => bf16::multiply(context, self, right),
             // SAFETY: `multiply_with` checks every bound.
-            false => unsafe { multiply(context.isa, self, next) },
+            false => unsafe { multiply(context.isa, self, right.next()) },
+        }
+    }
+}
+
+/// What the right operand holds.
+#[derive(Clone, Copy)]
+pub enum Right {
+    /// Always in f32.
+    Values,
+    /// At the context's precision, and perhaps with the offset of those to fetch afterwards.
+    Weights(Option<usize>),
+}
+
+impl Right {
+    pub fn next(self) -> Option<usize> {
+        match self {
+            Self::Values => None,
+            Self::Weights(next) => next,
         }
     }
 }

@@ -1,10 +1,18 @@
 //! Weights, or their gradients, laid out as the panels of a matrix product.
 
+use std::ops::Range;
+
 use super::buffer::Buffer;
+use super::elementwise::Scaled;
 use super::gemm::Panels;
 use super::rows::{Rows, RowsMut};
 use super::simd::{Vector, dispatch};
-use super::{Context, Isa};
+use super::{Context, Isa, bf16, pieces};
+
+/// The rows that are copied or transposed together. It is even.
+const ROWS: usize = 8;
+/// About so many weights wait in f32 to be rounded, and so stay in L2.
+const WAITING_VALUES: usize = 1 << 15;
 
 /// `positions` matrices of `rows` × `columns`, stored as panel × position × row × column.
 pub struct Packed {
@@ -14,6 +22,7 @@ pub struct Packed {
 
 #[derive(Clone, Copy)]
 struct Layout {
+    positions: usize,
     width: usize,
     position_stride: usize,
     panel_stride: usize,
@@ -35,11 +44,62 @@ impl Packed {
         Self {
             buffer,
             layout: Layout {
+                positions,
                 width,
                 position_stride,
                 panel_stride,
             },
         }
+    }
+
+    /// Room for [`Window::fill`]. In bf16 a row holds two rows of weights.
+    pub fn for_weights(
+        context: Context<'_>,
+        positions: usize,
+        rows: usize,
+        columns: usize,
+    ) -> Self {
+        let rows = if context.isa.has_bf16() {
+            rows.div_ceil(2)
+        } else {
+            rows
+        };
+        Self::new(context, positions, rows, columns)
+    }
+
+    /// One row-major matrix of weights.
+    pub fn of_matrix(context: Context<'_>, weights: &[f32], columns: usize) -> Self {
+        let (rows, matrix) = (weights.len() / columns, Rows::new(weights, columns));
+        let mut packed = Self::for_weights(context, 1, rows, columns);
+        let window = packed.window_mut();
+        let copy = |rows: Range<usize>, to: Window<'_, true>| {
+            for part in pieces(rows.clone(), ROWS) {
+                for panel in pieces(0..columns, context.isa.panel()) {
+                    let to = to
+                        .starting_at(panel.start)
+                        .first
+                        .at(part.start - rows.start, 0);
+                    Scaled::copy(
+                        matrix.at(part.start, panel.start),
+                        to,
+                        part.len(),
+                        panel.len(),
+                    )
+                    .run(context.isa);
+                }
+            }
+        };
+        let task = |parts: Range<usize>| {
+            window.fill(
+                context,
+                parts.start * ROWS..rows.min(parts.end * ROWS),
+                columns,
+                copy,
+            );
+        };
+        // SAFETY: a task writes only its own rows.
+        unsafe { context.split_writing(rows.div_ceil(ROWS), weights.len(), task) };
+        packed
     }
 
     pub fn window(&self) -> Window<'_> {
@@ -75,6 +135,45 @@ impl<'a, const WRITABLE: bool> Window<'a, WRITABLE> {
         Panels {
             first: self.first.at(0, position * self.layout.position_stride),
             panel_stride: self.layout.panel_stride,
+        }
+    }
+}
+
+impl Window<'_, true> {
+    /// Has `write` give the weights of `rows`, which start at an even one, and rounds them if in bf16.
+    /// It gets some of the rows, and a window that starts at the first of those.
+    pub fn fill(
+        self,
+        context: Context<'_>,
+        rows: Range<usize>,
+        columns: usize,
+        write: impl Fn(Range<usize>, Window<'_, true>),
+    ) {
+        let from_row = |row| Self {
+            first: self.first.at(row, 0),
+            ..self
+        };
+        if !context.isa.has_bf16() {
+            return write(rows.clone(), from_row(rows.start));
+        }
+        let Layout {
+            positions, width, ..
+        } = self.layout;
+        let at_once = WAITING_VALUES
+            .div_ceil(positions * columns.next_multiple_of(width))
+            .min(rows.len())
+            .next_multiple_of(ROWS);
+        let mut waiting = Packed::new(context, positions, at_once, columns);
+        let waiting = waiting.window_mut();
+        for rows in pieces(rows, at_once) {
+            write(rows.clone(), waiting);
+            for panel in pieces(0..columns, width) {
+                for position in 0..positions {
+                    let [from, to] = [waiting, from_row(rows.start / 2)]
+                        .map(|window| window.starting_at(panel.start).position(position).first);
+                    bf16::round_rows(context.isa, from.read_only(), [rows.len(), panel.len()], to);
+                }
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A row moves between its map and a *staged* copy in cache, whose pixels are padded to whole
 //! vectors. All kernels check their bounds on entry.
 
-use super::elementwise::each_vector;
+use super::elementwise::{LINES_AHEAD, each_vector};
 use super::rows::{Rows, RowsMut};
 use super::simd::{MOST_LANES, Vector, dispatch};
 use crate::noise::Mask;
@@ -25,6 +25,7 @@ impl Staged<'_> {
         Cursor {
             start,
             stride: self.rows.stride,
+            ahead: 0,
         }
     }
 
@@ -34,6 +35,7 @@ impl Staged<'_> {
         Cursor {
             start: map.checked(self.pixels, self.channels),
             stride: map.stride,
+            ahead: LINES_AHEAD * self.pixels * map.stride,
         }
     }
 
@@ -47,12 +49,20 @@ impl Staged<'_> {
 struct Cursor {
     start: *mut f32,
     stride: usize,
+    /// From a value of a map to the one that is prefetched with it.
+    ahead: usize,
 }
 
 impl Cursor {
     #[inline(always)]
     fn at(self, pixel: usize, channel: usize) -> *mut f32 {
         self.start.wrapping_add(pixel * self.stride + channel)
+    }
+
+    #[inline(always)]
+    fn fetching<V: Vector>(self, pixel: usize, channel: usize) -> *mut f32 {
+        V::prefetch(self.at(pixel, channel + self.ahead));
+        self.at(pixel, channel)
     }
 }
 
@@ -96,6 +106,13 @@ unsafe fn load_row<V: Vector, const AFFINE: bool, const PLUS: bool>(
     // SAFETY: the cursors and coefficients are checked; null ones aren't read.
     unsafe {
         let floor = V::splat(if job.relu { 0.0 } else { f32::NEG_INFINITY });
+        // A loop over one vector would cost more than its work.
+        if staged.channels == V::LANES {
+            for pixel in 0..staged.pixels {
+                load_vector::<V, true, AFFINE, PLUS>(0, V::LANES, pixel, cursors, affine, floor);
+            }
+            return;
+        }
         for pixel in 0..staged.pixels {
             each_vector!(
                 staged.channels,
@@ -116,7 +133,7 @@ unsafe fn load_vector<V: Vector, const WHOLE: bool, const AFFINE: bool, const PL
 ) {
     // SAFETY: the caller's.
     unsafe {
-        let mut value = V::get::<WHOLE>(map.at(pixel, at), count);
+        let mut value = V::get::<WHOLE>(map.fetching::<V>(pixel, at), count);
         if AFFINE {
             value = value.mul_add(
                 V::get::<WHOLE>(scale.add(at), count),
@@ -124,7 +141,7 @@ unsafe fn load_vector<V: Vector, const WHOLE: bool, const AFFINE: bool, const PL
             );
         }
         if PLUS {
-            value = value.add(V::get::<WHOLE>(plus.at(pixel, at), count));
+            value = value.add(V::get::<WHOLE>(plus.fetching::<V>(pixel, at), count));
         }
         value.at_least(floor).store(staged.at(pixel, at));
     }
@@ -162,7 +179,7 @@ unsafe fn add_residual_with<V: Vector>(job: &Residual<'_>, staged: Staged<'_>) {
                 }
                 terms[0]
                     .add(terms[1].at_least(floor))
-                    .store(cursors[1].at(pixel, at));
+                    .store(cursors[1].fetching::<V>(pixel, at));
             }
         }
     }
@@ -294,7 +311,7 @@ unsafe fn unload_vector<V: Vector, const WHOLE: bool>(
         let zero = V::splat(0.0);
         let (mut sum, mut moment) = (zero, zero);
         for pixel in 0..pixels {
-            let value = V::get::<WHOLE>(map.at(pixel, at), count);
+            let value = V::get::<WHOLE>(map.fetching::<V>(pixel, at), count);
             let gradient =
                 value
                     .mul_add(scale, shift)

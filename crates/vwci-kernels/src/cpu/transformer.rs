@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::buffer::{self, Buffer, Pool};
 use super::elementwise::Scaled;
 use super::gemm::{Left, Panels, Product};
-use super::packed::transpose;
+use super::packed::{Packed, transpose};
 use super::rows::{Rows, RowsMut};
 use super::{Context, Isa, pieces, token_kernels};
 use crate::{Affine, Result, TokenLayer, Transformer};
@@ -39,8 +39,7 @@ enum Layer {
 struct Linear {
     inputs: usize,
     outputs: usize,
-    /// panel × input × column.
-    panels: Buffer,
+    weights: Packed,
     bias: Vec<f32>,
 }
 
@@ -69,26 +68,28 @@ impl Matrix {
     }
 }
 
+fn one_thread(isa: Isa, memory: &Pool) -> Context<'_> {
+    Context {
+        isa,
+        memory,
+        threads: 1,
+        profile: None,
+    }
+}
+
 fn values(tensor: &Tensor) -> Result<Vec<f32>> {
     Ok(tensor.flatten_all()?.to_vec1()?)
 }
 
 impl Linear {
-    fn new(map: Affine, isa: Isa, memory: &Pool) -> Result<Self> {
-        let ((inputs, outputs), weight, panel) =
-            (map.weight.dims2()?, values(&map.weight)?, isa.panel());
-        let mut panels = buffer::unless_out_of_memory(|| {
-            memory.zeros(outputs.next_multiple_of(panel) * inputs)
-        })?;
-        for (input, row) in weight.chunks(outputs).enumerate() {
-            for (index, part) in row.chunks(panel).enumerate() {
-                panels[(index * inputs + input) * panel..][..part.len()].copy_from_slice(part);
-            }
-        }
+    fn new(map: Affine, context: Context<'_>) -> Result<Self> {
+        let ((inputs, outputs), weights) = (map.weight.dims2()?, values(&map.weight)?);
         Ok(Self {
             inputs,
             outputs,
-            panels,
+            weights: buffer::unless_out_of_memory(|| {
+                Packed::of_matrix(context, &weights, outputs)
+            })?,
             bias: values(&map.bias)?,
         })
     }
@@ -104,13 +105,14 @@ impl PackedTransformer {
             layers,
         } = transformer;
         let memory = Pool::default();
+        let context = one_thread(isa, &memory);
         let pack = |layer| {
             Ok(match layer {
                 TokenLayer::Norm => Layer::Norm,
-                TokenLayer::Linear(map) => Layer::Linear(Linear::new(map, isa, &memory)?),
+                TokenLayer::Linear(map) => Layer::Linear(Linear::new(map, context)?),
                 TokenLayer::Gelu => Layer::Gelu,
                 TokenLayer::Attention { heads } => Layer::Attention(heads),
-                TokenLayer::Add(map) => Layer::Add(Linear::new(map, isa, &memory)?),
+                TokenLayer::Add(map) => Layer::Add(Linear::new(map, context)?),
                 TokenLayer::Pool { rows, scale, shift } => {
                     Layer::Pool(rows, [values(&scale)?, values(&shift)?])
                 }
@@ -118,7 +120,7 @@ impl PackedTransformer {
         };
         Ok(Self {
             tokens: bias.dim(0)?,
-            embedding: Linear::new(Affine { weight, bias }, isa, &memory)?,
+            embedding: Linear::new(Affine { weight, bias }, context)?,
             layers: layers.into_iter().map(pack).collect::<Result<_>>()?,
             isa,
             memory,
@@ -166,15 +168,6 @@ impl PackedTransformer {
         output
     }
 
-    fn context(&self) -> Context<'_> {
-        Context {
-            isa: self.isa,
-            memory: &self.memory,
-            threads: 1,
-            profile: None,
-        }
-    }
-
     fn matrix(&self, rows: usize, width: usize) -> Matrix {
         let stride = self.isa.stride(width);
         Matrix {
@@ -214,20 +207,20 @@ impl PackedTransformer {
     }
 
     fn add_product(&self, input: &Matrix, linear: &Linear, output: &mut Matrix) {
-        let panel = self.isa.panel();
         let product = Product {
             rows: self.tokens,
             columns: linear.outputs,
             depth: linear.inputs,
             left: Left::Plain(input.window()),
-            right: Panels {
-                first: Rows::new(&linear.panels, panel),
-                panel_stride: linear.inputs * panel,
-            },
+            right: linear.weights.window().position(0),
             out: Panels::of(self.isa, output.values.rows_mut(output.stride)),
             add: true,
         };
-        product.run_on_weights(self.context(), linear.panels.len(), None);
+        product.run_on_weights(
+            one_thread(self.isa, &self.memory),
+            linear.inputs * linear.outputs,
+            None,
+        );
     }
 
     fn attend(&self, input: &Matrix, heads: usize) -> Matrix {
@@ -276,7 +269,7 @@ impl PackedTransformer {
                         out: Panels::of(isa, out),
                         add: false,
                     }
-                    .run(self.context());
+                    .run(one_thread(self.isa, &self.memory));
                 };
                 multiply(
                     input.window().at(queries.start, column),

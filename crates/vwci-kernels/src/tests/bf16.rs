@@ -38,6 +38,8 @@ fn a_direct_convolution_equals_one_of_rounded_operands_in_f32() {
         ([2, 57, 6, 6], Conv::to(33).stride(2)),
         ([5, 64, 3, 3], Conv::to(65).size(1)),
         ([1, 17, 1, 1], Conv::to(515).size(1)),
+        // Its weights are rounded in several parts.
+        ([2, 1031, 1, 1], Conv::to(99).size(1)),
     ] {
         let mut case = Case::new(shape, |net, x| net.conv("a", x, conv));
         let results = |case: &Case, isa, prepare: fn(&Tensor) -> Tensor| {
@@ -66,10 +68,14 @@ fn error(got: &[f32], want: &[f32]) -> f32 {
 }
 
 #[test]
-fn only_the_small_winograd_tile_is_rounded() {
-    // A rounding is at most 2⁻⁸, and a result has been through a few.
-    for (side, errors) in [(2, 1e-4..2e-2), (8, 0.0..TOLERANCE)] {
-        let case = Case::new([9, 40, side, side], |net, x| net.conv("a", x, Conv::to(48)));
+fn winograd_tiles_are_near_those_in_f32() {
+    // A rounding is at most 2⁻⁸, and the larger tile magnifies it five times.
+    // The last has weights that are rounded in several parts, an odd row among them, and is split by channels.
+    for (side, inputs, outputs, most) in [(2, 40, 48, 1e-2), (8, 40, 48, 3e-2), (8, 141, 133, 3e-2)]
+    {
+        let case = Case::new([9, inputs, side, side], |net, x| {
+            net.conv("a", x, Conv::to(outputs))
+        });
         let run = |isa| {
             case.run(
                 &Engine::with_isa(case.graph.clone(), isa),
@@ -82,7 +88,7 @@ fn only_the_small_winograd_tile_is_rounded() {
             let both = found.iter().zip(&expected);
             for ((what, got), (_, want)) in both.filter(|((_, got), _)| !got.is_empty()) {
                 let error = error(got, want);
-                assert!(errors.contains(&error), "{what} at {side}: {error}");
+                assert!((1e-4..most).contains(&error), "{what} at {side}: {error}");
             }
         }
     }

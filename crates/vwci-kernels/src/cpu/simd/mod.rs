@@ -82,19 +82,19 @@ impl Isa {
         self.bf16
     }
 
-    /// Whether skipping a ReLU's zeros is known to pay. Only AVX2 has been timed.
+    /// Whether skipping a ReLU's zeros is known to pay. It was timed on Zen 3 and Zen 5.
     pub(super) fn skips_zeros(self) -> bool {
         match self.kind {
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => true,
+            // The feature marks Zen 5, whose L1 has room for a block of weights in these wider vectors.
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => !self.bf16 && is_x86_feature_detected!("avx512vp2intersect"),
             // So that every machine tests it.
-            Kind::Scalar => cfg!(test),
+            #[cfg(test)]
+            Kind::Scalar => true,
             _ => false,
         }
-    }
-
-    pub(super) fn in_f32(self) -> Self {
-        Self::new(self.kind)
     }
 
     /// The instructions for a stage with this many channels. Vectors that would stay half empty

@@ -50,6 +50,26 @@ pub trait Vector: Copy {
         }
     }
 
+    /// Rounds the lanes of `self` and then of `next` to bf16, so that each lane holds two neighbours.
+    ///
+    /// # Safety
+    /// The CPU has the instructions for bf16.
+    #[inline(always)]
+    unsafe fn pair_neighbours(self, next: Self) -> Self {
+        // SAFETY: holding a vector proves that the CPU has its instructions.
+        unsafe { pair_lanes([self, next], 2, 1) }
+    }
+
+    /// The same, but each lane holds the two values that were in it.
+    ///
+    /// # Safety
+    /// The CPU has the instructions for bf16.
+    #[inline(always)]
+    unsafe fn pair_with(self, next: Self) -> Self {
+        // SAFETY: as above.
+        unsafe { pair_lanes([self, next], 1, Self::LANES) }
+    }
+
     /// A bit for each lane, set unless the lane is zero.
     #[inline(always)]
     fn nonzero(self) -> u64 {
@@ -135,6 +155,20 @@ pub trait Vector: Copy {
                 };
             }
         }
+    }
+}
+
+/// Of the values of `vectors`, lane i gets those at `step` × i and `gap` further on, as bf16.
+#[inline(always)]
+unsafe fn pair_lanes<V: Vector>(vectors: [V; 2], step: usize, gap: usize) -> V {
+    let mut values = [0.0; 2 * MOST_LANES];
+    // SAFETY: the arrays hold any two vectors, and any one.
+    unsafe {
+        vectors[0].store(values.as_mut_ptr());
+        vectors[1].store(values.as_mut_ptr().add(V::LANES));
+        let bits = |at: usize| u32::from(half::bf16::from_f32(values[at]).to_bits());
+        let pair = |lane| f32::from_bits(bits(step * lane + gap) << 16 | bits(step * lane));
+        V::load(std::array::from_fn::<_, MOST_LANES, _>(pair).as_ptr())
     }
 }
 

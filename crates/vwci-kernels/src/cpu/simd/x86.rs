@@ -1,6 +1,7 @@
 //! AVX2 and AVX-512. Every `unsafe` block rests on the contract of [`Vector`].
 
 use std::arch::x86_64::*;
+use std::mem::transmute;
 
 use super::vector::{Vector, binary};
 
@@ -177,8 +178,25 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     unsafe fn dot_add(self, factor: Self, term: Self) -> Self {
-        let pairs = std::mem::transmute::<__m512, __m512bh>;
+        let pairs = transmute::<__m512, __m512bh>;
         Self(unsafe { _mm512_dpbf16_ps(term.0, pairs(self.0), pairs(factor.0)) })
+    }
+
+    #[inline(always)]
+    unsafe fn pair_neighbours(self, next: Self) -> Self {
+        Self(unsafe { transmute::<__m512bh, __m512>(_mm512_cvtne2ps_pbh(next.0, self.0)) })
+    }
+
+    #[inline(always)]
+    unsafe fn pair_with(self, next: Self) -> Self {
+        unsafe {
+            // Lane i takes the halves numbered i and 16 + i.
+            let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+            let twice = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(1 << 16 | 1));
+            let order = _mm512_add_epi32(twice, _mm512_set1_epi32(16 << 16));
+            let halves = _mm512_castps_si512(self.pair_neighbours(next).0);
+            Self(_mm512_castsi512_ps(_mm512_permutexvar_epi16(order, halves)))
+        }
     }
 
     #[inline(always)]
@@ -190,6 +208,11 @@ impl Vector for Avx512 {
                 yes.0,
             )
         })
+    }
+
+    #[inline(always)]
+    fn nonzero(self) -> u64 {
+        unsafe { _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()) }.into()
     }
 
     #[inline(always)]

@@ -246,13 +246,14 @@ impl<'a> Sweep<'a> {
 
     fn worker(&self, bands: usize, channels: usize) -> Worker<'a> {
         let context = self.operand.context;
+        let (positions, reads) = (self.tiling.tile.positions(), self.operand.reads());
         let staging = || Staging::new(context, self.tiling, channels);
         Worker {
             spectra: Spectra::new(context, self.tiling, bands, channels),
             output: staging(),
             partner: self
                 .partner
-                .map(|_| (staging(), self.operand.room(channels))),
+                .map(|_| (staging(), Packed::new(context, positions, reads, channels))),
             sums: self.sink.map(Sink::sums).unwrap_or_default(),
         }
     }
@@ -268,11 +269,7 @@ impl<'a> Sweep<'a> {
         weights: Option<Window<'_>>,
         add: bool,
     ) {
-        let mut context = self.operand.context;
-        // The larger tile magnifies rounding too much for bf16, and saves as many products without it.
-        if self.tiling.tile == Tile::Four {
-            context.isa = context.isa.in_f32();
-        }
+        let context = self.operand.context;
         let (isa, reads, count) = (
             context.isa,
             self.operand.reads(),

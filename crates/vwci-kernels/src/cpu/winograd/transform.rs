@@ -1,16 +1,23 @@
 //! The transforms of F(2×2, 3×3) and F(4×4, 3×3), on vectors of channels.
 //!
 //! A tile's output is Aᵀ[(G w Gᵀ) ⊙ (Bᵀ d B)]A (Lavin and Gray, 2016), with the interpolation
-//! points 0, ±1 and, for the larger tile, ±2. Each transform is one matrix applied to the columns
-//! of a small grid and then to its rows.
+//! points 0 and ±1, or for the larger tile 0, ±2/3 and ±3/2. Each transform is one matrix applied to the
+//! columns of a small grid and then to its rows.
 
 use crate::cpu::Isa;
-use crate::cpu::elementwise::each_vector;
 use crate::cpu::rows::Rows;
 use crate::cpu::simd::{Vector, dispatch};
 
 /// The side of the largest grid.
 pub const MOST: usize = 6;
+
+/// The larger tile's points. They magnify rounding five times, where the usual ±1 and ±2 do so eleven times.
+const NEAR: f32 = 2.0 / 3.0;
+const FAR: f32 = 1.0 / NEAR;
+const NEAR2: f32 = NEAR * NEAR;
+const FAR2: f32 = FAR * FAR;
+/// The factor that G's rows share. A's columns are scaled so that each of its rows has a coefficient of one.
+const GAIN: f32 = 0.5 / (FAR2 - NEAR2);
 
 /// The side of a tile's output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +75,11 @@ impl<'a, const WRITABLE: bool> Grids<'a, WRITABLE> {
         }
     }
 
+    pub fn skip(mut self, grids: usize) -> Self {
+        self.items = self.items.at(grids, 0);
+        self
+    }
+
     /// The grids of 3 × 3 weights, turned by half a circle.
     pub fn flipped(mut self) -> Self {
         self.rows.swap(0, 2);
@@ -123,14 +135,34 @@ unsafe fn apply_with<V: Vector>(job: &Job<'_>, tile: Tile, transform: Transform)
 unsafe fn grids<V: Vector, const FROM: usize, const TO: usize>(job: &Job<'_>) {
     let from = job.from.checked(FROM, job.count, job.channels);
     let to = job.to.checked(TO, job.count, job.channels);
-    for item in 0..job.count {
-        // SAFETY: both series are checked.
-        unsafe {
-            let (from, to) = (
-                from.add(item * job.from.items.stride),
-                to.add(item * job.to.items.stride),
+    let whole = job.channels - job.channels % V::LANES;
+    let strides = [job.from.items.stride, job.to.items.stride];
+    // SAFETY: both series are checked.
+    unsafe {
+        // One loop over grids and vectors, so that the cells' addresses are worked out once.
+        let (mut item, mut at) = (0, 0);
+        while item < job.count && whole > 0 {
+            grid::<V, true, FROM, TO>(
+                item * strides[0] + at,
+                item * strides[1] + at,
+                V::LANES,
+                job,
+                from,
+                to,
             );
-            each_vector!(job.channels, grid::<V, FROM, TO>(job, from, to));
+            let is_last = at + V::LANES == whole;
+            item += usize::from(is_last);
+            at = std::hint::select_unpredictable(is_last, 0, at + V::LANES);
+        }
+        for item in (0..job.count).filter(|_| whole < job.channels) {
+            grid::<V, false, FROM, TO>(
+                item * strides[0] + whole,
+                item * strides[1] + whole,
+                job.channels - whole,
+                job,
+                from,
+                to,
+            );
         }
     }
 }
@@ -139,7 +171,8 @@ unsafe fn grids<V: Vector, const FROM: usize, const TO: usize>(job: &Job<'_>) {
 #[allow(clippy::needless_range_loop)]
 #[inline(always)]
 unsafe fn grid<V: Vector, const WHOLE: bool, const FROM: usize, const TO: usize>(
-    at: usize,
+    from_at: usize,
+    to_at: usize,
     count: usize,
     job: &Job<'_>,
     from: *const f32,
@@ -149,7 +182,10 @@ unsafe fn grid<V: Vector, const WHOLE: bool, const FROM: usize, const TO: usize>
     unsafe {
         let mut half = [[V::splat(0.0); MOST]; MOST];
         for x in 0..FROM {
-            let (mut column, from) = ([V::splat(0.0); MOST], from.add(at + job.from.columns[x]));
+            let (mut column, from) = (
+                [V::splat(0.0); MOST],
+                from.add(from_at + job.from.columns[x]),
+            );
             for y in 0..FROM {
                 column[y] = V::get::<WHOLE>(from.add(job.from.rows[y]), count);
             }
@@ -159,7 +195,7 @@ unsafe fn grid<V: Vector, const WHOLE: bool, const FROM: usize, const TO: usize>
             }
         }
         for y in 0..TO {
-            let (row, to) = (line::<V, FROM, TO>(half[y]), to.add(at + job.to.rows[y]));
+            let (row, to) = (line::<V, FROM, TO>(half[y]), to.add(to_at + job.to.rows[y]));
             for x in 0..TO {
                 let cell = to.add(job.to.columns[x]);
                 let value = if TO == 3 {
@@ -210,58 +246,58 @@ fn line<V: Vector, const FROM: usize, const TO: usize>([a, b, c, d, e, f]: [V; M
             ]
         }
         (6, 6) => {
-            let (even1, odd1, even2, odd2) = (fma(-4.0, c, e), fma(-4.0, b, d), e.sub(c), d.sub(b));
-            let (first, last) = (fma(4.0, a.sub(c), even2), fma(-4.0, odd2, f.sub(d)));
+            let (even1, odd1) = (fma(-FAR2, c, e), fma(-FAR2, b, d));
+            let (even2, odd2) = (fma(-NEAR2, c, e), fma(-NEAR2, b, d));
             [
-                first,
-                even1.add(odd1),
-                even1.sub(odd1),
-                fma(2.0, odd2, even2),
-                fma(-2.0, odd2, even2),
-                last,
+                fma(-NEAR2 - FAR2, c, a.add(e)),
+                fma(NEAR, odd1, even1),
+                fma(-NEAR, odd1, even1),
+                fma(FAR, odd2, even2),
+                fma(-FAR, odd2, even2),
+                fma(-NEAR2 - FAR2, d, b.add(f)),
             ]
         }
         (6, 4) => {
             let (even1, odd1, even2, odd2) = (b.add(c), b.sub(c), d.add(e), d.sub(e));
             [
-                a.add(even1).add(even2),
-                fma(2.0, odd2, odd1),
-                fma(4.0, even2, even1),
-                fma(8.0, odd2, odd1).add(f),
+                fma(FAR, even1, fma(NEAR2, even2, a)),
+                fma(NEAR, odd2, odd1),
+                fma(NEAR, even1, even2),
+                fma(NEAR2, odd1, fma(FAR, odd2, f)),
                 a,
                 a,
             ]
         }
         (4, 6) => {
-            let (even1, odd1, even2, odd2) = (a.add(c), b.add(d), fma(4.0, c, a), fma(4.0, d, b));
+            let (even1, odd1) = (fma(NEAR2, c, a), fma(NEAR2, d, b));
+            let (even2, odd2) = (fma(NEAR2, a, c), fma(NEAR2, b, d));
             [
                 a,
-                even1.add(odd1),
-                even1.sub(odd1),
-                fma(2.0, odd2, even2),
-                fma(-2.0, odd2, even2),
+                fma(FAR, even1, odd1),
+                fma(FAR, even1, times(-1.0, odd1)),
+                fma(FAR, odd2, even2),
+                fma(-FAR, odd2, even2),
                 d,
             ]
         }
         (3, 6) => {
-            let (even1, even2) = (
-                times(-1.0 / 6.0, a.add(c)),
-                times(1.0 / 24.0, fma(4.0, c, a)),
-            );
+            let even1 = times(-FAR * GAIN, fma(NEAR2, c, a));
+            let even2 = times(GAIN, fma(FAR2, c, a));
             [
-                times(0.25, a),
-                fma(-1.0 / 6.0, b, even1),
-                fma(1.0 / 6.0, b, even1),
-                fma(1.0 / 12.0, b, even2),
-                fma(-1.0 / 12.0, b, even2),
+                a,
+                fma(-GAIN, b, even1),
+                fma(GAIN, b, even1),
+                fma(FAR * GAIN, b, even2),
+                fma(-FAR * GAIN, b, even2),
                 c,
             ]
         }
         (6, 3) => {
             let (even1, even2) = (b.add(c), d.add(e));
-            let first = fma(0.25, a, times(-1.0 / 6.0, fma(-0.25, even2, even1)));
-            let middle = times(1.0 / 12.0, fma(-2.0, b.sub(c), d.sub(e)));
-            [first, middle, fma(1.0 / 6.0, even2.sub(even1), f), a, a, a]
+            let first = fma(GAIN, fma(-FAR, even1, even2), a);
+            let middle = times(GAIN, fma(FAR, d.sub(e), c.sub(b)));
+            let last = fma(-NEAR * GAIN, even1, fma(FAR2 * GAIN, even2, f));
+            [first, middle, last, a, a, a]
         }
         _ => unreachable!("no transform has these sizes"),
     }

@@ -36,9 +36,9 @@ impl Operand<'_> {
         }
     }
 
-    /// Room for `columns` written channels.
+    /// Room for the weights of `columns` written channels.
     pub fn room(&self, columns: usize) -> Packed {
-        Packed::new(self.context, self.tile.positions(), self.reads(), columns)
+        Packed::for_weights(self.context, self.tile.positions(), self.reads(), columns)
     }
 
     /// Runs `task` on all threads, on whole panels of the written channels.
@@ -97,14 +97,16 @@ impl Operand<'_> {
                     panel.len(),
                 ),
             };
-            let to = self.grids(to.starting_at(panel.start - columns.start));
-            Job {
-                from,
-                to,
-                count: self.reads(),
-                channels,
-            }
-            .run(isa, self.tile, Transform::Weights);
+            let to = to.starting_at(panel.start - columns.start);
+            to.fill(self.context, 0..self.reads(), panel.len(), |reads, to| {
+                Job {
+                    from: from.skip(reads.start),
+                    to: self.grids(to),
+                    count: reads.len(),
+                    channels,
+                }
+                .run(isa, self.tile, Transform::Weights);
+            });
         }
     }
 
