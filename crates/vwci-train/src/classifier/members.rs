@@ -10,6 +10,8 @@ use crate::{Error, Result, RunFolder};
 
 /// A batch has about this many pixels, so that large images need no more memory than small ones.
 const BATCH_PIXELS: usize = 1 << 18;
+/// Images of up to this size come in batches that let each thread take whole ones, which is faster.
+const PHOTO_PIXELS: usize = 256 * 256;
 
 pub(crate) struct Members {
     pub networks: Vec<Network>,
@@ -35,14 +37,13 @@ impl Predictors<'_> {
 
     /// The rows of each batch.
     pub fn batches(&self, images: &ImageSet) -> impl Iterator<Item = Vec<usize>> + use<> {
-        let shape = images.shape();
-        batches_of(
-            images.len(),
-            match self {
-                Self::Networks(_) => BATCH_PIXELS.div_ceil(shape.height * shape.width),
-                Self::Probe(..) => Embedder::batch(),
-            },
-        )
+        let pixels = images.shape().height * images.shape().width;
+        let size = match self {
+            Self::Networks(_) if pixels > PHOTO_PIXELS => BATCH_PIXELS.div_ceil(pixels),
+            Self::Networks(_) => BATCH_PIXELS.div_ceil(pixels).max(Embedder::batch()),
+            Self::Probe(..) => Embedder::batch(),
+        };
+        batches_of(images.len(), size)
     }
 }
 
