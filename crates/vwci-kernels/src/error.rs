@@ -18,8 +18,9 @@ pub enum Error {
     UnknownPrecision(String),
     /// The kernels lack the precision: see [`Path::has_precision`].
     #[error(
-        "precision {precision} needs an NVIDIA GPU and a build with the cudnn kernels{}, and these are the {path} kernels; use --precision f32",
-        if *.precision == Precision::Bf16 { ", or a CPU that has the feature avx512_bf16" } else { "" }
+        "precision {precision} needs an NVIDIA GPU and a build with the cudnn kernels{}, and these are the {path} kernels; {}use --precision f32",
+        if *.precision == Precision::Bf16 { ", or the avx512 kernels on a CPU that has the feature avx512_bf16" } else { "" },
+        if Path::fastest().has_precision(*.precision) { "unset VWCI_KERNELS, or " } else { "" }
     )]
     UnsupportedPrecision {
         /// What was asked for.
