@@ -2,14 +2,14 @@
 //!
 //! The instruction multiplies pairs of neighbours along the inner dimension, and a pair takes the room of
 //! one f32. So the operands are repacked at half their depth, and then go through the usual tiles.
-//! Weights are packed that way from the start.
+//! Weights, and the tiles that Winograd's method reads many times, are rounded as they are written.
 
 use std::mem::MaybeUninit;
 
 use super::elementwise::each_vector;
 use super::gemm::{Left, Panels, Product, Right, multiply_with};
 use super::rows::{Rows, RowsMut};
-use super::simd::{self, Kind, Vector};
+use super::simd::{MOST_LANES, Vector};
 use super::{Context, Isa, pieces};
 
 /// The most of the inner dimension that `right` is repacked at once, so that it stays near. It is even.
@@ -23,6 +23,8 @@ struct Stack(MaybeUninit<[f32; STACK_VALUES]>);
 /// Like `dispatch!`, for the instruction sets that have bf16. `generic` must check every bound.
 macro_rules! with_bf16 {
     ($isa:expr, $generic:ident($($argument:ident: $type:ty),*)) => {{
+        use $crate::cpu::simd::{self, Kind};
+
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx512f,avx512bf16")]
         unsafe fn avx512($($argument: $type),*) {
@@ -39,6 +41,7 @@ macro_rules! with_bf16 {
         }
     }};
 }
+pub(super) use with_bf16;
 
 pub fn multiply(context: Context<'_>, product: &Product<'_>, holds: Right) {
     with_bf16!(context.isa, repack_and_multiply(context: Context<'_>, product: &Product<'_>, holds: Right))
@@ -65,7 +68,8 @@ unsafe fn repack_and_multiply<V: Vector>(
     let (pairs, width) = (depth.div_ceil(2), 2 * V::LANES);
     let (count, stride) = match product.left {
         Left::Plain(_) => (rows, context.isa.stride(pairs)),
-        Left::Transposed(_) => (pairs, context.isa.stride(rows)),
+        Left::Rounded(_) => (0, 0),
+        Left::Transposed(_) | Left::RoundedTransposed(_) => (pairs, context.isa.stride(rows)),
     };
     let (deepest, widest, panel_stride) = match holds {
         Right::Values => (DEPTH_BLOCK, 2 * width, pairs.min(DEPTH_BLOCK / 2) * width),
@@ -84,6 +88,8 @@ unsafe fn repack_and_multiply<V: Vector>(
         match product.left {
             Left::Plain(left) => pair_columns::<V>(left, [rows, depth], lefts),
             Left::Transposed(left) => pair_rows::<V>(left, [depth, rows], lefts),
+            Left::Rounded(_) => {}
+            Left::RoundedTransposed(left) => pair_rounded_rows::<V>(left, [depth, rows], lefts),
         }
     }
     let lefts = lefts.read_only();
@@ -109,7 +115,8 @@ unsafe fn repack_and_multiply<V: Vector>(
                 depth: part.len().div_ceil(2),
                 left: match product.left {
                     Left::Plain(_) => Left::Plain(lefts.at(0, part.start / 2)),
-                    Left::Transposed(_) => Left::Transposed(lefts.at(part.start / 2, 0)),
+                    Left::Rounded(left) => Left::Plain(left.at(0, part.start / 2)),
+                    _ => Left::Transposed(lefts.at(part.start / 2, 0)),
                 },
                 right,
                 out: Panels {
@@ -166,6 +173,33 @@ unsafe fn pair_rows<V: Vector>(from: Rows<'_>, [rows, columns]: [usize; 2], to: 
             );
             let next = (row + 1 < rows).then_some(from.stride);
             each_vector!(columns, pair_vectors::<V>(first, next, to));
+        }
+    }
+}
+
+/// The same for rows that are rounded already.
+#[inline(always)]
+unsafe fn pair_rounded_rows<V: Vector>(
+    from: Rows<'_>,
+    [rows, columns]: [usize; 2],
+    to: RowsMut<'_>,
+) {
+    static ZEROS: [f32; MOST_LANES] = [0.0; MOST_LANES];
+    let columns = columns.next_multiple_of(V::LANES);
+    let source = from.checked(rows, columns / 2);
+    let target = to.checked(rows.div_ceil(2), columns);
+    for row in (0..rows).step_by(2) {
+        for at in (0..columns).step_by(V::LANES) {
+            // SAFETY: both extents are checked.
+            unsafe {
+                let first = source.add(row * from.stride + at / 2);
+                let next = if row + 1 < rows {
+                    first.add(from.stride)
+                } else {
+                    ZEROS.as_ptr()
+                };
+                V::load_paired(first, next).store(target.add(row / 2 * to.stride + at));
+            }
         }
     }
 }

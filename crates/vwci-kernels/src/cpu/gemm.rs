@@ -25,6 +25,10 @@ pub enum Left<'a> {
     /// The rows of the right operand's panels must then follow each other without a gap.
     Plain(Rows<'a>),
     Transposed(Rows<'a>),
+    /// In bf16 only: like `Plain`, as [`Vector::store_rounded`] wrote it, with zeros after the last column.
+    Rounded(Rows<'a>),
+    /// The same, for `Transposed`.
+    RoundedTransposed(Rows<'a>),
 }
 
 /// A matrix cut into panels of [`Isa::panel`] columns, each row of which is contiguous.
@@ -172,6 +176,7 @@ pub unsafe fn multiply_with<V: Vector, const BF16: bool>(
     let (left, left_row, left_step, is_plain) = match left {
         Left::Plain(left) => (left.checked(rows, depth), left.stride, 1, true),
         Left::Transposed(left) => (left.checked(depth, rows), 1, left.stride, false),
+        _ => unreachable!("a rounded operand comes here as pairs"),
     };
     assert!(!is_plain || right.first.stride == 2 * V::LANES);
     // Opaque, or the optimiser finds each row's address from the last: a chain slower than the FMAs.

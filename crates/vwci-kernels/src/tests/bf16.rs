@@ -70,9 +70,14 @@ fn error(got: &[f32], want: &[f32]) -> f32 {
 #[test]
 fn winograd_tiles_are_near_those_in_f32() {
     // A rounding is at most 2⁻⁸, and the larger tile magnifies it five times.
-    // The last has weights that are rounded in several parts, an odd row among them, and is split by channels.
-    for (side, inputs, outputs, most) in [(2, 40, 48, 1e-2), (8, 40, 48, 3e-2), (8, 141, 133, 3e-2)]
-    {
+    for (side, inputs, outputs, most) in [
+        (2, 40, 48, 1e-2),
+        (8, 40, 48, 3e-2),
+        // An odd number of tiles, and fewer channels than a vector has.
+        (12, 3, 17, 3e-2),
+        // Its weights are rounded in several parts, an odd row among them, and it is split by channels.
+        (8, 141, 133, 3e-2),
+    ] {
         let case = Case::new([9, inputs, side, side], |net, x| {
             net.conv("a", x, Conv::to(outputs))
         });

@@ -70,6 +70,32 @@ pub trait Vector: Copy {
         unsafe { pair_lanes([self, next], 1, Self::LANES) }
     }
 
+    /// Stores the lanes as bf16, in the room of half as many.
+    ///
+    /// # Safety
+    /// The CPU has the instructions for bf16.
+    #[inline(always)]
+    unsafe fn store_rounded(self, to: *mut f32) {
+        // SAFETY: the caller's.
+        unsafe { self.pair_neighbours(self).store_part(to, Self::LANES / 2) }
+    }
+
+    /// [`Vector::pair_with`] of two vectors that [`Vector::store_rounded`] wrote.
+    ///
+    /// # Safety
+    /// The CPU has the instructions for bf16.
+    #[inline(always)]
+    unsafe fn load_paired(first: *const f32, next: *const f32) -> Self {
+        let mut pairs = [[0u16; 2]; MOST_LANES];
+        // SAFETY: the caller vouches for both halves, and `pairs` holds any vector.
+        unsafe {
+            for (lane, pair) in pairs[..Self::LANES].iter_mut().enumerate() {
+                *pair = [first, next].map(|row| *row.cast::<u16>().add(lane));
+            }
+            pairs.as_ptr().cast::<Self>().read_unaligned()
+        }
+    }
+
     /// A bit for each lane, set unless the lane is zero.
     #[inline(always)]
     fn nonzero(self) -> u64 {

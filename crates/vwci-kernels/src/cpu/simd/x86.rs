@@ -189,13 +189,22 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     unsafe fn pair_with(self, next: Self) -> Self {
+        unsafe { interleave(_mm512_castps_si512(self.pair_neighbours(next).0)) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_rounded(self, to: *mut f32) {
+        unsafe { (to.cast::<__m256bh>()).write_unaligned(_mm512_cvtneps_pbh(self.0)) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_paired(first: *const f32, next: *const f32) -> Self {
         unsafe {
-            // Lane i takes the halves numbered i and 16 + i.
-            let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-            let twice = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(1 << 16 | 1));
-            let order = _mm512_add_epi32(twice, _mm512_set1_epi32(16 << 16));
-            let halves = _mm512_castps_si512(self.pair_neighbours(next).0);
-            Self(_mm512_castsi512_ps(_mm512_permutexvar_epi16(order, halves)))
+            let low = _mm512_castsi256_si512(_mm256_loadu_si256(first.cast()));
+            interleave(_mm512_inserti64x4::<1>(
+                low,
+                _mm256_loadu_si256(next.cast()),
+            ))
         }
     }
 
@@ -224,5 +233,16 @@ impl Vector for Avx512 {
     #[inline(always)]
     unsafe fn transpose8(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
         unsafe { Avx2::transpose8(from, from_stride, to, to_stride) }
+    }
+}
+
+/// Lane i takes the 16-bit values numbered i and 16 + i.
+#[inline(always)]
+unsafe fn interleave(halves: __m512i) -> Avx512 {
+    unsafe {
+        let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+        let twice = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(1 << 16 | 1));
+        let order = _mm512_add_epi32(twice, _mm512_set1_epi32(16 << 16));
+        Avx512(_mm512_castsi512_ps(_mm512_permutexvar_epi16(order, halves)))
     }
 }

@@ -63,6 +63,15 @@ impl Spectra {
         }
     }
 
+    /// Room for [`Staging::read_input`], which in bf16 needs half as much.
+    pub fn for_input(context: Context<'_>, tiling: Tiling, bands: usize, channels: usize) -> Self {
+        let values = match context.isa.has_bf16() {
+            true => context.isa.padded(channels) / 2,
+            false => channels,
+        };
+        Self::new(context, tiling, bands, values)
+    }
+
     pub fn tiles(&mut self) -> Tiles<'_> {
         Tiles {
             first: self.buffer.rows_mut(self.tile_stride),

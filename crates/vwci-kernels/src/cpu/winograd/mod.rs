@@ -152,7 +152,7 @@ impl<'a> Sweep<'a> {
                 .min(bands.len());
             let mut worker = self.worker(block, writes);
             let mut staging = Staging::new(context, self.tiling, reads);
-            let mut spectra = Spectra::new(context, self.tiling, block, reads);
+            let mut spectra = Spectra::for_input(context, self.tiling, block, reads);
             for block in pieces(bands.clone(), block) {
                 staging.read_input(self.source, block.clone(), spectra.tiles());
                 self.finish(
@@ -193,9 +193,11 @@ impl<'a> Sweep<'a> {
     fn split_by_channels(&self) -> Sums {
         let Operand { context, .. } = self.operand;
         let reads = self.operand.reads();
-        let blocks = (self.bands() * self.tiling.across).div_ceil(CHANNEL_BLOCK_TILES);
+        // In bf16, twice as many tiles and weights fit the same cache.
+        let scale = if context.isa.has_bf16() { 2 } else { 1 };
+        let blocks = (self.bands() * self.tiling.across).div_ceil(scale * CHANNEL_BLOCK_TILES);
         let block = self.bands().div_ceil(blocks);
-        let mut spectra = Spectra::new(context, self.tiling, block, reads);
+        let mut spectra = Spectra::for_input(context, self.tiling, block, reads);
         let tiles = spectra.tiles();
         Sums::total(pieces(0..self.bands(), block).flat_map(|bands| {
             let values = bands.len() * self.tiling.across * self.tiling.tile.positions() * reads;
@@ -210,9 +212,10 @@ impl<'a> Sweep<'a> {
             // SAFETY: a task writes only the tiles of its own bands.
             unsafe { context.split_writing(bands.len(), values, transform) };
             let task = |columns: Range<usize>| {
-                let width = columns
-                    .len()
-                    .min(self.packed.map_or(FRESH_CHANNELS, |_| PACKED_CHANNELS));
+                let width = columns.len().min(
+                    self.packed
+                        .map_or(scale * FRESH_CHANNELS, |_| PACKED_CHANNELS),
+                );
                 let mut worker = self.worker(block, width);
                 let mut fresh = (self.packed.is_none() && self.sink.is_some())
                     .then(|| self.operand.room(width));
@@ -287,6 +290,10 @@ impl<'a> Sweep<'a> {
                 own.position(position),
                 channels.len(),
             );
+            let (plain, transposed) = match isa.has_bf16() {
+                true => (Left::Rounded(tiles), Left::RoundedTransposed(tiles)),
+                false => (Left::Plain(tiles), Left::Transposed(tiles)),
+            };
             if let Some((_, share)) = &mut worker.partner {
                 let (right, out) = (
                     Panels::of(isa, own.read_only()),
@@ -296,7 +303,7 @@ impl<'a> Sweep<'a> {
                     rows: reads,
                     columns,
                     depth: count,
-                    left: Left::Transposed(tiles),
+                    left: transposed,
                     right,
                     out,
                     add,
@@ -318,7 +325,7 @@ impl<'a> Sweep<'a> {
                     rows: count,
                     columns,
                     depth: reads,
-                    left: Left::Plain(tiles),
+                    left: plain,
                     right,
                     out,
                     add: false,

@@ -5,6 +5,7 @@
 //! columns of a small grid and then to its rows.
 
 use crate::cpu::Isa;
+use crate::cpu::bf16::with_bf16;
 use crate::cpu::rows::Rows;
 use crate::cpu::simd::{Vector, dispatch};
 
@@ -44,7 +45,7 @@ impl Tile {
 
 #[derive(Clone, Copy)]
 pub enum Transform {
-    /// Bᵀ: span → span.
+    /// Bᵀ: span → span. In bf16 it rounds what it writes, so a cell takes half the room.
     Input,
     /// Aᵀ: span → side.
     Output,
@@ -105,8 +106,25 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     pub fn run(&self, isa: Isa, tile: Tile, transform: Transform) {
-        // SAFETY: `grids` checks every bound.
-        unsafe { apply(isa, self, tile, transform) }
+        let job = self;
+        match transform {
+            Transform::Input if isa.has_bf16() => {
+                with_bf16!(isa, round_input(job: &Job<'_>, tile: Tile))
+            }
+            // SAFETY: `grids` checks every bound.
+            _ => unsafe { apply(isa, job, tile, transform) },
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn round_input<V: Vector>(job: &Job<'_>, tile: Tile) {
+    // SAFETY: `grids` checks every bound.
+    unsafe {
+        match tile {
+            Tile::Two => grids::<V, true, 4, 4>(job),
+            Tile::Four => grids::<V, true, 6, 6>(job),
+        }
     }
 }
 
@@ -117,24 +135,28 @@ unsafe fn apply_with<V: Vector>(job: &Job<'_>, tile: Tile, transform: Transform)
     // SAFETY: `grids` checks every bound.
     unsafe {
         match (tile, transform) {
-            (Tile::Two, Transform::Input) => grids::<V, 4, 4>(job),
-            (Tile::Two, Transform::Output) => grids::<V, 4, 2>(job),
-            (Tile::Two, Transform::OutputAdjoint) => grids::<V, 2, 4>(job),
-            (Tile::Two, Transform::Weights) => grids::<V, 3, 4>(job),
-            (Tile::Two, Transform::WeightsAdjoint) => grids::<V, 4, 3>(job),
-            (Tile::Four, Transform::Input) => grids::<V, 6, 6>(job),
-            (Tile::Four, Transform::Output) => grids::<V, 6, 4>(job),
-            (Tile::Four, Transform::OutputAdjoint) => grids::<V, 4, 6>(job),
-            (Tile::Four, Transform::Weights) => grids::<V, 3, 6>(job),
-            (Tile::Four, Transform::WeightsAdjoint) => grids::<V, 6, 3>(job),
+            (Tile::Two, Transform::Input) => grids::<V, false, 4, 4>(job),
+            (Tile::Two, Transform::Output) => grids::<V, false, 4, 2>(job),
+            (Tile::Two, Transform::OutputAdjoint) => grids::<V, false, 2, 4>(job),
+            (Tile::Two, Transform::Weights) => grids::<V, false, 3, 4>(job),
+            (Tile::Two, Transform::WeightsAdjoint) => grids::<V, false, 4, 3>(job),
+            (Tile::Four, Transform::Input) => grids::<V, false, 6, 6>(job),
+            (Tile::Four, Transform::Output) => grids::<V, false, 6, 4>(job),
+            (Tile::Four, Transform::OutputAdjoint) => grids::<V, false, 4, 6>(job),
+            (Tile::Four, Transform::Weights) => grids::<V, false, 3, 6>(job),
+            (Tile::Four, Transform::WeightsAdjoint) => grids::<V, false, 6, 3>(job),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn grids<V: Vector, const FROM: usize, const TO: usize>(job: &Job<'_>) {
+unsafe fn grids<V: Vector, const ROUNDED: bool, const FROM: usize, const TO: usize>(job: &Job<'_>) {
     let from = job.from.checked(FROM, job.count, job.channels);
-    let to = job.to.checked(TO, job.count, job.channels);
+    let (written, shrink) = match ROUNDED {
+        true => (job.channels.next_multiple_of(V::LANES), 2),
+        false => (job.channels, 1),
+    };
+    let to = job.to.checked(TO, job.count, written / shrink);
     let whole = job.channels - job.channels % V::LANES;
     let strides = [job.from.items.stride, job.to.items.stride];
     // SAFETY: both series are checked.
@@ -142,9 +164,9 @@ unsafe fn grids<V: Vector, const FROM: usize, const TO: usize>(job: &Job<'_>) {
         // One loop over grids and vectors, so that the cells' addresses are worked out once.
         let (mut item, mut at) = (0, 0);
         while item < job.count && whole > 0 {
-            grid::<V, true, FROM, TO>(
+            grid::<V, true, ROUNDED, FROM, TO>(
                 item * strides[0] + at,
-                item * strides[1] + at,
+                item * strides[1] + at / shrink,
                 V::LANES,
                 job,
                 from,
@@ -155,9 +177,9 @@ unsafe fn grids<V: Vector, const FROM: usize, const TO: usize>(job: &Job<'_>) {
             at = std::hint::select_unpredictable(is_last, 0, at + V::LANES);
         }
         for item in (0..job.count).filter(|_| whole < job.channels) {
-            grid::<V, false, FROM, TO>(
+            grid::<V, false, ROUNDED, FROM, TO>(
                 item * strides[0] + whole,
-                item * strides[1] + whole,
+                item * strides[1] + whole / shrink,
                 job.channels - whole,
                 job,
                 from,
@@ -170,7 +192,13 @@ unsafe fn grids<V: Vector, const FROM: usize, const TO: usize>(job: &Job<'_>) {
 // Constant index loops unroll into registers.
 #[allow(clippy::needless_range_loop)]
 #[inline(always)]
-unsafe fn grid<V: Vector, const WHOLE: bool, const FROM: usize, const TO: usize>(
+unsafe fn grid<
+    V: Vector,
+    const WHOLE: bool,
+    const ROUNDED: bool,
+    const FROM: usize,
+    const TO: usize,
+>(
     from_at: usize,
     to_at: usize,
     count: usize,
@@ -203,7 +231,10 @@ unsafe fn grid<V: Vector, const WHOLE: bool, const FROM: usize, const TO: usize>
                 } else {
                     row[x]
                 };
-                value.put::<WHOLE>(cell, count);
+                match ROUNDED {
+                    true => value.store_rounded(cell),
+                    false => value.put::<WHOLE>(cell, count),
+                }
             }
         }
     }
