@@ -13,13 +13,8 @@ const END: &str = "<!-- `cargo xtask results` writes all that is above this line
 
 /// Each file with what it should hold.
 fn generate() -> Result<Vec<(PathBuf, String)>> {
-    let results = files::root().join("data/results");
-    let open = |name: &str| -> Result<_> {
-        Ok((
-            Preset::load(Path::new(name))?,
-            Ledger::open(&results.join(name))?,
-        ))
-    };
+    let open =
+        |name: &str| -> Result<_> { Ok((Preset::load(Path::new(name))?, Ledger::ours(name)?)) };
     let presets = [open("gpu")?, open("whole")?, open("cpu")?];
     let document = studies::digest(presets.each_ref().map(|(preset, ledger)| (preset, ledger)))?;
     let page = files::root().join("docs/results.md");
@@ -29,7 +24,10 @@ fn generate() -> Result<Vec<(PathBuf, String)>> {
         .with_context(|| format!("docs/results.md has lost the line {END}"))?;
     Ok(vec![
         (page, format!("{}\n{END}{by_hand}", document.markdown(""))),
-        (results.join("runs.csv"), table(&presets)?),
+        (
+            files::root().join("data/results/runs.csv"),
+            table(&presets)?,
+        ),
     ])
 }
 

@@ -42,6 +42,11 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// Our own records of the preset of this name.
+    pub fn ours(preset: &str) -> Result<Self> {
+        Self::open(&files::root().join("data/results").join(preset))
+    }
+
     /// The same records, with no run asked for yet.
     pub fn unasked(&self) -> Self {
         Self {

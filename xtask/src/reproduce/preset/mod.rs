@@ -29,6 +29,8 @@ pub struct Preset {
     pub note: String,
     /// Whose published figures to show, if not those of the data set trained on.
     pub compare_with: Option<String>,
+    /// The preset in `data/results` whose seeds say what a clear difference is, if not this one.
+    pub seed_noise_from: Option<String>,
     /// Given this, several runs train at once.
     pub threads_per_run: Option<NonZeroUsize>,
     /// The weights that CI is trained with.

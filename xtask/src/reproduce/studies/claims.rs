@@ -1,6 +1,8 @@
 //! A verdict on each of the authors' claims, by fixed rules.
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use vwci_report::Table;
 
 use super::evidence::{Answer, CLEAR, CLEAR_RANGE, ECE_MARGIN, Finding, NLL_MARGIN, Noise};
@@ -55,14 +57,30 @@ fn noise_of(settings: &[Runs<'_>], ledger: &Ledger) -> Noise {
     Noise::pooled(&Vec::from_iter(seeded))
 }
 
-fn parts(preset: &Preset, ledger: &Ledger) -> Vec<Part> {
+/// For settings with one seed: the noise of those in focus, in this preset or the one that it names.
+fn borrowed_noise(preset: &Preset, ledger: &Ledger) -> Result<Noise> {
+    let in_focus = |preset: &Preset, ledger: &Ledger| {
+        noise_of(
+            &Vec::from_iter(Runs::in_focus(preset, &preset.focus.models)),
+            ledger,
+        )
+    };
+    let Some(name) = &preset.seed_noise_from else {
+        return Ok(in_focus(preset, ledger));
+    };
+    let lender = Preset::load(Path::new(name)).context("`seed-noise-from` is at fault")?;
+    Ok(in_focus(&lender, &Ledger::ours(name)?))
+}
+
+fn parts(preset: &Preset, ledger: &Ledger) -> Result<Vec<Part>> {
     let everywhere = Vec::from_iter(Runs::of_tables(preset));
     let focus = Vec::from_iter(Runs::in_focus(preset, &preset.focus.models));
     let with_passes = Vec::from_iter(Runs::in_focus(preset, &preset.focus.passes_models));
     // Networks differ severalfold in how much a seed moves them.
-    let noise = |runs: Runs<'_>| match preset.is_focused(runs.setting) {
+    let borrowed = borrowed_noise(preset, ledger)?;
+    let noise = |runs: Runs<'_>| match preset.is_focused(runs.setting) && preset.focus.seeds > 1 {
         true => noise_of(&[runs], ledger),
-        false => noise_of(&focus, ledger),
+        false => borrowed,
     };
     let mut parts = Vec::new();
     let mut part =
@@ -176,7 +194,7 @@ fn parts(preset: &Preset, ledger: &Ledger) -> Vec<Part> {
             &|runs| noise(runs).beats(figure, &vwci(runs), &control(runs)),
         );
     }
-    parts
+    Ok(parts)
 }
 
 /// How often each answer was given, and where it was no.
@@ -218,52 +236,62 @@ fn evidence(parts: &[Part], focus: &[String]) -> Table {
     table
 }
 
-fn verdicts(parts: &[Part]) -> Table {
-    let mut table = Table::of_figures(&["Claim", "Verdict"], &["Settings judged"]);
-    for claim in parts.chunk_by(|a, b| a.0 == b.0) {
-        let Some(wording) = CLAIMS.iter().find(|text| text.starts_with(claim[0].0)) else {
-            continue;
-        };
-        let of_part = |part: &Part| {
-            Vec::from_iter(part.2.iter().filter_map(|found| Some(found.1.as_ref()?.0)))
-        };
-        let by_part = Vec::from_iter(claim.iter().map(of_part));
-        let judged = by_part.iter().map(Vec::len).min().unwrap_or(0);
-        let answers = if judged == 0 {
-            Vec::new()
-        } else {
-            by_part.concat()
-        };
-        table.row([
-            wording.to_string(),
-            Answer::verdict(&answers).to_owned(),
-            format!("{judged} of {}", claim[0].2.len()),
-        ]);
+/// The verdict on `claim`, with the number of settings in which all its parts could be judged.
+fn verdict(claim: &str, parts: &[Part]) -> String {
+    let parts = Vec::from_iter(parts.iter().filter(|part| claim.starts_with(part.0)));
+    let answers =
+        |part: &&Part| Vec::from_iter(part.2.iter().filter_map(|found| Some(found.1.as_ref()?.0)));
+    let by_part = Vec::from_iter(parts.iter().map(answers));
+    match by_part.iter().map(Vec::len).min() {
+        None | Some(0) => "not run".to_owned(),
+        Some(judged) => {
+            let verdict = Answer::verdict(&by_part.concat());
+            format!("{verdict} ({judged} of {})", parts[0].2.len())
+        }
     }
-    table
 }
 
-/// The verdicts alone, with their scale.
-pub fn digest(preset: &Preset, ledger: &Ledger) -> Result<Document> {
+/// The verdicts alone, in a column for each scale.
+pub fn digest(scales: &[(&Preset, &Ledger)]) -> Result<Document> {
+    let titles = scales.iter().map(|(preset, _)| preset.title.as_str());
+    let mut table = Table::of_figures(&Vec::from_iter(["Claim"].into_iter().chain(titles)), &[]);
+    let by_scale = scales.iter().map(|(preset, ledger)| parts(preset, ledger));
+    let by_scale = by_scale.collect::<Result<Vec<_>>>()?;
+    for claim in CLAIMS {
+        let verdicts = by_scale.iter().map(|parts| verdict(claim, parts));
+        table.row([claim.to_owned()].into_iter().chain(verdicts));
+    }
     let mut document = Document::default();
     document.heading("The authors' claims");
-    document.text("A claim holds if every part of it does in every setting judged, and doesn't if any clearly goes the other way. A verdict speaks only for the scale of its runs, and needs the runs of every part. VWCI has the rule `hellinger` here, except that claim 4 is judged under `normalized` and `raw`.");
-    document.table(verdicts(&parts(preset, ledger)));
-    document.text(preset.tables.describe());
+    document.text(
+        "A claim holds if every part of it does in every setting judged, and doesn't if any clearly goes the other way. \
+         A verdict speaks only for the scale of its runs. The brackets count the settings in which every part has its runs. \
+         VWCI has the rule `hellinger` here, except that claim 4 is judged under `normalized` and `raw`.",
+    );
+    document.table(table);
+    for (preset, _) in scales {
+        if let Some(name) = &preset.seed_noise_from {
+            document.text(format!(
+                "The column \"{}\" has one seed, so it takes the spread over seeds from the preset `{name}`.",
+                preset.title
+            ));
+        }
+    }
     Ok(document)
 }
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let focus = Vec::from_iter(Runs::in_focus(preset, &preset.focus.models));
     let names = Vec::from_iter(focus.iter().map(|runs| runs.setting.name()));
-    let parts = parts(preset, ledger);
-    let mut document = digest(preset, ledger)?;
+    let parts = parts(preset, ledger)?;
+    let mut document = digest(&[(preset, ledger)])?;
     document.table(evidence(&parts, &names));
-    let [accuracy, ece, _, nll, brier] = figures::cells(&noise_of(&focus, ledger).0, &[None; 5]);
+    let [accuracy, ece, _, nll, brier] =
+        figures::cells(&borrowed_noise(preset, ledger)?.0, &[None; 5]);
     document.text(format!(
         "A difference is clear at {CLEAR} standard errors, and a range at {CLEAR_RANGE} standard deviations. Claim 1 takes \
          them from the number of rows. The others take the setting's standard deviation over seeds, pooled over its methods. \
-         A setting with one seed borrows that of the rest: {accuracy} points of accuracy, {ece} of ECE, {nll} of NLL and {brier} of Brier. \
+         A setting with one seed borrows that of those with several: {accuracy} points of accuracy, {ece} of ECE, {nll} of NLL and {brier} of Brier. \
          About as good means at most {ECE_MARGIN} more ECE, or {}% more NLL.",
         100.0 * NLL_MARGIN
     ));
@@ -274,6 +302,9 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::reproduce::preset::tests::EXAMPLE;
+    use crate::reproduce::record::{Measured, Record};
+    use crate::reproduce::run::Run;
 
     #[test]
     fn one_no_outside_the_focus_is_named_and_decides() {
@@ -293,10 +324,38 @@ mod tests {
             shown.contains("| yes: 2 against 1 | 1 yes; no for c |"),
             "{shown}"
         );
-        let shown = verdicts(&parts).to_markdown();
-        assert!(
-            shown.contains("doesn't hold") && shown.contains("3 of 4"),
-            "{shown}"
-        );
+        assert_eq!(verdict(CLAIMS[1], &parts), "doesn't hold (3 of 4)");
+        assert_eq!(verdict(CLAIMS[2], &parts), "not run");
+    }
+
+    #[test]
+    fn one_seed_is_judged_only_with_borrowed_noise() {
+        let judged = |keys: &str, tuned_ece: f64| {
+            let text = EXAMPLE.replace("seeds = 3", "seeds = 1");
+            let preset = Preset::parse(&format!("{keys}\n{text}"))?;
+            let make = |run: &Run| {
+                let ece = if run.name.contains("then") {
+                    tuned_ece
+                } else {
+                    0.5
+                };
+                let test = Measured {
+                    ece,
+                    ..Measured::default()
+                };
+                Record {
+                    test,
+                    ..Record::default()
+                }
+            };
+            let ledger = Ledger::invented(|ledger| parts(&preset, ledger), make);
+            anyhow::Ok(verdict(CLAIMS[4], &parts(&preset, &ledger)?))
+        };
+        let borrowing = "seed-noise-from = 'cpu'";
+        assert_eq!(judged("", 0.1).unwrap(), "can't tell (1 of 1)");
+        assert_eq!(judged(borrowing, 0.1).unwrap(), "holds (1 of 1)");
+        assert_eq!(judged(borrowing, 0.499).unwrap(), "can't tell (1 of 1)");
+        let error = judged("seed-noise-from = 'cpus'", 0.1).unwrap_err();
+        assert!(format!("{error:#}").contains("no preset cpus"), "{error:#}");
     }
 }

@@ -54,6 +54,7 @@ impl fmt::Display for Answer {
 pub type Finding = Option<(Answer, String)>;
 
 /// Each figure's standard deviation from seed to seed, pooled over the methods that have several.
+#[derive(Clone, Copy)]
 pub struct Noise(pub Figures);
 
 impl Noise {

@@ -102,18 +102,23 @@ pub fn digest([gpu, whole, cpu]: [(&Preset, &Ledger); 3]) -> Result<Document> {
          confidence and accuracy over {BINS} bins, and for NLL, the mean of −ln of the probability given to the true \
          class. [Reproducing](reproducing.md#our-figures) has the commands, and says where every run's figures are kept."
     ));
-    let studies = [
-        (pair::study as Study, whole),
-        (small::study, cpu),
-        (claims::digest, cpu),
-    ];
-    let on_gpu = (!gpu.1.records().is_empty()).then_some((pair::study as Study, gpu));
-    for (study, (preset, all)) in on_gpu.into_iter().chain(studies) {
+    let on_gpu = (!gpu.1.records().is_empty()).then_some(gpu);
+    let full_size = Vec::from_iter(on_gpu.into_iter().chain([whole]));
+    let pairs = full_size.iter().map(|&scale| (pair::study as Study, scale));
+    for (study, (preset, all)) in pairs.chain([(small::study as Study, cpu)]) {
         let ledger = all.unasked();
         document.append(study(preset, &ledger)?);
         ledger.check()?;
         document.text(format!("{} {}", preset.note, progress(&ledger)));
     }
+    let scales = [full_size, vec![cpu]].concat();
+    document.append(claims::digest(&scales)?);
+    scales.iter().try_for_each(|(_, ledger)| ledger.check())?;
+    document.text(format!(
+        "The last column's runs have narrow networks, and few images of 20 classes. {} {}",
+        cpu.0.tables.describe(),
+        progress(cpu.1)
+    ));
     Ok(document)
 }
 
