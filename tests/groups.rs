@@ -91,6 +91,26 @@ fn groups_are_found_in_any_usual_place() {
 }
 
 #[test]
+fn few_groups_make_as_few_folds() {
+    let sandbox = Sandbox::new();
+    let site = ("2.5,0.5,0\n".repeat(3) + "2.5,0.5,1\n").repeat(25);
+    sandbox.write(
+        "scores.csv",
+        "logit_0,logit_1,label\n".to_owned() + &site.repeat(3),
+    );
+    sandbox.write(
+        "sites.txt",
+        ["1\n", "2\n", "3\n"].map(|site| site.repeat(100)).concat(),
+    );
+    for (flags, folds) in [("", 5.0), ("--groups sites.txt", 3.0)] {
+        let found = sandbox
+            .run(&format!("evaluate --logits scores.csv --json {flags}"))
+            .json();
+        check(&found, &[("/temperature_scaling/folds", folds)]);
+    }
+}
+
+#[test]
 fn weights_count_and_are_no_scores() {
     let sandbox = sandbox();
     for flags in [

@@ -44,9 +44,13 @@ pub(super) fn temperature(rows: &Predictions, measuring: Measuring) -> Result<Te
     let plan = CalibrationPlan::new(Method::Temperature)
         .folds(folds)
         .seed(measuring.seed);
+    let units = match rows.groups().len() {
+        0 => rows.rows(),
+        groups => groups,
+    };
     Ok(TemperatureTrial {
         temperature: plan.fit(rows)?.temperature().unwrap_or(f64::NAN),
-        folds: folds.min(rows.rows()),
+        folds: folds.min(units),
         after: plan.cross_validate(rows)?.summary(measuring.bins)?,
     })
 }

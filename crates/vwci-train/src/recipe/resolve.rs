@@ -104,7 +104,8 @@ impl Recipe {
 
     /// How this stored recipe differs from the one that is `wanted`, if it does.
     pub(crate) fn difference_from(&self, wanted: &Self) -> Option<String> {
-        let show = |value: Option<String>| value.unwrap_or_else(|| "unset".to_owned());
+        // A resolved recipe leaves out some defaults, even where they were given.
+        let show = |value: Option<String>| value.unwrap_or_else(|| "the default".to_owned());
         let pairs = self.entries().into_iter().zip(wanted.entries());
         let differences = (pairs.filter(|(stored, wanted)| stored != wanted)).map(
             |((key, stored), (_, wanted))| {

@@ -303,7 +303,7 @@ fn an_unfinished_folder_keeps_out_other_runs_and_damage() {
     assert_refused(RunFolder::open(&folder), "unfinished");
     assert_refused(
         training("seed = 4\nclasses = 5", &folder).run(),
-        "classes is unset there, not 5; seed is 0 there, not 4",
+        "classes is the default there, not 5; seed is 0 there, not 4",
     );
 
     let checkpoint = folder.path().join("checkpoint.safetensors");
