@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use vwci_report::Table;
 
 use super::evidence::{Answer, CLEAR, CLEAR_RANGE, ECE_MARGIN, Finding, NLL_MARGIN, Noise};
@@ -69,7 +69,12 @@ fn borrowed_noise(preset: &Preset, ledger: &Ledger) -> Result<Noise> {
         return Ok(in_focus(preset, ledger));
     };
     let lender = Preset::load(Path::new(name)).context("`seed-noise-from` is at fault")?;
-    Ok(in_focus(&lender, &Ledger::ours(name)?))
+    let noise = in_focus(&lender, &Ledger::ours(name)?);
+    ensure!(
+        noise.0[ECE].is_some(),
+        "`seed-noise-from` names {name}, of which data/results has no runs with several seeds; use cpu"
+    );
+    Ok(noise)
 }
 
 fn parts(preset: &Preset, ledger: &Ledger) -> Result<Vec<Part>> {
@@ -357,5 +362,7 @@ mod tests {
         assert_eq!(judged(borrowing, 0.499).unwrap(), "can't tell (1 of 1)");
         let error = judged("seed-noise-from = 'cpus'", 0.1).unwrap_err();
         assert!(format!("{error:#}").contains("no preset cpus"), "{error:#}");
+        let error = judged("seed-noise-from = 'quick'", 0.1).unwrap_err();
+        assert!(error.to_string().contains("several seeds"), "{error}");
     }
 }

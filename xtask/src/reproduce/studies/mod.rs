@@ -115,7 +115,7 @@ pub fn digest([gpu, whole, cpu]: [(&Preset, &Ledger); 3]) -> Result<Document> {
     document.append(claims::digest(&scales)?);
     scales.iter().try_for_each(|(_, ledger)| ledger.check())?;
     document.text(format!(
-        "The last column's runs have narrow networks, and few images of 20 classes. {} {}",
+        "The last column's runs have narrow networks, and few images and classes. {} {}",
         cpu.0.tables.describe(),
         progress(cpu.1)
     ));
@@ -129,9 +129,9 @@ fn progress(ledger: &Ledger) -> String {
     let machines = Vec::from_iter(machines).join("; ");
     match (used.len(), ledger.missing().len()) {
         (0, _) => "None of these runs has been made yet.".to_owned(),
-        (done, 0) => format!("All {done} runs are finished. They ran on: {machines}."),
+        (_, 0) => format!("Every run is finished. Training ran on: {machines}."),
         (done, left) => format!(
-            "Only {done} of the {} runs are finished. They ran on: {machines}.",
+            "There are figures for only {done} of the {} runs. Training ran on: {machines}.",
             done + left
         ),
     }
