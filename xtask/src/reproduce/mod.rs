@@ -19,7 +19,7 @@ pub use self::docs::write_docs;
 use self::document::Document;
 use self::ledger::Ledger;
 use self::preset::Preset;
-use self::run::{Run, Source};
+use self::run::Run;
 use self::studies::Target;
 use self::sweep::{SweepFlags, Trainer};
 use crate::files;
@@ -38,7 +38,7 @@ pub struct Arguments {
     /// Where each run's figures are kept; a run that is there is not trained again [default: DIR/results]
     #[arg(long, value_name = "DIR")]
     results: Option<PathBuf>,
-    /// Train only the runs whose names hold this text, such as cifar100-vgg16; may be repeated
+    /// Train only the runs whose names hold this text, such as cifar100-vgg16; a final $ marks a name's end; may be repeated
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
     /// Take a few steps of each missing run, and say how long they would take
@@ -65,11 +65,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Ok((arguments.target.document(&preset, &ledger)?, ledger))
     };
     let (mut document, mut ledger) = study()?;
-    let is_chosen = |name: &str| {
-        arguments.only.is_empty() || arguments.only.iter().any(|text| name.contains(text))
-    };
+    let only = &arguments.only;
     ensure!(
-        ledger.wanted().iter().any(|run| is_chosen(&run.name)),
+        ledger.wanted().iter().any(|run| is_chosen(only, &run.name)),
         "--only matches none of this study's runs, which are named like {}. \
          The benchmark's further seeds and rounds can be chosen only once the runs before them are finished",
         ledger.wanted().first().map_or("", |run| &run.name)
@@ -78,7 +76,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // A study may want more runs once it has seen the first, so this goes on until none is new.
     let (mut tried, mut failure) = (Vec::new(), None);
     while !arguments.status && failure.is_none() {
-        let mut runs = with_parents(ledger.missing(), is_chosen);
+        let mut runs = to_record(&ledger, only);
         runs.retain(|run| !tried.contains(&run.name));
         if runs.is_empty() {
             break;
@@ -109,34 +107,78 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     failure.map_or(Ok(()), Err)
 }
 
-/// The chosen ones of `missing`, and those that they need, which would else be trained unrecorded.
-fn with_parents(mut missing: Vec<Run>, is_chosen: impl Fn(&str) -> bool) -> Vec<Run> {
-    let chosen = missing.iter().filter(|run| is_chosen(&run.name));
-    let needed = chosen.flat_map(|run| match &run.source {
-        Source::After(parent) => std::slice::from_ref(&**parent),
-        _ => run.members(),
+/// Whether `--only` lets the run of this name through.
+fn is_chosen(only: &[String], name: &str) -> bool {
+    let name = format!("{name}$");
+    only.is_empty() || only.iter().any(|text| name.contains(text))
+}
+
+/// The chosen runs that have no figures, and those that they need, which would else be trained unrecorded.
+///
+/// A baseline whose folder is gone is trained again, and may end differently. So it and its other
+/// fine-tunings are recorded again with a new fine-tuning, and all their figures are of one network.
+fn to_record(ledger: &Ledger, only: &[String]) -> Vec<Run> {
+    let mut chosen = ledger.missing();
+    chosen.retain(|run| is_chosen(only, &run.name));
+    let parents = Vec::from_iter(chosen.iter().filter_map(Run::parent));
+    let members = chosen.iter().flat_map(Run::members);
+    let needed = Vec::from_iter(members.chain(&chosen));
+    let is_among = |runs: &[&Run], run: &Run| runs.iter().any(|other| other.name == run.name);
+    let mut runs = ledger.wanted();
+    runs.retain(|run| {
+        if ledger.records().contains_key(&run.name) {
+            is_among(&parents, run.parent().unwrap_or(run))
+        } else {
+            is_among(&parents, run) || is_among(&needed, run)
+        }
     });
-    let needed = Vec::from_iter(needed.map(|run| run.name.clone()));
-    missing.retain(|run| is_chosen(&run.name) || needed.contains(&run.name));
-    missing
+    runs
 }
 
 #[cfg(test)]
 mod tests {
+    use super::record::{FORMAT_VERSION, Record};
+    use super::run::Source;
     use super::*;
+
+    /// Of a baseline `ce`, its fine-tunings `long` and `short`, and `ce-val`.
+    fn check(recorded: &[&str], only: &str, expected: &[&str]) {
+        let preset = Preset::parse(preset::tests::EXAMPLE).unwrap();
+        let new = |loss| Run::new(preset.tables.settings().next().unwrap(), loss);
+        let tuned = |loss| Run {
+            source: Source::After(Box::new(new("ce"))),
+            ..new(loss)
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let record = Record {
+            version: FORMAT_VERSION,
+            ..Record::default()
+        };
+        for loss in recorded {
+            Ledger::save(folder.path(), &new(loss), &record).unwrap();
+        }
+        let ledger = Ledger::open(folder.path()).unwrap();
+        ledger.some(&[new("ce"), new("ce-val"), tuned("long"), tuned("short")]);
+        let runs = to_record(&ledger, &[only.to_owned()]);
+        let names = runs.iter().map(|run| run.name.replace("sample-vgg16-", ""));
+        assert_eq!(Vec::from_iter(names), expected);
+    }
 
     #[test]
     fn a_chosen_run_brings_the_one_that_it_goes_on_from() {
-        let preset = Preset::parse(preset::tests::EXAMPLE).unwrap();
-        let new = |loss| Run::new(preset.tables.settings().next().unwrap(), loss);
-        let tuned = Run {
-            source: Source::After(Box::new(new("ce"))),
-            ..new("vwci")
-        };
-        let runs = with_parents(vec![new("ce"), new("ci"), tuned], |name| {
-            name.ends_with("vwci")
-        });
-        let names = Vec::from_iter(runs.iter().map(|run| run.name.as_str()));
-        assert_eq!(names, ["sample-vgg16-ce", "sample-vgg16-vwci"]);
+        check(&[], "long", &["ce", "long"]);
+    }
+
+    #[test]
+    fn a_new_fine_tuning_is_recorded_with_its_baseline_and_the_others() {
+        check(&["ce"], "long", &["ce", "long"]);
+        check(&["ce", "ce-val", "short"], "", &["ce", "long", "short"]);
+        check(&["ce", "long", "short"], "", &["ce-val"]);
+    }
+
+    #[test]
+    fn a_dollar_sign_marks_the_end_of_a_name() {
+        check(&[], "vgg16-ce", &["ce", "ce-val"]);
+        check(&[], "vgg16-ce$", &["ce"]);
     }
 }

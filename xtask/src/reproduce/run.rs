@@ -97,6 +97,14 @@ impl Run {
         self.recipe.get(key)?.as_integer()
     }
 
+    /// The run whose weights it goes on from.
+    pub fn parent(&self) -> Option<&Self> {
+        match &self.source {
+            Source::After(parent) => Some(parent),
+            _ => None,
+        }
+    }
+
     /// The trained runs whose folders it is measured from.
     pub fn members(&self) -> &[Self] {
         match &self.source {

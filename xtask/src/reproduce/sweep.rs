@@ -15,7 +15,7 @@ use vwci_eval::sweep::{Results, State};
 use super::ledger::Ledger;
 use super::measure;
 use super::preset::Preset;
-use super::run::{Run, Source};
+use super::run::Run;
 use crate::vwci::Vwci;
 use crate::{files, process};
 
@@ -144,10 +144,7 @@ impl<'a> Trainer<'a> {
     /// Prints how long `runs` would take. One that goes on from another is timed from fresh weights.
     pub fn estimate(&self, runs: &[Run]) -> Result<()> {
         let mut trained = trained_first(runs);
-        trained.extend(
-            runs.iter()
-                .filter(|run| matches!(run.source, Source::After(_))),
-        );
+        trained.extend(runs.iter().filter(|run| run.parent().is_some()));
         let grid = self.write_grid(&trained, &Folders::new())?;
         process::run(self.sweep(&self.local, &grid).arg("--dry-run"))
     }
@@ -156,7 +153,10 @@ impl<'a> Trainer<'a> {
     pub fn train(&self, runs: &[Run]) -> Result<()> {
         let (mut waiting, mut folders) = (Vec::from_iter(runs), Folders::new());
         let first = self.train_stage(&trained_first(runs), &mut waiting, &mut folders);
-        let can_start = |run: &&Run| matches!(&run.source, Source::After(parent) if folders.contains_key(&parent.name));
+        let can_start = |run: &&Run| {
+            run.parent()
+                .is_some_and(|parent| folders.contains_key(&parent.name))
+        };
         let later = Vec::from_iter(runs.iter().filter(can_start));
         first.and(self.train_stage(&later, &mut waiting, &mut folders))?;
         match waiting.first() {
@@ -250,7 +250,7 @@ impl<'a> Trainer<'a> {
         let group = |run: &&Run| {
             let mut group = run.recipe.clone();
             group.insert("name".into(), run.name.as_str().into());
-            if let Source::After(parent) = &run.source
+            if let Some(parent) = run.parent()
                 && let Some(folder) = folders.get(&parent.name)
             {
                 group.insert("init".into(), folder.to_string_lossy().as_ref().into());
@@ -278,10 +278,7 @@ impl<'a> Trainer<'a> {
 fn trained_first(runs: &[Run]) -> Vec<&Run> {
     let mut first: Vec<&Run> = Vec::new();
     for run in runs.iter().flat_map(Run::members) {
-        let run = match &run.source {
-            Source::After(parent) => parent,
-            _ => run,
-        };
+        let run = run.parent().unwrap_or(run);
         if first.iter().all(|known| known.name != run.name) {
             first.push(run);
         }

@@ -258,12 +258,17 @@ fn verdict(claim: &str, parts: &[Part]) -> String {
 
 /// The verdicts alone, in a column for each scale.
 pub fn digest(scales: &[(&Preset, &Ledger)]) -> Result<Document> {
+    let judged = scales
+        .iter()
+        .map(|&(preset, ledger)| Ok((preset, parts(preset, ledger)?)));
+    Ok(verdicts(&judged.collect::<Result<Vec<_>>>()?))
+}
+
+fn verdicts(scales: &[(&Preset, Vec<Part>)]) -> Document {
     let titles = scales.iter().map(|(preset, _)| preset.title.as_str());
     let mut table = Table::of_figures(&Vec::from_iter(["Claim"].into_iter().chain(titles)), &[]);
-    let by_scale = scales.iter().map(|(preset, ledger)| parts(preset, ledger));
-    let by_scale = by_scale.collect::<Result<Vec<_>>>()?;
     for claim in CLAIMS {
-        let verdicts = by_scale.iter().map(|parts| verdict(claim, parts));
+        let verdicts = scales.iter().map(|(_, parts)| verdict(claim, parts));
         table.row([claim.to_owned()].into_iter().chain(verdicts));
     }
     let mut document = Document::default();
@@ -282,15 +287,16 @@ pub fn digest(scales: &[(&Preset, &Ledger)]) -> Result<Document> {
             ));
         }
     }
-    Ok(document)
+    document
 }
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let focus = Vec::from_iter(Runs::in_focus(preset, &preset.focus.models));
     let names = Vec::from_iter(focus.iter().map(|runs| runs.setting.name()));
     let parts = parts(preset, ledger)?;
-    let mut document = digest(&[(preset, ledger)])?;
-    document.table(evidence(&parts, &names));
+    let evidence = evidence(&parts, &names);
+    let mut document = verdicts(&[(preset, parts)]);
+    document.table(evidence);
     let [accuracy, ece, _, nll, brier] =
         figures::cells(&borrowed_noise(preset, ledger)?.0, &[None; 5]);
     document.text(format!(
