@@ -31,12 +31,20 @@ pub fn triple(runs: &[Figures]) -> String {
     let mean = mean(runs);
     match mean[ACCURACY] {
         Some(accuracy) => format!(
-            "{accuracy:.1}%, {}, {}",
+            "{}, {}, {}",
+            percent(accuracy),
             number(mean[ECE], 3),
             number(mean[NLL], 3)
         ),
         None => "not run".to_owned(),
     }
+}
+
+/// An accuracy in percent, with one decimal. Counts of images often give an exact half, which goes up whichever side of
+/// it the nearest float lies on.
+pub fn percent(value: f64) -> String {
+    let tenths = (1e9 * value).round() / 1e8;
+    format!("{:.1}%", tenths.round() / 10.0)
 }
 
 /// A table cell with so many decimals.
@@ -117,6 +125,14 @@ pub mod tests {
         assert_eq!(
             cells(&mean(&runs), &standard_deviation(&runs))[2..4],
             ["0.500 ± 0.250", "–"]
+        );
+    }
+
+    #[test]
+    fn exact_halves_all_round_up() {
+        assert_eq!(
+            [73.55, 74.45, 74.25, 73.549, 100.0 * 0.2865, 0.0].map(percent),
+            ["73.6%", "74.5%", "74.3%", "73.5%", "28.7%", "0.0%"]
         );
     }
 

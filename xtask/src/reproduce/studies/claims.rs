@@ -30,8 +30,11 @@ const CLAIMS: [&str; 6] = [
 fn by_variance(runs: Runs<'_>, ledger: &Ledger) -> Option<[(Answer, String); 2]> {
     let sampled = ledger.get(&runs.baseline())?.sampled.as_ref()?;
     let [easy, hard] = variance::halves(sampled);
-    let evidence =
-        |first: f64, second: f64| format!("{:.1}% against {:.1}%", 100.0 * first, 100.0 * second);
+    let evidence = |first: f64, second: f64| {
+        [first, second]
+            .map(|share| figures::percent(100.0 * share))
+            .join(" against ")
+    };
     Some([
         (
             Answer::of(

@@ -75,7 +75,10 @@ impl Noise {
         );
         let spread = (1.0 / first.len() as f64 + 1.0 / second.len() as f64).sqrt();
         let (lead, evidence) = match figure {
-            ACCURACY => (ours - theirs, format!("{ours:.1}% against {theirs:.1}%")),
+            ACCURACY => (
+                ours - theirs,
+                [ours, theirs].map(figures::percent).join(" against "),
+            ),
             _ => (theirs - ours, format!("{ours:.3} against {theirs:.3}")),
         };
         Some((
