@@ -68,6 +68,18 @@ fn passes_give_the_figures_of_their_mean_and_save_each_rows() {
 }
 
 #[test]
+fn the_variance_names_its_rule() {
+    let sandbox = trained(&[""]);
+    sandbox
+        .run("train --init a --loss vwci --alpha raw --out b")
+        .succeeds();
+    let sampled = sandbox.run("evaluate b --quick --passes 2 --json").json();
+    assert_eq!(sampled["monte_carlo"]["alpha_rule"], "raw");
+    let plain = sandbox.run("evaluate a --quick --passes 2").stdout;
+    assert!(plain.contains("by the rule normalized is"), "{plain}");
+}
+
+#[test]
 fn strange_images_each_get_their_figures() {
     let sandbox = trained(&["--classes 5 --val-fraction 0.2"]);
     let flags = "--corruptions --fgsm 2,16/255 --unfamiliar noise --unfamiliar unseen-classes";

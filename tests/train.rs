@@ -66,6 +66,14 @@ fn a_run_prints_its_figures_and_leaves_its_files() {
 }
 
 #[test]
+fn the_recipe_shown_has_a_stored_runs_rule() {
+    let sandbox = sandbox();
+    sandbox.run(&train("--out run --alpha raw")).succeeds();
+    let again = sandbox.run(&train("--out run")).stderr;
+    assert!(again.contains(" alpha=raw "), "{again}");
+}
+
+#[test]
 fn init_inherits_a_run_and_trains_a_quarter_as_long() {
     let sandbox = sandbox();
     sandbox.run(&train("--loss ce --epochs 8")).succeeds();

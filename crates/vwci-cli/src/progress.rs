@@ -136,7 +136,7 @@ impl<'a> TrainingProgress<'a> {
         match (event, &mut self.meter) {
             (Event::AlreadyFinished, _) => output::status(format_args!("{name}: already finished")),
             (Event::Steering { held_out: 0, .. }, _) => output::status(format_args!(
-                "{name}: steering alpha needs 500 training images, so its gain stays at 1"
+                "{name}: steering alpha needs 500 training images, so this run has the rule hellinger"
             )),
             (Event::Steering { held_out, .. }, _) => output::status(format_args!(
                 "{name}: {} of the training images are held out to steer alpha",

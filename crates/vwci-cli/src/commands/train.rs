@@ -54,7 +54,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let folder = args
         .out
         .unwrap_or_else(|| default_folder(settings.recipe()));
-    output::status(describe(settings.recipe()));
+    output::status(describe(settings.in_folder(&folder)?.recipe()));
     let name = folder.display().to_string();
     let run = train_with_progress(&name, settings, &folder, global)?;
     // The figures are printed even if the report can't be saved.

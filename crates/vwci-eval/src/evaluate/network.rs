@@ -87,6 +87,9 @@ pub struct MonteCarloFigures {
     pub single_shot: Summary,
     /// The normalised variance, α.
     pub mean_alpha: f64,
+    /// The name of the rule that made α. Each has its own scale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alpha_rule: Option<String>,
     /// The entropy of the passes' mean.
     pub mean_entropy: f64,
     /// That entropy less the passes' own.
@@ -133,6 +136,7 @@ impl MonteCarloFigures {
             passes,
             single_shot: single_shot.summary(bins)?,
             mean_alpha,
+            alpha_rule: None,
             mean_entropy,
             mean_mutual_information,
             mean_total_variance,

@@ -26,8 +26,10 @@ pub(super) fn by_variance(figures: &MonteCarloFigures) -> Table {
 }
 
 pub(super) fn finding(figures: &MonteCarloFigures) -> String {
+    let rule =
+        (figures.alpha_rule.as_ref()).map_or(String::new(), |rule| format!(" by the rule {rule}"));
     format!(
-        "Over {} passes, the mean normalised variance is {}, the entropy {} and the mutual information {}. \
+        "Over {} passes, the mean normalised variance{rule} is {}, the entropy {} and the mutual information {}. \
          One plain pass has accuracy {}, ECE {} and NLL {}.",
         figures.passes,
         decimal(figures.mean_alpha),

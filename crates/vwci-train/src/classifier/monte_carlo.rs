@@ -91,6 +91,12 @@ fn entropy(probabilities: &[f64]) -> f64 {
         .sum()
 }
 
+/// A run's passes are measured by the rule that trained it.
+pub(super) fn alpha_rule(run: &RunFolder) -> Result<AlphaRule> {
+    let rule = run.recipe().alpha.as_deref().map(str::parse).transpose()?;
+    Ok(rule.unwrap_or_default())
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Sampler {
     passes: usize,
@@ -108,8 +114,7 @@ impl Sampler {
             let expected = "none, since this network has no masks and its passes can't differ";
             return Err(Error::setting("passes", &passes, expected));
         }
-        let rule = run.recipe().alpha.as_deref().map(str::parse).transpose()?;
-        let rule = rule.unwrap_or_default();
+        let rule = alpha_rule(run)?;
         Ok(Self { passes, seed, rule })
     }
 

@@ -102,13 +102,23 @@ impl Init {
     /// Whether a resolved `recipe` splits an earlier run's data anew, and so may hold out rows
     /// that the weights were trained on.
     pub fn may_know_validation_rows(&self, recipe: &Recipe) -> bool {
-        let Self::Run(run) = self else {
-            return false;
-        };
-        let split = |recipe: &Recipe| (recipe.classes, recipe.train_size, recipe.val_fraction);
-        recipe.data == run.recipe().data
-            && recipe.val_fraction != Some(0.0)
-            && split(recipe) != split(run.recipe())
+        self.run_on_data_of(recipe).is_some_and(|earlier| {
+            recipe.val_fraction != Some(0.0) && split(recipe) != split(earlier)
+        })
+    }
+
+    /// Whether a resolved `recipe` steers by other rows of an earlier run's data than that did.
+    pub fn may_know_steering_rows(&self, recipe: &Recipe) -> bool {
+        self.run_on_data_of(recipe).is_some_and(|earlier| {
+            recipe.is_steered() && !(earlier.is_steered() && split(recipe) == split(earlier))
+        })
+    }
+
+    fn run_on_data_of(&self, recipe: &Recipe) -> Option<&Recipe> {
+        match self {
+            Self::Run(run) if run.recipe().data == recipe.data => Some(run.recipe()),
+            _ => None,
+        }
     }
 
     /// The normalisation that the weights expect, if it is known. Weights whose `config.json`
@@ -187,6 +197,11 @@ impl Init {
             None => Ok(()),
         }
     }
+}
+
+/// The settings that decide which rows are held out.
+fn split(recipe: &Recipe) -> impl PartialEq + use<> {
+    (recipe.classes, recipe.train_size, recipe.val_fraction)
 }
 
 pub(super) fn recognise(file: &Path) -> Result<Option<Pretrained>> {

@@ -1,9 +1,12 @@
 //! A recipe with its defaults filled in and every value checked.
 
+use std::path::Path;
+
 use candle_core::Device;
 
 use super::data_settings::DataSettings;
 use super::init::Init;
+use crate::folder::manifest::Manifest;
 use crate::recipe::Schedule;
 use crate::{Error, Recipe, Result};
 
@@ -96,6 +99,14 @@ impl Settings {
         Ok(settings)
     }
 
+    /// The settings that training into `folder` would have: these, [continuing](Self::continuing) any run there.
+    pub fn in_folder(&self, folder: &Path) -> Result<Self> {
+        match Manifest::read(folder)? {
+            Some(stored) => self.continuing(&stored.recipe),
+            None => Ok(self.clone()),
+        }
+    }
+
     /// The keys that were given but have no effect beside the others.
     pub fn unused_keys(&self) -> &[String] {
         &self.unused
@@ -111,7 +122,7 @@ impl Settings {
         self.late_milestones.clone()
     }
 
-    /// What those three find, in words for the user.
+    /// What may not go as the user expects, in words for them.
     pub fn warnings(&self) -> Vec<String> {
         let (loss, all) = (self.recipe.loss(), Recipe::settings());
         let unused = self.unused.iter().map(|key| {
@@ -132,6 +143,13 @@ impl Settings {
             warnings.push(
                 "the run in init was split otherwise, so it may have been trained on these validation rows; \
                  their figures, and a temperature from them, would then mislead".to_owned());
+        }
+        if (self.init.as_ref()).is_some_and(|init| init.may_know_steering_rows(&self.recipe)) {
+            warnings.push(
+                "the run in init may have been trained on the rows that would steer alpha, \
+                 which would leave this one overconfident; leave alpha out, or make it hellinger"
+                    .to_owned(),
+            );
         }
         let (given, late) = (&self.given, &self.late_milestones);
         if (given.milestones.is_some() || given.average.is_some()) && !late.is_empty() {

@@ -86,12 +86,8 @@ impl Training {
             let (folder, what) = (self.folder.clone(), "training to resume");
             return Err(Error::Fitted { folder, what });
         }
-        let settings = match Manifest::read(&self.folder)? {
-            Some(stored) => self.settings.continuing(&stored.recipe)?,
-            None => self.settings.clone(),
-        };
         let training = Self {
-            settings,
+            settings: self.settings.in_folder(&self.folder)?,
             ..self.clone()
         };
         // Before the lock and the data, so that a finished run needs neither.

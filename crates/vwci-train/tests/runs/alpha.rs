@@ -85,3 +85,23 @@ fn a_run_that_goes_on_from_another_is_not_steered_by_rows_that_it_knows() {
     let rules = [&first, &second].map(|run| run.recipe().alpha.as_deref());
     assert_eq!(rules, [Some("steered"), Some("hellinger")]);
 }
+
+#[test]
+fn steering_by_rows_that_the_earlier_run_was_trained_on_gets_a_warning() {
+    let folder = TempDir::new().unwrap();
+    let [plain, steered] = ["ce", "vwci"].map(|loss| {
+        let path = folder.path().join(loss);
+        training(&format!("loss = '{loss}'"), path).run().unwrap()
+    });
+    for (earlier, changes, expected) in [
+        (&plain, "alpha = 'steered'", true),
+        (&plain, "", false),
+        (&steered, "alpha = 'steered'", false),
+        (&steered, "alpha = 'steered'\ntrain-size = 600", true),
+    ] {
+        let recipe = format!("init = '{}'\n{changes}", earlier.path().display());
+        let settings = Recipe::from_toml(&recipe).unwrap().check().unwrap();
+        let warns = settings.warnings().concat().contains("would steer alpha");
+        assert_eq!(warns, expected, "{recipe}");
+    }
+}

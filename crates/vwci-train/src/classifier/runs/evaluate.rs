@@ -8,6 +8,7 @@ use vwci_eval::{Detection, EvaluateRequest, Evaluation, Input, MonteCarloFigures
 use super::error::Result;
 use super::moments::Moments;
 use super::open::{Runs, Sampling};
+use crate::classifier::monte_carlo::alpha_rule;
 use crate::{Rows, Unfamiliar};
 
 /// What to add to an evaluation by running the networks again.
@@ -76,12 +77,9 @@ impl Runs {
                 &ours.total_variance,
             ];
             let single_shot = classifier.predict_set(&images)?;
-            figures.monte_carlo = Some(MonteCarloFigures::new(
-                passes,
-                statistics,
-                &single_shot,
-                bins,
-            )?);
+            let mut sampled = MonteCarloFigures::new(passes, statistics, &single_shot, bins)?;
+            sampled.alpha_rule = Some(alpha_rule(&self.runs[0])?.to_string());
+            figures.monte_carlo = Some(sampled);
         }
         for (which, images) in more.unfamiliar.iter().zip(&unfamiliar) {
             let mut theirs = Moments::default();
