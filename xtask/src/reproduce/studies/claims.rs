@@ -254,7 +254,7 @@ fn verdict(claim: &str, parts: &[Part]) -> String {
         None | Some(0) => "not run".to_owned(),
         Some(judged) => {
             let verdict = Answer::verdict(&by_part.concat());
-            format!("{verdict} ({judged} of {})", parts[0].2.len())
+            format!("{verdict} (judged in {judged} of {})", parts[0].2.len())
         }
     }
 }
@@ -278,7 +278,7 @@ fn verdicts(scales: &[(&Preset, Vec<Part>)]) -> Document {
     document.heading("The authors' claims");
     document.text(
         "A claim holds if every part of it does in every setting judged, and doesn't if any clearly goes the other way. \
-         A verdict speaks only for the scale of its runs. The brackets count the settings in which every part has its runs. \
+         A verdict speaks only for the scale of its runs. A setting is judged once every part has its runs. \
          VWCI has the rule `hellinger` here, except that claim 4 is judged under `normalized` and `raw`.",
     );
     document.table(table);
@@ -338,7 +338,10 @@ mod tests {
             shown.contains("| yes: 2 against 1 | 1 yes; no for c |"),
             "{shown}"
         );
-        assert_eq!(verdict(CLAIMS[1], &parts), "doesn't hold (3 of 4)");
+        assert_eq!(
+            verdict(CLAIMS[1], &parts),
+            "doesn't hold (judged in 3 of 4)"
+        );
         assert_eq!(verdict(CLAIMS[2], &parts), "not run");
     }
 
@@ -366,9 +369,12 @@ mod tests {
             anyhow::Ok(verdict(CLAIMS[4], &parts(&preset, &ledger)?))
         };
         let borrowing = "seed-noise-from = 'cpu'";
-        assert_eq!(judged("", 0.1).unwrap(), "can't tell (1 of 1)");
-        assert_eq!(judged(borrowing, 0.1).unwrap(), "holds (1 of 1)");
-        assert_eq!(judged(borrowing, 0.499).unwrap(), "can't tell (1 of 1)");
+        assert_eq!(judged("", 0.1).unwrap(), "can't tell (judged in 1 of 1)");
+        assert_eq!(judged(borrowing, 0.1).unwrap(), "holds (judged in 1 of 1)");
+        assert_eq!(
+            judged(borrowing, 0.499).unwrap(),
+            "can't tell (judged in 1 of 1)"
+        );
         let error = judged("seed-noise-from = 'cpus'", 0.1).unwrap_err();
         assert!(format!("{error:#}").contains("no preset cpus"), "{error:#}");
         let error = judged("seed-noise-from = 'quick'", 0.1).unwrap_err();

@@ -17,7 +17,8 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     document.heading("Variance and Monte Carlo inference");
     document.text(format!(
         "Each point is a tenth of the test rows, by their normalised variance over {SAMPLED_PASSES} passes. Accuracy and \
-         confidence are single-shot, and coverage is the share of rows up to that tenth. The table is of the passes' mean."
+         confidence are single-shot, and coverage is the share of rows up to that tenth. The table is of the passes' mean. \
+         The baseline's α has the rule `normalized` and VWCI's its own, so compare the two by the covariance's trace."
     ));
     let headings = [
         "Accuracy %",
