@@ -109,6 +109,25 @@ fn look_alikes_are_held_out_together_given_rows_like_those_to_come() {
 }
 
 #[test]
+fn a_fit_leaves_the_users_own_files_alone() {
+    let sandbox = Sandbox::new();
+    write(&sandbox, "train", &scenes(40, 1, 1));
+    std::fs::create_dir_all(sandbox.path("run/fine-tuning")).unwrap();
+    let own = [
+        "run/fine-tuning/notes.txt",
+        "run/backbone-1.safetensors",
+        "run/tuned.safetensors",
+    ];
+    for name in own {
+        sandbox.write(name, "mine");
+    }
+    for _ in 0..2 {
+        fit(&sandbox, "");
+        assert_eq!(own.map(|name| sandbox.text(name)), ["mine"; 3]);
+    }
+}
+
+#[test]
 fn copies_are_held_out_together() {
     let (sandbox, mut draw) = (Sandbox::new(), normal(3));
     let noise = (0..100).map(|row| (row % 2, Vec::from_iter((0..200).map(|_| draw()))));

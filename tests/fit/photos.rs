@@ -373,7 +373,7 @@ fn slow_a_fine_tuned_network_is_tried() {
         tuning["kept"],
         sandbox.path("run/tuned.safetensors").exists()
     );
-    assert!(!sandbox.path("run/fine-tuning").exists());
+    assert!(!sandbox.path("run/.vwci-fine-tuning").exists());
     check_test_photos(&sandbox);
 }
 

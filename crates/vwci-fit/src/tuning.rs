@@ -18,7 +18,7 @@ use crate::matrix::Matrix;
 use crate::{Error, Result};
 
 /// The folder, inside the run's, of trainings that a later fit can resume.
-pub(crate) const FOLDER: &str = "fine-tuning";
+pub(crate) const FOLDER: &str = ".vwci-fine-tuning";
 /// The epochs on a GPU where no time is given, and the most in any time.
 const EPOCHS: [usize; 2] = [10, 40];
 /// The network costs time in every prediction, so it must take this share off the NLL.

@@ -59,6 +59,13 @@ impl FitRecord {
         Ok(Some(record))
     }
 
+    fn optional_files(&self) -> Vec<String> {
+        let backbones = (0..self.backbones.len()).map(backbone_name);
+        backbones
+            .chain(self.is_tuned.then(|| TUNED.to_owned()))
+            .collect()
+    }
+
     /// Without test rows, the held-out ones stand in for them.
     pub fn rows(&self, split: Split) -> &RowRecord {
         match (split, &self.test) {
@@ -129,6 +136,8 @@ impl Preprocessing {
 /// the new one is saved.
 pub struct FitFolder<'a> {
     path: &'a Path,
+    /// The files of the earlier fit that a new one may lack.
+    optional: Vec<String>,
     lock: Lock,
 }
 
@@ -146,9 +155,12 @@ impl<'a> FitFolder<'a> {
             }
             check_vacant(path)?;
         }
+        let lock = Lock::acquire(path)?;
+        let earlier = FitRecord::read(path)?;
         Ok(Self {
             path,
-            lock: Lock::acquire(path)?,
+            optional: earlier.map(|fit| fit.optional_files()).unwrap_or_default(),
+            lock,
         })
     }
 
@@ -204,7 +216,14 @@ impl<'a> FitFolder<'a> {
             },
         };
 
-        for name in [METRICS, RULE, REPORT, TUNED] {
+        let optional = record.optional_files();
+        for name in &optional {
+            let path = folder.join(name);
+            if path.exists() && !self.optional.contains(name) {
+                return Err(Error::Occupied { path });
+            }
+        }
+        for name in [METRICS, RULE, REPORT] {
             let _ = fs::remove_file(folder.join(name));
         }
         write_atomically(
@@ -226,8 +245,9 @@ impl<'a> FitFolder<'a> {
                 |out: &mut dyn io::Write| io::copy(&mut fs::File::open(&source)?, out).map(drop);
             vwci_files::save(&target, copy).map_err(Error::io("write", &target))?;
         }
-        let _ = (fit.backbones.len()..)
-            .try_for_each(|place| fs::remove_file(folder.join(backbone_name(place))));
+        for name in self.optional.iter().filter(|name| !optional.contains(name)) {
+            let _ = fs::remove_file(folder.join(name));
+        }
         Snapshot::of(fit.probe.tensors()?)?.write(&folder.join(MODEL), &())?;
         for (split, rows) in [(Split::Validation, fit.held_out), (Split::Test, test)] {
             split.write(
