@@ -7,6 +7,8 @@
 mod bench;
 mod files;
 mod gpu_bundle;
+#[cfg(test)]
+mod grids;
 mod process;
 mod reproduce;
 mod statistics;
@@ -35,7 +37,7 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         data_dir: Option<PathBuf>,
     },
-    /// Train the runs behind the authors' tables and figures, or behind our benchmark
+    /// Train the runs behind the authors' tables and figures
     Reproduce(Box<reproduce::Arguments>),
     /// Write docs/results.md and data/results/runs.csv from the records of the runs
     Results,

@@ -59,21 +59,21 @@ impl Document {
     }
 
     /// Each plot's file name and contents.
-    pub fn plots(&self) -> impl Iterator<Item = (&str, String)> {
+    fn plots(&self) -> impl Iterator<Item = (&str, String)> {
         self.blocks.iter().filter_map(|block| match block {
             Block::Plot(name, plot) => Some((name.as_str(), plot.to_svg())),
             _ => None,
         })
     }
 
-    /// As Markdown, whose links to plots start with `plots`.
-    pub fn markdown(&self, plots: &str) -> String {
+    /// As Markdown, which links to plots in its own folder.
+    pub fn markdown(&self) -> String {
         let blocks = self.blocks.iter().map(|block| match block {
             Block::Heading(text) => format!("## {text}\n"),
             Block::Text(text) => wrap(text),
             Block::Table(table) => table.to_markdown(),
             Block::Plot(name, _) => {
-                format!("![{}]({plots}{name})\n", name.trim_end_matches(".svg"))
+                format!("![{}]({name})\n", name.trim_end_matches(".svg"))
             }
         });
         Vec::from_iter([format!("# {}\n", self.title)].into_iter().chain(blocks)).join("\n")
@@ -94,7 +94,7 @@ impl Document {
 
     /// Writes `NAME.md`, `NAME.html`, the plots and the other files.
     pub fn save(&self, out: &Path, name: &str) -> Result<()> {
-        files::write(&out.join(format!("{name}.md")), self.markdown(""))?;
+        files::write(&out.join(format!("{name}.md")), self.markdown())?;
         files::write(&out.join(format!("{name}.html")), self.html())?;
         self.plots()
             .try_for_each(|(name, svg)| files::write(&out.join(name), svg))?;

@@ -14,7 +14,6 @@ pub const HEADINGS: [&str; 5] = ["Accuracy %", "ECE", "MCE", "NLL", "Brier"];
 pub const ACCURACY: usize = 0;
 pub const ECE: usize = 1;
 pub const NLL: usize = 3;
-pub const BRIER: usize = 4;
 
 /// The test figures of each run.
 pub fn of(records: &[&Record]) -> Vec<Figures> {

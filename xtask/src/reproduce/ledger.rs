@@ -47,15 +47,6 @@ impl Ledger {
         Self::open(&files::root().join("data/results").join(preset))
     }
 
-    /// The same records, with no run asked for yet.
-    pub fn unasked(&self) -> Self {
-        Self {
-            folder: self.folder.clone(),
-            records: self.records.clone(),
-            ..Self::default()
-        }
-    }
-
     /// Every record, by its run's name.
     pub fn records(&self) -> &BTreeMap<String, Record> {
         &self.records
@@ -90,18 +81,6 @@ impl Ledger {
         }
     }
 
-    /// Our figures and PyTorch's, for each run that `xtask/peer/repeat.py` has repeated.
-    pub fn repeated(&self) -> impl Iterator<Item = (&str, [&Record; 2])> {
-        self.records.iter().filter_map(|(name, theirs)| {
-            let name = name.strip_prefix("pytorch-")?;
-            let ours = self
-                .records
-                .get(name)
-                .filter(|ours| ours.recipe == theirs.recipe)?;
-            Some((name, [ours, theirs]))
-        })
-    }
-
     /// Every run that has been asked for.
     pub fn wanted(&self) -> Vec<Run> {
         self.wanted.borrow().clone()
@@ -129,20 +108,7 @@ impl Ledger {
             let changed = keys
                 .into_iter()
                 .find(|&key| record.recipe.get(key) != run.recipe.get(key));
-            let measured = record
-                .strange
-                .iter()
-                .flat_map(|strange| &strange.unfamiliar)
-                .map(|set| set.images.to_lowercase());
-            let wanted = run
-                .measures
-                .strange
-                .iter()
-                .flatten()
-                .map(|images| images.to_lowercase());
-            let other_images =
-                (record.strange.is_some() && !measured.eq(wanted)).then_some("unfamiliar");
-            if let Some(key) = changed.map(String::as_str).or(other_images) {
+            if let Some(key) = changed {
                 bail!(
                     "{} is from a preset with another `{key}`; delete it, or choose another --out or --results",
                     file(&self.folder, &run).display()
@@ -152,24 +118,19 @@ impl Ledger {
         Ok(())
     }
 
-    /// A ledger with whatever `make` gives for each run that `study` comes to ask for.
+    /// A ledger with whatever `make` gives for each run that `study` asks for.
     #[cfg(test)]
     pub fn invented<T>(study: impl Fn(&Self) -> T, make: impl Fn(&Run) -> Record) -> Self {
         let mut ledger = Self::default();
-        loop {
-            study(&ledger);
-            let missing = ledger.missing();
-            if missing.is_empty() {
-                return ledger;
-            }
-            for run in missing {
-                let record = Record {
-                    recipe: run.recipe.clone(),
-                    ..make(&run)
-                };
-                ledger.records.insert(run.name, record);
-            }
+        study(&ledger);
+        for run in ledger.missing() {
+            let record = Record {
+                recipe: run.recipe.clone(),
+                ..make(&run)
+            };
+            ledger.records.insert(run.name, record);
         }
+        ledger
     }
 }
 
@@ -196,6 +157,17 @@ mod tests {
     use super::*;
     use crate::reproduce::preset::Preset;
     use crate::reproduce::preset::tests::EXAMPLE;
+
+    #[test]
+    fn a_record_with_figures_that_no_study_shows_is_read() {
+        let record = Record {
+            version: FORMAT_VERSION,
+            ..Record::default()
+        };
+        let mut stored = serde_json::to_value(record).unwrap();
+        stored["strange"] = serde_json::json!({ "corruptions": [], "unfamiliar": [] });
+        parse(&stored.to_string()).unwrap();
+    }
 
     #[test]
     fn saved_figures_serve_their_own_recipe_only() {

@@ -1,6 +1,7 @@
 //! From a finished run's folder to its record.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -8,7 +9,7 @@ use serde_json::Value;
 use vwci_eval::{CalibrationResult, Evaluation};
 
 use super::record::{FORMAT_VERSION, Measured, Record, Sampled, Scaled};
-use super::run::{FittedOn, Run, Source};
+use super::run::{FittedOn, Run};
 use crate::vwci::Vwci;
 use crate::{files, process};
 
@@ -16,103 +17,99 @@ use crate::{files, process};
 pub const BINS: usize = 20;
 /// The passes behind the variance of a test row.
 pub const SAMPLED_PASSES: usize = 20;
-const FGSM_LEVELS: &str = "1,2,4";
 
-/// Measures `run`, whose members are in `folders`.
-pub fn record(vwci: &Vwci, run: &Run, folders: &[PathBuf], machine: &str) -> Result<Record> {
-    let command = |name: &str| {
-        let mut command = vwci.command(name);
-        command.args(folders).arg(format!("--bins={BINS}"));
-        if let Source::Members {
-            passes: Some(passes),
-            ..
-        } = run.source
-        {
-            command.arg(format!("--passes={passes}"));
-        }
-        command
-    };
-    let scratch = tempfile::tempdir()?;
-    let calibrator = scratch.path().join("calibrator.json");
-    let evaluate = |calibrated: bool| {
-        let mut command = command("evaluate");
-        command.arg("--quick");
-        if calibrated {
-            command.arg("--calibrator").arg(&calibrator);
-        }
-        command
-    };
-    let measure = process::json::<Evaluation>;
+/// A row of `history.csv`.
+#[derive(Deserialize)]
+struct Epoch {
+    seconds: f64,
+    mean_alpha: Option<f64>,
+}
+
+/// A finished run's folder, and the binary that measures it.
+struct Finished<'a> {
+    vwci: &'a Vwci,
+    folder: &'a Path,
+}
+
+/// Measures `run`, which was trained into `folder`.
+pub fn record(vwci: &Vwci, run: &Run, folder: &Path, machine: &str) -> Result<Record> {
+    let finished = Finished { vwci, folder };
+    let test: Evaluation = process::json(&mut finished.evaluate())?;
+    let history = finished.history()?;
+    let metrics: Value = serde_json::from_str(&files::read(&folder.join("metrics.json"))?)?;
     let mut record = Record {
         version: FORMAT_VERSION,
         recipe: run.recipe.clone(),
         machine: machine.to_owned(),
-        test: Measured::from(&measure(&mut evaluate(false))?),
-        ..Record::default()
+        training_seconds: history.iter().map(|epoch| epoch.seconds).sum(),
+        mean_alpha: history.last().and_then(|epoch| epoch.mean_alpha),
+        folded_temperature: metrics["folded_temperature"].as_f64(),
+        test: Measured::from(&test),
+        sampled: None,
+        scaled: None,
     };
-    for folder in folders {
-        let (seconds, mean_alpha) = history(folder)?;
-        record.training_seconds += seconds;
-        record.mean_alpha = mean_alpha;
-        let metrics: Value = serde_json::from_str(&files::read(&folder.join("metrics.json"))?)?;
-        record.folded_temperature = metrics["folded_temperature"].as_f64();
+    if run.measures.variance {
+        record.sampled = Some(finished.sampled()?);
     }
-    let measures = &run.measures;
-    if measures.variance {
-        let found = measure(evaluate(false).arg(format!("--passes={SAMPLED_PASSES}")))?;
-        record.sampled = Some(Sampled {
-            mean: Measured::from(&found),
-            monte_carlo: found.network.monte_carlo.context("no passes")?.into(),
-        });
-    }
-    if let Some(rows) = measures.temperature {
-        let mut calibrate = command("calibrate");
-        calibrate.args((rows == FittedOn::Training).then_some("--on-training-rows"));
-        // That no temperature is best is a finding, and not a fault.
-        match process::json(calibrate.args(["--if-possible", "--out"]).arg(&calibrator))? {
-            Some(CalibrationResult {
-                temperature: Some(temperature),
-                after,
-                ..
-            }) => {
-                record.scaled = Some(Scaled {
-                    temperature,
-                    fitted: after.as_ref().map(Measured::from),
-                    test: Measured::from(&measure(&mut evaluate(true))?),
-                });
-            }
-            _ => eprintln!("warning: {}: no temperature can be fitted", run.name),
+    if let Some(rows) = run.measures.temperature {
+        record.scaled = finished.scaled(rows)?;
+        if record.scaled.is_none() {
+            eprintln!("warning: {}: no temperature can be fitted", run.name);
         }
-    }
-    if let Some(unfamiliar) = &measures.strange {
-        let mut command =
-            evaluate(record.scaled.is_some() && measures.temperature == Some(FittedOn::Validation));
-        command
-            .arg("--corruptions")
-            .args(measures.fgsm.then(|| format!("--fgsm={FGSM_LEVELS}")));
-        command.args(
-            unfamiliar
-                .iter()
-                .map(|images| format!("--unfamiliar={images}")),
-        );
-        record.strange = Some(measure(&mut command)?.network.into());
     }
     Ok(record)
 }
 
-/// The time that training took, and the last epoch's mean α.
-fn history(folder: &Path) -> Result<(f64, Option<f64>)> {
-    #[derive(Deserialize)]
-    struct Epoch {
-        seconds: f64,
-        mean_alpha: Option<f64>,
+impl Finished<'_> {
+    fn command(&self, name: &str) -> Command {
+        let mut command = self.vwci.command(name);
+        command.arg(self.folder).arg(format!("--bins={BINS}"));
+        command
     }
-    let text = files::read(&folder.join("history.csv"))?;
-    let epochs: Vec<Epoch> = csv::Reader::from_reader(text.as_bytes())
-        .deserialize()
-        .collect::<csv::Result<_>>()?;
-    Ok((
-        epochs.iter().map(|epoch| epoch.seconds).sum(),
-        epochs.last().and_then(|epoch| epoch.mean_alpha),
-    ))
+
+    fn evaluate(&self) -> Command {
+        let mut command = self.command("evaluate");
+        command.arg("--quick");
+        command
+    }
+
+    fn history(&self) -> Result<Vec<Epoch>> {
+        let text = files::read(&self.folder.join("history.csv"))?;
+        let mut reader = csv::Reader::from_reader(text.as_bytes());
+        Ok(reader.deserialize().collect::<csv::Result<_>>()?)
+    }
+
+    fn sampled(&self) -> Result<Sampled> {
+        let passes = format!("--passes={SAMPLED_PASSES}");
+        let found: Evaluation = process::json(self.evaluate().arg(passes))?;
+        Ok(Sampled {
+            mean: Measured::from(&found),
+            monte_carlo: found.network.monte_carlo.context("no passes")?.into(),
+        })
+    }
+
+    /// `None` if no temperature is best, which is a finding and not a fault.
+    fn scaled(&self, rows: FittedOn) -> Result<Option<Scaled>> {
+        let scratch = tempfile::tempdir()?;
+        let calibrator = scratch.path().join("calibrator.json");
+        let mut calibrate = self.command("calibrate");
+        if rows == FittedOn::Training {
+            calibrate.arg("--on-training-rows");
+        }
+        calibrate.args(["--if-possible", "--out"]).arg(&calibrator);
+        let Some(CalibrationResult {
+            temperature: Some(temperature),
+            after,
+            ..
+        }) = process::json(&mut calibrate)?
+        else {
+            return Ok(None);
+        };
+        let test: Evaluation = process::json(self.evaluate().arg("--calibrator").arg(&calibrator))?;
+        Ok(Some(Scaled {
+            temperature,
+            fitted: after.as_ref().map(Measured::from),
+            test: Measured::from(&test),
+        }))
+    }
 }

@@ -16,7 +16,6 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 pub use self::docs::write_docs;
-use self::document::Document;
 use self::ledger::Ledger;
 use self::preset::Preset;
 use self::run::Run;
@@ -26,6 +25,7 @@ use crate::files;
 
 /// The command line of `reproduce`.
 #[derive(clap::Args)]
+#[command(after_help = "Our other experiments are grids for `vwci sweep`, in data/grids.")]
 pub struct Arguments {
     /// What to reproduce
     target: Target,
@@ -60,34 +60,26 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .results
         .clone()
         .unwrap_or_else(|| out.join("results"));
-    let study = || -> Result<(Document, Ledger)> {
-        let ledger = Ledger::open(&results)?;
-        Ok((arguments.target.document(&preset, &ledger)?, ledger))
-    };
-    let (mut document, mut ledger) = study()?;
+    let mut ledger = Ledger::open(&results)?;
+    let mut document = arguments.target.document(&preset, &ledger)?;
     let only = &arguments.only;
+    let wanted = ledger.wanted();
     ensure!(
-        ledger.wanted().iter().any(|run| is_chosen(only, &run.name)),
-        "--only matches none of this study's runs, which are named like {}. \
-         The benchmark's further seeds and rounds can be chosen only once the runs before them are finished",
-        ledger.wanted().first().map_or("", |run| &run.name)
+        wanted.iter().any(|run| is_chosen(only, &run.name)),
+        "--only matches none of this study's runs, which are named like {}",
+        wanted.first().map_or("", |run| &run.name)
     );
 
-    // A study may want more runs once it has seen the first, so this goes on until none is new.
-    let (mut tried, mut failure) = (Vec::new(), None);
-    while !arguments.status && failure.is_none() {
-        let mut runs = to_record(&ledger, only);
-        runs.retain(|run| !tried.contains(&run.name));
-        if runs.is_empty() {
-            break;
-        }
+    let runs = to_record(&ledger, only);
+    let mut failure = None;
+    if !arguments.status && !runs.is_empty() {
         let trainer = Trainer::new(&arguments.sweep, &preset, &out, &results)?;
         if arguments.dry_run {
             return trainer.estimate(&runs);
         }
         failure = trainer.train(&runs).err();
-        tried.extend(runs.into_iter().map(|run| run.name));
-        (document, ledger) = study()?;
+        ledger = Ledger::open(&results)?;
+        document = arguments.target.document(&preset, &ledger)?;
     }
     if arguments.dry_run {
         println!("There is nothing left to train.");
@@ -96,7 +88,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let name = arguments.target.name();
     if !ledger.used().is_empty() {
         document.save(&out, &name)?;
-        print!("{}", document.markdown(""));
+        print!("{}", document.markdown());
         eprintln!(
             "\nWrote {name}.html and {name}.md, with their tables and plots, in {}",
             out.display()
@@ -120,16 +112,14 @@ fn is_chosen(only: &[String], name: &str) -> bool {
 fn to_record(ledger: &Ledger, only: &[String]) -> Vec<Run> {
     let mut chosen = ledger.missing();
     chosen.retain(|run| is_chosen(only, &run.name));
-    let parents = Vec::from_iter(chosen.iter().filter_map(Run::parent));
-    let members = chosen.iter().flat_map(Run::members);
-    let needed = Vec::from_iter(members.chain(&chosen));
-    let is_among = |runs: &[&Run], run: &Run| runs.iter().any(|other| other.name == run.name);
+    let parents: Vec<&Run> = chosen.iter().filter_map(Run::parent).collect();
+    let is_parent = |run: &Run| parents.iter().any(|parent| parent.name == run.name);
     let mut runs = ledger.wanted();
     runs.retain(|run| {
         if ledger.records().contains_key(&run.name) {
-            is_among(&parents, run.parent().unwrap_or(run))
+            is_parent(run.parent().unwrap_or(run))
         } else {
-            is_among(&parents, run) || is_among(&needed, run)
+            is_parent(run) || is_chosen(only, &run.name)
         }
     });
     runs
@@ -138,7 +128,6 @@ fn to_record(ledger: &Ledger, only: &[String]) -> Vec<Run> {
 #[cfg(test)]
 mod tests {
     use super::record::{FORMAT_VERSION, Record};
-    use super::run::Source;
     use super::*;
 
     /// Of a baseline `ce`, its fine-tunings `long` and `short`, and `ce-val`.
@@ -146,7 +135,7 @@ mod tests {
         let preset = Preset::parse(preset::tests::EXAMPLE).unwrap();
         let new = |loss| Run::new(preset.tables.settings().next().unwrap(), loss);
         let tuned = |loss| Run {
-            source: Source::After(Box::new(new("ce"))),
+            parent: Some(Box::new(new("ce"))),
             ..new(loss)
         };
         let folder = tempfile::tempdir().unwrap();

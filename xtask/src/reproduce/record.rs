@@ -1,7 +1,7 @@
 //! A finished run's figures, as they are stored: the part of `vwci-eval`'s results that the studies use.
 
 use serde::{Deserialize, Serialize};
-use vwci_eval::{Evaluation, MonteCarloFigures, NetworkFigures};
+use vwci_eval::{Evaluation, MonteCarloFigures};
 use vwci_metrics::Summary;
 
 pub const FORMAT_VERSION: u64 = 1;
@@ -28,8 +28,6 @@ pub struct Record {
     /// Absent also where no temperature fits, as on rows that are all right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scaled: Option<Scaled>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub strange: Option<Strange>,
 }
 
 /// The basic figures. `None` is infinite.
@@ -78,8 +76,10 @@ impl From<&Summary> for Measured {
 
 impl From<&Evaluation> for Measured {
     fn from(evaluation: &Evaluation) -> Self {
-        let (aurc, basic) = (evaluation.metrics.aurc, Self::from(&evaluation.summary));
-        Self { aurc, ..basic }
+        Self {
+            aurc: evaluation.metrics.aurc,
+            ..Self::from(&evaluation.summary)
+        }
     }
 }
 
@@ -137,80 +137,4 @@ pub struct Scaled {
     /// On the rows that it was fitted on, cross-validated.
     pub fitted: Option<Measured>,
     pub test: Measured,
-}
-
-/// On damaged and unfamiliar images, after any temperature from the validation rows.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Strange {
-    pub corruptions: Vec<Damaged>,
-    pub fgsm: Vec<Damaged>,
-    pub unfamiliar: Vec<UnfamiliarSet>,
-    pub inference_seconds: f64,
-}
-
-impl From<NetworkFigures> for Strange {
-    fn from(found: NetworkFigures) -> Self {
-        let damaged = |corruption, strength, summary: Summary| Damaged {
-            corruption,
-            strength,
-            accuracy: summary.accuracy,
-            ece: summary.ece,
-            nll: summary.nll,
-        };
-        let detection = |found: vwci_eval::Detection| Detection {
-            score: found.score,
-            auroc: found.figures.auroc,
-        };
-        let (corrupted, attacked) = (found.corruptions.into_iter(), found.fgsm.into_iter());
-        let unfamiliar = found.unfamiliar.into_iter().map(|set| UnfamiliarSet {
-            images: set.images,
-            mean_confidence: set.mean_confidence,
-            ood: set.ood.into_iter().map(detection).collect(),
-        });
-        Self {
-            corruptions: corrupted
-                .map(|set| damaged(set.corruption, set.strength, set.summary))
-                .collect(),
-            fgsm: attacked
-                .map(|set| damaged(String::new(), set.levels.into(), set.summary))
-                .collect(),
-            unfamiliar: unfamiliar.collect(),
-            inference_seconds: found.inference_seconds.unwrap_or_default(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Damaged {
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub corruption: String,
-    #[serde(alias = "levels")]
-    pub strength: usize,
-    pub accuracy: f64,
-    pub ece: f64,
-    pub nll: Option<f64>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct UnfamiliarSet {
-    pub images: String,
-    pub mean_confidence: f64,
-    pub ood: Vec<Detection>,
-}
-
-impl UnfamiliarSet {
-    /// By the top probability, which every method has.
-    pub fn auroc(&self) -> Option<f64> {
-        let by_confidence = self
-            .ood
-            .iter()
-            .find(|found| found.score == "max-probability");
-        by_confidence.map(|found| found.auroc)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Detection {
-    pub score: String,
-    pub auroc: f64,
 }

@@ -9,21 +9,9 @@ use super::preset::Setting;
 pub struct Run {
     pub name: String,
     pub recipe: Table,
-    pub source: Source,
+    /// The run whose weights it goes on from.
+    pub parent: Option<Box<Run>>,
     pub measures: Measures,
-}
-
-/// Where a run's weights come from.
-#[derive(Clone, Debug)]
-pub enum Source {
-    Scratch,
-    /// More training, from this run's weights.
-    After(Box<Run>),
-    /// These runs' own, averaged as an ensemble, and over `passes` with the masks on.
-    Members {
-        runs: Vec<Run>,
-        passes: Option<usize>,
-    },
 }
 
 /// What is measured beyond the test figures. All of it is measured as soon as a run ends, since
@@ -32,9 +20,6 @@ pub enum Source {
 pub struct Measures {
     pub variance: bool,
     pub temperature: Option<FittedOn>,
-    /// Corruptions, FGSM and these unfamiliar images.
-    pub strange: Option<Vec<String>>,
-    pub fgsm: bool,
 }
 
 /// The rows that a temperature is fitted on.
@@ -52,7 +37,7 @@ impl Run {
         Self {
             name: format!("{}-{loss}", setting.name()),
             recipe,
-            source: Source::Scratch,
+            parent: None,
             measures: Measures::default(),
         }
     }
@@ -76,17 +61,6 @@ impl Run {
         }
     }
 
-    /// The same run with another seed, and all its measures.
-    pub fn reseeded(&self, seed: usize) -> Self {
-        self.clone().seed(seed).measuring(self.measures.clone())
-    }
-
-    /// The same run under a name that starts with `study`, whose recipe is not the tables'.
-    pub fn of(mut self, study: &str) -> Self {
-        self.name = format!("{study}-{}", self.name);
-        self
-    }
-
     /// The same run with these measures.
     pub fn measuring(self, measures: Measures) -> Self {
         Self { measures, ..self }
@@ -99,17 +73,6 @@ impl Run {
 
     /// The run whose weights it goes on from.
     pub fn parent(&self) -> Option<&Self> {
-        match &self.source {
-            Source::After(parent) => Some(parent),
-            _ => None,
-        }
-    }
-
-    /// The trained runs whose folders it is measured from.
-    pub fn members(&self) -> &[Self] {
-        match &self.source {
-            Source::Members { runs, .. } => runs,
-            _ => std::slice::from_ref(self),
-        }
+        self.parent.as_deref()
     }
 }

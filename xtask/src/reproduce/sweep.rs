@@ -218,14 +218,10 @@ impl<'a> Trainer<'a> {
     fn record(&self, waiting: &mut Vec<&Run>, folders: &Folders) -> Result<()> {
         let mut outcome = Ok(());
         waiting.retain(|run| {
-            let members = run
-                .members()
-                .iter()
-                .map(|member| folders.get(&member.name).cloned());
-            let Some(members) = members.collect::<Option<Vec<_>>>() else {
+            let Some(folder) = folders.get(&run.name) else {
                 return true;
             };
-            let record = measure::record(&self.local, run, &members, &self.machine);
+            let record = measure::record(&self.local, run, folder, &self.machine);
             if let Err(error) = record.and_then(|record| Ledger::save(self.results, run, &record)) {
                 eprintln!("warning: cannot measure {}: {error:#}", run.name);
                 outcome = Err(error.context(format!("cannot measure {}", run.name)));
@@ -273,11 +269,11 @@ impl<'a> Trainer<'a> {
     }
 }
 
-/// The runs from scratch that `runs` are, go on from or are made of. One that has figures already is
-/// trained again if its folder is needed and gone.
+/// The runs from scratch that `runs` are or go on from. One that has figures already is trained again
+/// if its folder is needed and gone.
 fn trained_first(runs: &[Run]) -> Vec<&Run> {
     let mut first: Vec<&Run> = Vec::new();
-    for run in runs.iter().flat_map(Run::members) {
+    for run in runs {
         let run = run.parent().unwrap_or(run);
         if first.iter().all(|known| known.name != run.name) {
             first.push(run);

@@ -7,13 +7,24 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
+use toml::Value;
 
 use self::scale::check_list;
-pub use self::scale::{FINE_TUNING, Scale, Setting, list};
+pub use self::scale::{FINE_TUNING, Scale, Setting};
 use crate::files;
 
 const FORMAT_VERSION: i64 = 1;
 const MOST_SEEDS: usize = 100;
+/// What a preset from an earlier version may hold, each as its path of keys.
+const REMOVED_KEYS: [&str; 7] = [
+    "seed-noise-from",
+    "focus.methods-models",
+    "focus.unfamiliar",
+    "small",
+    "benchmark",
+    "unseen",
+    "larger",
+];
 
 /// A file like those in `data/recipes/`.
 #[derive(Debug, Deserialize)]
@@ -29,8 +40,6 @@ pub struct Preset {
     pub note: String,
     /// Whose published figures to show, if not those of the data set trained on.
     pub compare_with: Option<String>,
-    /// The preset in `data/results` whose seeds say what a clear difference is, if not this one.
-    pub seed_noise_from: Option<String>,
     /// Given this, several runs train at once.
     pub threads_per_run: Option<NonZeroUsize>,
     /// The weights that CI is trained with.
@@ -40,13 +49,6 @@ pub struct Preset {
     pub focus: Focus,
     /// The settings of the target `pair`, if not those of the tables.
     pub pair: Option<Scale>,
-    /// The settings in which the rules for α, and where masks begin, are compared.
-    pub small: Option<Scale>,
-    pub benchmark: Option<Scale>,
-    /// A setting that played no part in the design of `vwci-plus`.
-    pub unseen: Option<Scale>,
-    /// The benchmark again, at a size that played no part in the design either.
-    pub larger: Option<Scale>,
 }
 
 /// The settings that get more seeds and the further studies.
@@ -61,10 +63,6 @@ pub struct Focus {
     /// The numbers of passes to compare, and on which networks.
     pub passes: Vec<usize>,
     pub passes_models: Vec<String>,
-    /// The networks to try the other noise and the related methods on.
-    pub methods_models: Vec<String>,
-    /// What `vwci evaluate --unfamiliar` is given.
-    pub unfamiliar: Vec<String>,
 }
 
 impl Preset {
@@ -89,17 +87,14 @@ impl Preset {
 
     /// Reads a preset's text.
     pub fn parse(text: &str) -> Result<Self> {
+        refuse_removed_keys(text)?;
         let mut preset: Self = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start));
             let line = before.unwrap_or_default().matches('\n').count() + 1;
             anyhow!("line {line}: {}", error.message())
         })?;
-        for (scale, prefix) in [
-            (&mut preset.pair, "pair-"),
-            (&mut preset.small, "small-"),
-            (&mut preset.larger, "larger-"),
-        ] {
-            scale.iter_mut().for_each(|scale| scale.prefix = prefix);
+        if let Some(pair) = &mut preset.pair {
+            pair.prefix = "pair-";
         }
         preset.check()?;
         Ok(preset)
@@ -112,19 +107,15 @@ impl Preset {
             self.version
         );
         check_list("betas", &self.betas)?;
-        let plain = || self.pair.iter().chain(&self.small).chain([&self.tables]);
-        let rounds = [&self.benchmark, &self.unseen, &self.larger].into_iter();
-        rounds.flatten().chain(plain()).try_for_each(Scale::check)?;
-        ensure!(
-            plain().all(|scale| scale.unfamiliar.is_none()),
-            "[tables], [pair] and [small] take no `unfamiliar`; give it in [focus]"
-        );
+        self.tables.check()?;
+        if let Some(pair) = &self.pair {
+            pair.check()?;
+        }
         let focus = &self.focus;
         check_list("models", &focus.models)?;
         check_list("fine-tuning", &focus.fine_tuning)?;
         check_list("passes", &focus.passes)?;
         check_list("passes-models", &focus.passes_models)?;
-        check_list("methods-models", &focus.methods_models)?;
         ensure!(
             (1..=MOST_SEEDS).contains(&focus.seeds),
             "`seeds` is {}; expected 1 to {MOST_SEEDS}",
@@ -137,17 +128,7 @@ impl Preset {
                 .all(|&share| share > 0.0 && share <= 1.0),
             "`fine-tuning` takes shares above 0 and at most 1"
         );
-        let has_unseen = |setting: Setting<'_>| setting.recipe(&[]).contains_key("classes");
-        ensure!(
-            !focus
-                .unfamiliar
-                .iter()
-                .any(|images| images == "unseen-classes")
-                || self.focused(&focus.models).all(has_unseen),
-            "`unfamiliar` has unseen-classes, but the recipe has no `classes` that leaves any out"
-        );
-        let lists = [&focus.models, &focus.passes_models, &focus.methods_models];
-        for model in lists.into_iter().flatten() {
+        for model in focus.models.iter().chain(&focus.passes_models) {
             ensure!(
                 self.tables.datasets.contains(&focus.dataset) && self.tables.models.contains(model),
                 "[focus] has {model} on {}, which is not in [tables]",
@@ -155,6 +136,11 @@ impl Preset {
             );
         }
         Ok(())
+    }
+
+    /// The settings of the target `pair`.
+    pub fn pair_scale(&self) -> &Scale {
+        self.pair.as_ref().unwrap_or(&self.tables)
     }
 
     /// These networks on the focus's data set.
@@ -173,6 +159,29 @@ impl Preset {
             && setting.dataset == self.focus.dataset
             && self.focus.models.iter().any(|model| model == setting.model)
     }
+}
+
+/// Names all the removed keys at once, so that one edit upgrades the file.
+fn refuse_removed_keys(text: &str) -> Result<()> {
+    // Reading the preset itself reports a fault of syntax, with its line.
+    let Ok(file) = toml::from_str::<Value>(text) else {
+        return Ok(());
+    };
+    let mut found = Vec::new();
+    for path in REMOVED_KEYS {
+        match path.split('.').try_fold(&file, |table, key| table.get(key)) {
+            Some(Value::Table(_)) => found.push(format!("[{path}]")),
+            Some(_) => found.push(format!("`{path}`")),
+            None => {}
+        }
+    }
+    ensure!(
+        found.is_empty(),
+        "delete {}: `reproduce` no longer gives verdicts, and its targets methods, small and benchmark \
+         are now grids for `vwci sweep`, in data/grids",
+        found.join(", ")
+    );
+    Ok(())
 }
 
 #[cfg(test)]
@@ -196,12 +205,6 @@ seeds = 3
 fine-tuning = [0.25, 0.5]
 passes = [2, 5]
 passes-models = ['vgg16']
-methods-models = ['vgg16']
-unfamiliar = ["noise"]
-[benchmark]
-datasets = ['sample']
-models = ['vgg16']
-recipe = { epochs = 2, val-fraction = 0.1 }
 "#;
 
     #[test]
@@ -233,6 +236,30 @@ recipe = { epochs = 2, val-fraction = 0.1 }
     }
 
     #[test]
+    fn the_recipe_has_a_column_for_each_override_in_the_order_that_they_apply() {
+        let text = EXAMPLE.replace("vwci.batch = 64", "ce.lr = 0.5");
+        let table = Preset::parse(&text).unwrap().tables.table().to_markdown();
+        let table = table.replace(' ', "");
+        let lines: Vec<&str> = table.lines().collect();
+        assert_eq!(lines[0], "|Setting|All|sample|vgg16|sample-vgg16|ce|");
+        assert_eq!(
+            lines[2..],
+            ["|batch|8|16|32|48||", "|epochs|8|||||", "|lr|||||0.5|"]
+        );
+    }
+
+    #[test]
+    fn removed_keys_are_refused_with_the_upgrade() {
+        let old = format!("seed-noise-from = 'cpu'\n{EXAMPLE}unfamiliar = []\n[small]\n[larger]");
+        let error = Preset::parse(&old).unwrap_err().to_string();
+        assert!(
+            error.starts_with("delete `seed-noise-from`, `focus.unfamiliar`, [small], [larger]:")
+                && error.contains("data/grids"),
+            "{error}"
+        );
+    }
+
+    #[test]
     fn faults_are_named_in_one_line() {
         for (from, to, message) in [
             ("betas", "beats", "line 4: unknown field `beats`"),
@@ -249,11 +276,10 @@ recipe = { epochs = 2, val-fraction = 0.1 }
                 "sample-vgg16 has no whole number of `epochs`",
             ),
             ("0.01]", "0.1]", "`betas` lists 0.1 twice"),
-            ("noise", "unseen-classes", "no `classes`"),
             ("seeds = 3", "seeds = 0", "`seeds` is 0"),
             (
-                "methods-models = ['vgg16']",
-                "methods-models = ['resnet34']",
+                "passes-models = ['vgg16']",
+                "passes-models = ['resnet34']",
                 "resnet34 on sample, which is not in [tables]",
             ),
             (r#"["vgg16"]"#, "[]", "`models` is empty"),

@@ -1,6 +1,6 @@
 //! Data sets and networks with their recipe.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
@@ -22,8 +22,6 @@ pub struct Scale {
     /// Changes to the recipe, by data set, network, both or loss.
     #[serde(default)]
     overrides: BTreeMap<String, Table>,
-    /// For the benchmark: what `vwci evaluate --unfamiliar` is given.
-    pub(super) unfamiliar: Option<String>,
     /// What its settings' names start with, where another scale has the same data and networks.
     #[serde(skip)]
     pub(super) prefix: &'static str,
@@ -86,17 +84,45 @@ impl Scale {
         Ok(())
     }
 
-    /// The settings in words, so that a table's stated scale can't drift from what was trained.
+    /// The recipe, with a row for each setting and a column for each override.
+    pub fn table(&self) -> vwci_report::Table {
+        let mut headings = vec!["All"];
+        let mut columns = vec![&self.recipe];
+        for (scope, changes) in self.overrides_in_order() {
+            headings.push(scope);
+            columns.push(changes);
+        }
+        let keys: BTreeSet<&String> = columns.iter().flat_map(|column| column.keys()).collect();
+        let mut table = vwci_report::Table::of_figures(&["Setting"], &headings);
+        for key in keys {
+            let mut row = vec![key.clone()];
+            for column in &columns {
+                row.push(column.get(key).map(spell).unwrap_or_default());
+            }
+            table.row(row);
+        }
+        table
+    }
+
+    /// The recipe as a sentence, for a caption.
     pub fn describe(&self) -> String {
         let mut text = format!("Recipe: {}", list(&self.recipe));
-        for (scope, table) in &self.overrides {
-            text += &format!("; for {scope}, {}", list(table));
+        for (scope, changes) in self.overrides_in_order() {
+            text += &format!("; for {scope}, {}", list(changes));
         }
-        text += "; otherwise vwci's defaults.";
-        if let Some(images) = &self.unfamiliar {
-            text += &format!(" Unfamiliar images: {images}.");
-        }
-        text
+        text + "; otherwise vwci's defaults."
+    }
+
+    /// Each override with its scope, after those that it wins over.
+    fn overrides_in_order(&self) -> Vec<(&str, &Table)> {
+        let mut scopes = [self.datasets.clone(), self.models.clone()].concat();
+        scopes.extend(self.settings().map(Setting::pair));
+        scopes.extend(OTHER_SCOPES.map(String::from));
+        scopes
+            .iter()
+            .filter_map(|scope| self.overrides.get_key_value(scope))
+            .map(|(scope, changes)| (scope.as_str(), changes))
+            .collect()
     }
 }
 
@@ -112,30 +138,34 @@ pub(super) fn check_list<T: PartialEq + std::fmt::Display>(key: &str, values: &[
 }
 
 /// Settings as `key value, key value`.
-pub fn list(settings: &Table) -> String {
-    let settings = settings.iter().map(|(key, value)| match value {
-        Value::String(text) => format!("{key} {text}"),
-        other => format!("{key} {other}"),
-    });
-    Vec::from_iter(settings).join(", ")
+fn list(settings: &Table) -> String {
+    let settings: Vec<String> = settings
+        .iter()
+        .map(|(key, value)| format!("{key} {}", spell(value)))
+        .collect();
+    settings.join(", ")
+}
+
+/// A value as on the command line, without quotes.
+fn spell(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }
 
 impl Setting<'_> {
     /// As in `cifar100-vgg16`.
     pub fn name(self) -> String {
-        format!("{}{}-{}", self.scale.prefix, self.dataset, self.model)
+        format!("{}{}", self.scale.prefix, self.pair())
     }
 
-    /// The benchmark's unfamiliar images: those named, else any classes left out, else noise.
-    pub fn unfamiliar(self) -> String {
-        let is_subset = self.recipe(&[]).contains_key("classes");
-        let default = if is_subset { "unseen-classes" } else { "noise" };
-        self.scale.unfamiliar.clone().unwrap_or(default.into())
+    fn pair(self) -> String {
+        format!("{}-{}", self.dataset, self.model)
     }
 
     fn scopes(self) -> [String; 3] {
-        let both = format!("{}-{}", self.dataset, self.model);
-        [self.dataset.to_owned(), self.model.to_owned(), both]
+        [self.dataset.to_owned(), self.model.to_owned(), self.pair()]
     }
 
     /// The recipe, with the overrides of the data set, the network, the pair and then `more`.

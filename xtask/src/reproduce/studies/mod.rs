@@ -1,15 +1,9 @@
 //! Each table and figure: the runs that it needs, and how it shows them.
 
-mod benchmark;
-mod claims;
 mod comparison;
-mod evidence;
-mod methods;
 mod pair;
 mod passes;
-mod repeats;
 mod runs;
-mod small;
 mod tables;
 mod variance;
 
@@ -21,18 +15,16 @@ use clap::ValueEnum;
 use super::document::Document;
 use super::ledger::Ledger;
 use super::measure::BINS;
-use super::preset::Preset;
+use super::preset::{Preset, Scale};
 
 type Study = fn(&Preset, &Ledger) -> Result<Document>;
 
-const ALL: [Study; 7] = [
-    claims::study,
+const ALL: [Study; 5] = [
     tables::first,
     tables::second,
     tables::third,
     variance::study,
     passes::study,
-    methods::study,
 ];
 
 /// What `reproduce` can be asked for.
@@ -48,16 +40,10 @@ pub enum Target {
     Variance,
     /// Calibration against the number of training passes, under the rules normalized and raw
     Passes,
-    /// The other kinds of noise, iw and the branch ensemble, and strange input
-    Methods,
-    /// All of the above, with a verdict on each of the authors' claims
+    /// All of the above
     All,
     /// The baseline and VWCI once for each network, beside the authors' figures
     Pair,
-    /// The rules for alpha, and late masks, in small settings with three seeds
-    Small,
-    /// vwci-plus against every rival, with its ablation
-    Benchmark,
 }
 
 impl Target {
@@ -70,63 +56,70 @@ impl Target {
 
     /// What there is to show so far. The ledger notes the runs that are missing.
     pub fn document(self, preset: &Preset, ledger: &Ledger) -> Result<Document> {
-        let studies: &[Study] = match self {
+        let mut sections = Document::default();
+        for study in self.studies() {
+            sections.append(study(preset, ledger)?);
+        }
+        ledger.check()?;
+
+        let mut document = Document::default();
+        document.title = format!("{} (preset {})", preset.title, preset.name);
+        document.text(&preset.note);
+        let scale = match self {
+            Self::Pair => preset.pair_scale(),
+            _ => &preset.tables,
+        };
+        add_recipe(&mut document, scale);
+        document.text(format!(
+            "{} Figures are from one forward pass over the test rows unless they say otherwise, with {BINS} bins. \
+             A dash is an infinite or unavailable figure.",
+            progress(ledger),
+        ));
+        document.append(sections);
+        Ok(document)
+    }
+
+    fn studies(self) -> &'static [Study] {
+        match self {
             Self::Table1 => &[tables::first],
             Self::Table2 => &[tables::second],
             Self::Table3 => &[tables::third],
             Self::Variance => &[variance::study],
             Self::Passes => &[passes::study],
-            Self::Methods => &[methods::study],
             Self::All => &ALL,
             Self::Pair => &[pair::study],
-            Self::Small => &[small::study],
-            Self::Benchmark => &[benchmark::study],
-        };
-        let title = format!("{} (preset {})", preset.title, preset.name);
-        gather(
-            title,
-            studies,
-            !matches!(self, Self::Pair | Self::Small | Self::Benchmark),
-            preset,
-            ledger,
-        )
+        }
     }
 }
 
-/// The little that the docs show: the pairs on whole data, then the small settings and the verdicts.
-pub fn digest([gpu, whole, cpu]: [(&Preset, &Ledger); 3]) -> Result<Document> {
-    let mut document = Document::default();
-    document.title = "Results".into();
+/// The target `pair` as `docs/results.md` shows it, with its command, recipe and machines.
+pub fn recorded_pair(preset: &Preset, ledger: &Ledger) -> Result<Document> {
+    let mut document = pair::study(preset, ledger)?;
+    ledger.check()?;
     document.text(format!(
-        "Figures are from one forward pass over the test images. Lower is better for ECE, the mean gap between \
-         confidence and accuracy over {BINS} bins, and for NLL, the mean of −ln of the probability given to the true \
-         class. [Reproducing](reproducing.md#our-figures) has the commands, and says where every run's figures are kept."
+        "`cargo xtask reproduce pair --preset {}` repeats this. {} {}",
+        preset.name,
+        preset.note,
+        progress(ledger)
     ));
-    let on_gpu = (!gpu.1.records().is_empty()).then_some(gpu);
-    let full_size = Vec::from_iter(on_gpu.into_iter().chain([whole]));
-    let pairs = full_size.iter().map(|&scale| (pair::study as Study, scale));
-    for (study, (preset, all)) in pairs.chain([(small::study as Study, cpu)]) {
-        let ledger = all.unasked();
-        document.append(study(preset, &ledger)?);
-        ledger.check()?;
-        document.text(format!("{} {}", preset.note, progress(&ledger)));
-    }
-    let scales = [full_size, vec![cpu]].concat();
-    document.append(claims::digest(&scales)?);
-    scales.iter().try_for_each(|(_, ledger)| ledger.check())?;
-    document.text(format!(
-        "The last column's runs have narrow networks, and few images and classes. {} {}",
-        cpu.0.tables.describe(),
-        progress(cpu.1)
-    ));
+    add_recipe(&mut document, preset.pair_scale());
     Ok(document)
+}
+
+/// Shows the recipe that is trained, so that a table's stated scale can't drift from it.
+fn add_recipe(document: &mut Document, scale: &Scale) {
+    document.text(
+        "In the recipe, a column overrides those before it. Other settings are vwci's defaults.",
+    );
+    document.table(scale.table());
 }
 
 /// How many of the runs that were asked for are finished, and on which machines.
 fn progress(ledger: &Ledger) -> String {
     let used = ledger.used();
-    let machines = BTreeSet::from_iter(used.iter().map(|record| record.machine.as_str()));
-    let machines = Vec::from_iter(machines).join("; ");
+    let machines: BTreeSet<&str> = used.iter().map(|record| record.machine.as_str()).collect();
+    let machines: Vec<&str> = machines.into_iter().collect();
+    let machines = machines.join("; ");
     match (used.len(), ledger.missing().len()) {
         (0, _) => "None of these runs has been made yet.".to_owned(),
         (_, 0) => format!("Every run is finished. Training ran on: {machines}."),
@@ -135,34 +128,6 @@ fn progress(ledger: &Ledger) -> String {
             done + left
         ),
     }
-}
-
-fn gather(
-    title: String,
-    studies: &[Study],
-    of_tables: bool,
-    preset: &Preset,
-    ledger: &Ledger,
-) -> Result<Document> {
-    let sections = studies.iter().map(|study| study(preset, ledger));
-    let sections = sections.collect::<Result<Vec<_>>>()?;
-    ledger.check()?;
-
-    let mut document = Document::default();
-    document.title = title;
-    document.text(&preset.note);
-    if of_tables {
-        document.text(preset.tables.describe());
-    }
-    document.text(format!(
-        "{} Figures are from one forward pass over the test rows unless they say otherwise, with {BINS} bins. \
-         A dash is an infinite or unavailable figure.",
-        progress(ledger),
-    ));
-    sections
-        .into_iter()
-        .for_each(|section| document.append(section));
-    Ok(document)
 }
 
 #[cfg(test)]

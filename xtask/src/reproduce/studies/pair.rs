@@ -12,10 +12,9 @@ use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
-    let scale = preset.pair.as_ref().unwrap_or(&preset.tables);
     let published = [Published::read("table1")?, Published::read("table2")?];
     let mut table = Table::of_figures(&["Network", "Method"], &["Ours", "The authors'"]);
-    for runs in Runs::of(preset, scale) {
+    for runs in Runs::of(preset, preset.pair_scale()) {
         let mut rows = vec![
             ("Baseline", "baseline", once(&runs.baseline(), ledger)),
             ("VWCI", "vwci", once(&runs.vwci(), ledger)),
@@ -44,11 +43,10 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     document.heading("The baseline and VWCI, beside the authors' figures");
     document.text(format!(
         "Each cell has the accuracy, ECE and NLL of one run. VWCI has the rule `{RULE}`, since the authors hold no \
-         images out. The baseline with a temperature trains on 90% of the images, and fits the temperature on the \
-         rest. The authors' networks have their full width."
+         images out. The temperature is fitted on a held-out tenth of the training images. The authors' networks \
+         have their full width."
     ));
     document.table(table);
-    document.text(scale.describe());
     Ok(document)
 }
 
@@ -60,7 +58,7 @@ mod tests {
     #[test]
     fn the_authors_figures_are_shown_before_ours_exist() {
         let (preset, ledger) = (Preset::parse(EXAMPLE).unwrap(), Ledger::default());
-        let page = study(&preset, &ledger).unwrap().markdown("");
+        let page = study(&preset, &ledger).unwrap().markdown();
         let page = Vec::from_iter(page.split_whitespace()).join(" ");
         assert!(
             page.contains("| VWCI | not run | 73.9%, 0.098, 1.277 |"),

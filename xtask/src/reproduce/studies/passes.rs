@@ -10,7 +10,7 @@ use crate::reproduce::figures::{self, HEADINGS, number};
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
 
-pub const RULES: [&str; 2] = ["normalized", "raw"];
+const RULES: [&str; 2] = ["normalized", "raw"];
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let mut document = Document::default();

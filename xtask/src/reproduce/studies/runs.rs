@@ -1,7 +1,7 @@
 //! The runs that several of the authors' studies share.
 
 use crate::reproduce::preset::{FINE_TUNING, Preset, Scale, Setting};
-use crate::reproduce::run::{FittedOn, Measures, Run, Source};
+use crate::reproduce::run::{FittedOn, Measures, Run};
 
 const DEFAULT_PASSES: i64 = 5;
 const HELD_OUT: f64 = 0.1;
@@ -35,22 +35,23 @@ impl<'a> Runs<'a> {
     }
 
     pub fn baseline(self) -> Run {
-        let temperature = Some(FittedOn::Training);
         Run::new(self.setting, "ce").measuring(Measures {
-            temperature,
-            ..self.probes()
+            variance: self.preset.is_focused(self.setting),
+            temperature: Some(FittedOn::Training),
         })
     }
 
     pub fn vwci(self) -> Run {
-        self.with_rule(RULE).measuring(self.probes())
+        let measures = Measures {
+            variance: self.preset.is_focused(self.setting),
+            temperature: None,
+        };
+        Run::new(self.setting, "vwci")
+            .with("alpha", RULE)
+            .measuring(measures)
     }
 
-    pub fn with_rule(self, rule: &str) -> Run {
-        Run::new(self.setting, "vwci").with("alpha", rule)
-    }
-
-    pub fn passes(self) -> i64 {
+    fn passes(self) -> i64 {
         self.vwci().integer("passes").unwrap_or(DEFAULT_PASSES)
     }
 
@@ -86,7 +87,7 @@ impl<'a> Runs<'a> {
         let mut run = Run::new(self.setting, "ce-then-vwci");
         run.recipe = self.setting.recipe(&["vwci", FINE_TUNING]);
         run.recipe.insert("loss".into(), "vwci".into());
-        run.source = Source::After(Box::new(self.baseline()));
+        run.parent = Some(Box::new(self.baseline()));
         run.with("alpha", RULE).with(
             "epochs",
             (share * self.epochs() as f64 - 1e-9).ceil() as i64,
@@ -108,16 +109,5 @@ impl<'a> Runs<'a> {
             1
         };
         (0..count).map(|seed| run.clone().seed(seed)).collect()
-    }
-
-    fn probes(self) -> Measures {
-        let focused = self.preset.is_focused(self.setting);
-        let strange = focused.then(|| self.preset.focus.unfamiliar.clone());
-        Measures {
-            variance: focused,
-            fgsm: focused,
-            strange,
-            temperature: None,
-        }
     }
 }

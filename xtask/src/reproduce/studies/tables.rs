@@ -16,7 +16,7 @@ const BASELINE: Method = ("baseline", "Baseline");
 const VWCI: Method = ("vwci", "VWCI");
 
 /// The test figures of `run` with each seed that has been trained.
-pub fn over_seeds(runs: Runs<'_>, run: &Run, ledger: &Ledger) -> Vec<Figures> {
+fn over_seeds(runs: Runs<'_>, run: &Run, ledger: &Ledger) -> Vec<Figures> {
     figures::of(&ledger.some(&runs.seeds(run)))
 }
 
@@ -232,7 +232,7 @@ mod tests {
                 "sample,vgg16,ci-oracle,70.0,0.25,0.5,2.0,1.0,,,,,",
             ]
         );
-        let page = Vec::from_iter(document.markdown("").split_whitespace()).join(" ");
+        let page = Vec::from_iter(document.markdown().split_whitespace()).join(" ");
         assert!(
             page.contains("| cifar100 | | | authors | 73.78 | 0.187 | 0.486 | 1.667 | 0.437 |"),
             "{page}"
