@@ -18,7 +18,6 @@ mod interruptions;
 mod photos;
 mod predict;
 mod prediction_files;
-mod released;
 mod support;
 mod sweep;
 mod train;

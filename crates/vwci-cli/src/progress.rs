@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use vwci_data::{ImageSet, Progress, fetch};
-use vwci_report::number::{count, counted, percent};
+use vwci_eval::number::{count, counted, percent};
 use vwci_train::{Epoch, Event};
 
 use crate::output;

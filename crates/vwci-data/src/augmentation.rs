@@ -42,7 +42,8 @@ impl Augmentation {
     }
 
     pub(crate) fn check(self, Shape { height, width, .. }: Shape) -> Result<()> {
-        let (padding, side) = (self.crop_padding, height.min(width));
+        let padding = self.crop_padding;
+        let side = height.min(width);
         if padding >= side {
             return Err(Error::Invalid(format!(
                 "a crop padding of {padding} can leave nothing of a {height}×{width} image; choose one below {side}"
@@ -59,7 +60,8 @@ impl Augmentation {
     pub(crate) fn draw(self, stream: &mut Stream) -> View {
         let mut shift =
             || stream.below(2 * self.crop_padding + 1) as isize - self.crop_padding as isize;
-        let (down, right) = (shift(), shift());
+        let down = shift();
+        let right = shift();
         // Drawn even when unused, so that turning flips off leaves the crops as they were.
         let heads = stream.below(2) == 1;
         let crop = self.crop_scale.map(|least| Crop {
@@ -85,7 +87,6 @@ pub(crate) struct View {
 
 /// Pixel (y, x) of the result is the image's (y + `down`, x + `right`), or black outside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Placement {
     /// The rows by which the crop lies below the image.
     pub down: isize,
@@ -107,7 +108,8 @@ pub(crate) struct Crop {
 impl Crop {
     /// The axes, down and across, that cut this from a picture of shape `from`.
     pub fn axes(self, from: Shape, to: Shape) -> (Axis, Axis) {
-        let (all_height, all_width) = (from.height as f64, from.width as f64);
+        let all_height = from.height as f64;
+        let all_width = from.width as f64;
         let height = (self.area * all_height * all_width / self.aspect).sqrt();
         let height = height.min(all_height).min(all_width / self.aspect);
         let width = height * self.aspect;

@@ -9,7 +9,6 @@ use crate::{Augmentation, ImageSet, Normalization, Placement, Result, Shape};
 
 /// Normalised images with their labels.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Batch {
     /// Images × height × width × channels.
     pub pixels: Vec<f32>,
@@ -104,7 +103,8 @@ impl<'a> Batcher<'a> {
     }
 
     fn render(&self, index: usize, view: &View, out: &mut [f32]) {
-        let (store, to) = (self.images.store(), self.images.shape());
+        let store = self.images.store();
+        let to = self.images.shape();
         let mut paint = |image: &[u8]| match to.channels {
             1 => self.paint::<1>(image, view.placement, out),
             _ => self.paint::<3>(image, view.placement, out),

@@ -17,7 +17,6 @@ const BLUR_SIDE: f64 = 32.0;
 
 /// A kind of damage. Parses from its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Corruption {
     /// Normal noise on every value, with a deviation of 0.04, 0.06, 0.08, 0.09 or 0.1 of full scale.
     Noise,
@@ -115,7 +114,9 @@ fn blur(image: &[u8], shape: Shape, amount: f64) -> Vec<f64> {
     let reach = (4.0 * deviation).round() as isize;
     let weight = |offset: isize| (-0.5 * (offset as f64 / deviation).powi(2)).exp();
     let total: f64 = (-reach..=reach).map(weight).sum();
-    let taps = Vec::from_iter((-reach..=reach).map(|offset| (offset, weight(offset) / total)));
+    let taps: Vec<_> = (-reach..=reach)
+        .map(|offset| (offset, weight(offset) / total))
+        .collect();
     let along = |values: Vec<f64>, (stride, length): (usize, usize)| {
         let smoothed = |at: usize| {
             let place = at / stride % length;
@@ -139,7 +140,7 @@ fn fade(image: &[u8], channels: usize, factor: f64) -> impl Iterator<Item = f64>
     let values = || image.iter().copied().map(f64::from);
     let pixels = (image.len() / channels) as f64;
     let mean = |channel| values().skip(channel).step_by(channels).sum::<f64>() / pixels;
-    let means = Vec::from_iter((0..channels).map(mean));
+    let means: Vec<_> = (0..channels).map(mean).collect();
     (values().zip(means.into_iter().cycle()))
         .map(move |(value, mean)| mean + factor * (value - mean))
 }
@@ -156,8 +157,9 @@ fn compress(image: &[u8], shape: Shape, quality: u8) -> Vec<u8> {
         .encode(image, shape.width as u32, shape.height as u32, colour)
         .and_then(|()| image::load_from_memory_with_format(&file, ImageFormat::Jpeg))
         .expect("JPEG holds every size that `map_images` allows");
-    match is_grey {
-        true => decoded.into_luma8().into_raw(),
-        false => decoded.into_rgb8().into_raw(),
+    if is_grey {
+        decoded.into_luma8().into_raw()
+    } else {
+        decoded.into_rgb8().into_raw()
     }
 }

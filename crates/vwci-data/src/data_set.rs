@@ -2,7 +2,6 @@ use crate::{Error, ImageSet, Result};
 
 /// A training set, a test set and perhaps a validation set, with the same shape and classes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct DataSet {
     /// The images to fit on.
     pub train: ImageSet,

@@ -19,7 +19,9 @@ const COLOUR: f32 = 0.4;
 ///
 /// let images = ImageSet::new(Shape::new(2, 2, 1), vec![0, 80, 160, 240], vec![0], vec!["a".into()])?;
 /// let plain = Batcher::new(&images, &Normalization::fit(&images))?.batch(&[0], 0)?;
-/// let (seed, step, pass) = (7, 0, 0);
+/// let seed = 7;
+/// let step = 0;
+/// let pass = 0;
 /// let distorted = Distortion::new(1.0, seed)?.apply(plain.clone(), step, pass);
 /// assert_ne!(distorted.pixels, plain.pixels);
 /// # Ok::<(), vwci_data::Error>(())
@@ -75,7 +77,9 @@ impl Distortion {
         let is_warped = stream.below(2) == 1;
         let mut within = |reach: f32| self.strength * reach * (2.0 * stream.unit() as f32 - 1.0);
         let (sin, cos) = within(ROTATION).sin_cos();
-        let (zoom, stretch, shear) = (within(ZOOM).exp(), within(STRETCH).exp(), within(SHEAR));
+        let zoom = within(ZOOM).exp();
+        let stretch = within(STRETCH).exp();
+        let shear = within(SHEAR);
         let warp = Warp {
             down: [cos, sin].map(|weight| weight * zoom / stretch),
             across: [shear - sin, cos].map(|weight| weight * zoom * stretch),
@@ -91,7 +95,6 @@ impl Distortion {
 
 /// Where each pixel is taken from, as weights on its (y, x) from the centre.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Warp {
     /// The weights that give the source's y.
     pub down: [f32; 2],
@@ -102,7 +105,8 @@ pub struct Warp {
 impl Warp {
     /// Takes the nearest pixel, since blending would blur only the warped half of the images.
     fn apply(&self, image: &mut [f32], shape: Shape) {
-        let (source, channels) = (image.to_vec(), shape.channels);
+        let source = image.to_vec();
+        let channels = shape.channels;
         let centre = |side: usize| (side - 1) as f32 / 2.0;
         for (row, line) in image.chunks_exact_mut(shape.width * channels).enumerate() {
             for (column, pixel) in line.chunks_exact_mut(channels).enumerate() {
@@ -122,7 +126,6 @@ impl Warp {
 
 /// A change of colour. It acts on normalised values, so that nothing clips.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Tint {
     /// What is added last, in standard deviations.
     pub brightness: f32,
@@ -151,7 +154,10 @@ mod tests {
     /// Eight copies of one image.
     fn batch() -> Batch {
         Batch {
-            pixels: Vec::from_iter((0..36).map(|value| value as f32)).repeat(8),
+            pixels: (0..36)
+                .map(|value| value as f32)
+                .collect::<Vec<_>>()
+                .repeat(8),
             labels: vec![0; 8],
             shape: Shape::new(3, 4, 3),
         }

@@ -6,7 +6,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why images could not be loaded, selected or fetched. Each message is one line.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The system refused to read or write a file.
     #[error("{}: {cause}", shown(path))]
@@ -61,7 +60,6 @@ pub enum Error {
         "{count} of {total} photos can't be read, such as {} ({problem}); repair or remove them, or pass --skip-unreadable",
         shown(path)
     )]
-    #[non_exhaustive]
     Unreadable {
         /// How many can't be read.
         count: usize,
@@ -77,7 +75,6 @@ pub enum Error {
         "can't save the decoded photos in {}: {cause}; make room, or set --data-dir or VWCI_DATA_DIR to another folder",
         shown(path)
     )]
-    #[non_exhaustive]
     Cache {
         /// The folder of the cache.
         path: PathBuf,

@@ -146,7 +146,8 @@ impl Framing {
         let is_padded = source == Shape::new(PADDED, PADDED, 1)
             && picture.shape != Shape::new(PADDED, PADDED, 3);
         let border = if is_padded { BORDER } else { 0 };
-        let (height, width) = (source.height - 2 * border, source.width - 2 * border);
+        let height = source.height - 2 * border;
+        let width = source.width - 2 * border;
         let inner = Shape::new(height, width, source.channels);
         let mut bytes = cover(picture, inner, 1.0);
         if source.channels == 1 {

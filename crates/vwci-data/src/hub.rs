@@ -54,17 +54,23 @@ fn image_set(images: &Tensor, labels: &Tensor, class_names: &[String]) -> Result
     } else {
         255.0
     };
-    let to_byte = |value: f32| match (0.0..=white).contains(&value) {
-        true => Ok((value * (255.0 / white)).round() as u8),
-        false => Err(Error::Invalid(format!(
-            "a pixel is {value}; expected values from 0 to {white}, not yet normalised"
-        ))),
+    let to_byte = |value: f32| {
+        if (0.0..=white).contains(&value) {
+            Ok((value * (255.0 / white)).round() as u8)
+        } else {
+            Err(Error::Invalid(format!(
+                "a pixel is {value}; expected values from 0 to {white}, not yet normalised"
+            )))
+        }
     };
-    let to_label = |value: f32| match value >= 0.0 && value.fract() == 0.0 {
-        true => Ok(value as u32),
-        false => Err(Error::Invalid(format!(
-            "a label is {value}; expected a class number"
-        ))),
+    let to_label = |value: f32| {
+        if value >= 0.0 && value.fract() == 0.0 {
+            Ok(value as u32)
+        } else {
+            Err(Error::Invalid(format!(
+                "a label is {value}; expected a class number"
+            )))
+        }
     };
     let pixels = values(&channels_last)?
         .into_iter()

@@ -11,7 +11,9 @@
 //! let (train, validation) = data.train.stratified(1000)?.split_validation(0.1)?;
 //! assert_eq!((train.len(), validation.len()), (900, 100));
 //!
-//! let (seed, epoch, step) = (7, 0, 0);
+//! let seed = 7;
+//! let epoch = 0;
+//! let step = 0;
 //! let batcher = Batcher::new(&train, &Normalization::fit(&train))?
 //!     .augment(Augmentation::default().crop_padding(4).flip(true), seed)?;
 //! let order = epoch_order(train.len(), seed, epoch);

@@ -7,7 +7,6 @@ use crate::{Batch, Shape};
 
 /// What one image of a mixed batch is made of.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Mix {
     /// The place in the batch of the other image.
     pub partner: usize,
@@ -17,7 +16,6 @@ pub struct Mix {
 
 /// How one image is mixed: within a rectangle, it gives way to its partner by `share`.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Overlay {
     /// What that makes of the image.
     pub mix: Mix,
@@ -31,10 +29,8 @@ impl Overlay {
     /// The draws of [`Batch::mix`] for so many `rows`, to apply elsewhere, such as on a GPU.
     pub fn draw(rows: usize, shape: Shape, seed: u64, step: u64) -> Vec<Self> {
         let mut stream = Stream::new(seed, Purpose::Mixing, step, 0);
-        let (shift, sides) = (
-            1 + stream.below(rows.saturating_sub(1)),
-            [shape.height, shape.width],
-        );
+        let shift = 1 + stream.below(rows.saturating_sub(1));
+        let sides = [shape.height, shape.width];
         let draw = |row| {
             let share = 0.5 * stream.unit() as f32;
             let (region, share, given) = if stream.below(2) == 0 {
@@ -76,13 +72,12 @@ impl Batch {
             };
             return (0..self.labels.len()).map(unmixed).collect();
         }
-        let (shape, source) = (self.shape, self.pixels.clone());
+        let shape = self.shape;
+        let source = self.pixels.clone();
         let overlays = Overlay::draw(self.labels.len(), shape, seed, step);
         for (image, overlay) in self.pixels.chunks_exact_mut(shape.values()).zip(&overlays) {
-            let (other, [rows, columns]) = (
-                &source[overlay.mix.partner * shape.values()..],
-                &overlay.region,
-            );
+            let other = &source[overlay.mix.partner * shape.values()..];
+            let [rows, columns] = &overlay.region;
             for row in rows.clone() {
                 let at = |column| (row * shape.width + column) * shape.channels;
                 let line = at(columns.start)..at(columns.end);
@@ -106,7 +101,8 @@ mod tests {
     #[test]
     fn the_shares_are_those_of_the_pixels() {
         // Each image is flat, at the value of its row.
-        let (rows, shape) = (40, Shape::new(6, 9, 3));
+        let rows = 40;
+        let shape = Shape::new(6, 9, 3);
         let flat = |row| vec![row as f32; shape.values()];
         let mut batch = Batch {
             pixels: (0..rows).flat_map(flat).collect(),

@@ -7,7 +7,6 @@ use crate::{Error, ImageSet, Result, Shape};
 ///
 /// A byte `b` reaches the network as `(b / 255 − mean) / sd`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Normalization {
     /// The mean of each channel.
     pub mean: Vec<f32>,
@@ -30,14 +29,14 @@ impl Normalization {
         } = images.shape();
         // Integer sums are exact, so the result doesn't depend on the number of threads.
         let sums = (images.indices().par_iter())
-            .map(|&index| sums(&images.store().image(index), channels))
-            .reduce(Sums::default, |a, b| {
-                std::array::from_fn(|c| add(a[c], b[c]))
+            .map(|&index| Sums::of_channels(&images.store().image(index), channels))
+            .reduce(<[Sums; 3]>::default, |a, b| {
+                std::array::from_fn(|c| a[c].add(b[c]))
             });
         let count = images.len() * height * width;
         let (mean, sd) = sums[..channels]
             .iter()
-            .map(|&sums| moments(sums, count))
+            .map(|sums| sums.moments(count))
             .unzip();
         Self { mean, sd }
     }
@@ -66,29 +65,43 @@ impl Normalization {
     }
 }
 
-/// For each channel, the sum of its bytes and of their squares.
-type Sums = [(u64, u64); 3];
-
-fn add(a: (u64, u64), b: (u64, u64)) -> (u64, u64) {
-    (a.0 + b.0, a.1 + b.1)
+/// The sum of a channel's bytes, and of their squares.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    bytes: u64,
+    squares: u64,
 }
 
-fn sums(image: &[u8], channels: usize) -> Sums {
-    let mut sums = Sums::default();
-    for (channel, sums) in sums[..channels].iter_mut().enumerate() {
-        let bytes = image[channel..].iter().step_by(channels);
-        *sums = (bytes.map(|&byte| (u64::from(byte), u64::from(byte).pow(2)))).fold((0, 0), add);
+impl Sums {
+    fn of_channels(image: &[u8], channels: usize) -> [Self; 3] {
+        let of_byte = |&byte: &u8| Self {
+            bytes: u64::from(byte),
+            squares: u64::from(byte).pow(2),
+        };
+        let mut sums = [Self::default(); 3];
+        for (channel, sums) in sums[..channels].iter_mut().enumerate() {
+            let bytes = image[channel..].iter().step_by(channels);
+            *sums = bytes.map(of_byte).fold(Self::default(), Self::add);
+        }
+        sums
     }
-    sums
-}
 
-fn moments((sum, squares): (u64, u64), count: usize) -> (f32, f32) {
-    let spread = count as u128 * u128::from(squares) - u128::from(sum).pow(2);
-    let scale = 255.0 * count as f64;
-    let sd = if spread == 0 {
-        1.0
-    } else {
-        (spread as f64).sqrt() / scale
-    };
-    ((sum as f64 / scale) as f32, sd as f32)
+    fn add(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes + other.bytes,
+            squares: self.squares + other.squares,
+        }
+    }
+
+    /// The mean and standard deviation of `count` bytes, scaled to [0, 1].
+    fn moments(self, count: usize) -> (f32, f32) {
+        let spread = count as u128 * u128::from(self.squares) - u128::from(self.bytes).pow(2);
+        let scale = 255.0 * count as f64;
+        let sd = if spread == 0 {
+            1.0
+        } else {
+            (spread as f64).sqrt() / scale
+        };
+        ((self.bytes as f64 / scale) as f32, sd as f32)
+    }
 }

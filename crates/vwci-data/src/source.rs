@@ -12,7 +12,6 @@ const DEBIAN_FASHION_MNIST: &str = "/usr/share/datasets/fashion-mnist";
 
 /// A data set, as `--data` names it. Parses from its name or from a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Source {
     /// `sample`: part of Fashion-MNIST, embedded in the library.
     Sample,
@@ -152,7 +151,7 @@ mod tests {
 
     #[test]
     fn an_unknown_name_is_answered_with_every_known_one() {
-        let known = Vec::from_iter(Source::named().map(|source| source.to_string()));
+        let known: Vec<_> = Source::named().map(|source| source.to_string()).collect();
         let message = Source::Folder("x".into()).unknown().to_string();
         assert!(message.ends_with(&known.join(", ")), "{message}");
     }

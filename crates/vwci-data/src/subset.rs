@@ -43,10 +43,11 @@ impl ImageSet {
     pub fn other_classes(&self, count: usize) -> Result<Self> {
         let kept = self.keep_classes(count)?;
         let is_other = |name| !kept.class_names().contains(name);
-        let others = Vec::from_iter(self.class_names().iter().map(is_other));
-        self.select(&Vec::from_iter(
-            (0..self.len()).filter(|&row| others[self.labels()[row] as usize]),
-        ))
+        let others: Vec<_> = self.class_names().iter().map(is_other).collect();
+        let rows: Vec<_> = (0..self.len())
+            .filter(|&row| others[self.labels()[row] as usize])
+            .collect();
+        self.select(&rows)
     }
 
     /// `size` images with the classes in their present proportions, in their present order.

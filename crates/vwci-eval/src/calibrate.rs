@@ -11,7 +11,6 @@ use crate::options::Measuring;
 /// Fits a calibrator, and cross-validates its effect.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct CalibrateRequest {
     /// By default a temperature, or [`Method::Auto`] where only the top label is known.
     pub method: Option<Method>,
@@ -26,7 +25,6 @@ pub struct CalibrateRequest {
 
 /// The effect of a calibrator: the JSON of `vwci calibrate`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct CalibrationResult {
     /// The method that was fitted.
     pub method: Method,
@@ -58,7 +56,6 @@ pub struct CalibrationResult {
 
 /// The figures of the same rows without a calibrator and with it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct BeforeAndAfter {
     /// Without it.
     pub before: Summary,
@@ -68,7 +65,6 @@ pub struct BeforeAndAfter {
 
 /// How one method did in cross-validation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct MethodTried {
     /// The method.
     pub method: Method,
@@ -87,7 +83,8 @@ impl CalibrateRequest {
         held_out: &Input,
         test: Option<&Input>,
     ) -> Result<(Fitted<Calibrator>, CalibrationResult)> {
-        let (rows, bins) = (&held_out.predictions, self.measuring.bins);
+        let rows = &held_out.predictions;
+        let bins = self.measuring.bins;
         let fit = self.attempt(held_out, CalibrationPlan::run)?;
         let mut context = Context::of(held_out);
         context.plot("Before", rows);
@@ -135,10 +132,12 @@ impl CalibrateRequest {
         held_out: &Input,
         work: fn(&CalibrationPlan, &Predictions) -> vwci_metrics::Result<T>,
     ) -> Result<T> {
-        let (rows, input) = (&held_out.predictions, held_out.source.clone());
-        let usual = match rows.has_all_scores() {
-            true => Method::Temperature,
-            false => Method::Auto,
+        let rows = &held_out.predictions;
+        let input = held_out.source.clone();
+        let usual = if rows.has_all_scores() {
+            Method::Temperature
+        } else {
+            Method::Auto
         };
         work(&self.plan(self.method.unwrap_or(usual)), rows)
             .map_err(|cause| Error::Calibrate { input, cause })

@@ -13,7 +13,6 @@ use crate::options::{Bootstrap, Measuring};
 /// Compares each model with the first by a paired bootstrap. Rows are paired by their identifiers, if
 /// both have the same ones, and otherwise in order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct CompareRequest {
     /// The bins and the seed.
     #[serde(flatten)]
@@ -25,7 +24,6 @@ pub struct CompareRequest {
 
 /// Models side by side: the JSON of `vwci compare`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Comparison {
     /// The models, in the order given.
     pub models: Vec<Compared>,
@@ -38,7 +36,6 @@ pub struct Comparison {
 
 /// One model of a [`Comparison`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Compared {
     /// Its name.
     pub name: String,
@@ -56,9 +53,11 @@ impl CompareRequest {
         let (resampling, resamples) = self
             .bootstrap
             .plan(self.measuring, first.predictions.rows());
-        let (mut models, mut context) = (Vec::new(), Context::default());
+        let mut models = Vec::new();
+        let mut context = Context::default();
         for input in inputs {
-            let (name, rows) = (input.name.clone(), &input.predictions);
+            let name = input.name.clone();
+            let rows = &input.predictions;
             let summary = rows.summary(self.measuring.bins)?;
             context.notes.push(input.description.clone());
             context

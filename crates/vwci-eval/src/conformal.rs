@@ -13,7 +13,6 @@ use crate::number::spell_share;
 /// Fits a conformal predictor, and measures its sets on rows that the fit did not see.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct ConformalRequest {
     /// How a class is scored; by default [`ConformalMethod::Threshold`].
     pub method: ConformalMethod,
@@ -51,7 +50,6 @@ impl Default for ConformalRequest {
 
 /// How the sets did: the JSON of `vwci conformal`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ConformalResult {
     /// The method.
     pub method: ConformalMethod,
@@ -84,7 +82,6 @@ pub struct ConformalResult {
 
 /// How the sets did on the rows of one class.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct CoveredClass {
     /// The class.
     pub name: String,
@@ -109,7 +106,8 @@ impl ConformalRequest {
             .rank_penalty(self.rank_penalty, self.free_ranks)
             .seed(self.seed);
         let failure = || Error::step(format!("cannot make sets from {}", held_out.source));
-        let (given, mut context) = (&held_out.predictions, Context::of(held_out));
+        let given = &held_out.predictions;
+        let mut context = Context::of(held_out);
         context.warnings.extend(held_out.family_warning());
         let (conformal, scores) = match &self.calibrator {
             Some(calibrator) => {
@@ -127,12 +125,14 @@ impl ConformalRequest {
         };
         let conformal = Fitted::on(held_out, conformal.map_err(failure())?);
         let measured = match test {
-            Some(test) => conformal.value.evaluate_by_class(&test.predictions),
-            None => plan.cross_validate_by_class(&scores),
+            Some(test) => conformal.value.evaluate(&test.predictions),
+            None => plan.cross_validate(&scores),
         };
         let (measured, by_class) = measured.map_err(failure())?;
-        let (threshold, wanted) = (conformal.value.threshold(), spell_share(self.coverage));
-        let (rows, name) = (threshold.rows, |class| given.class_name(class).into_owned());
+        let threshold = conformal.value.threshold();
+        let wanted = spell_share(self.coverage);
+        let rows = threshold.rows;
+        let name = |class| given.class_name(class).into_owned();
         if threshold.is_trivial() {
             context.warnings.push(format!(
                 "{rows} rows are too few for {wanted} coverage, so every set holds all classes; give more \

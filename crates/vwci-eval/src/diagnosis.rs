@@ -33,7 +33,6 @@ pub struct Diagnosis {
 
 /// The rows for which one class was predicted.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
 pub struct ClassFigures {
     /// The class's name, or its index as text.
     pub name: String,
@@ -177,7 +176,8 @@ impl Diagnosis {
         if let Some(positive) = self.faulty_positive_class().filter(is_hidden) {
             return positive.positive_verdict();
         }
-        let (summary, perfect) = (self.summary(), self.perfect_calibration());
+        let summary = self.summary();
+        let perfect = self.perfect_calibration();
         let ece = decimal(summary.ece);
         let rows = counted(summary.rows, self.noun);
         if !self.is_miscalibrated() {
@@ -208,11 +208,15 @@ impl Diagnosis {
     }
 
     fn positive_verdict(&self) -> String {
-        let (summary, excess) = (self.summary(), self.summary.overconfidence());
-        let fault = match excess.abs() >= summary.ece / 2.0 {
-            true if excess > 0.0 => "too high",
-            true => "too low",
-            false => "too high in some bins and too low in others",
+        let summary = self.summary();
+        let excess = summary.overconfidence();
+        let is_one_sided = excess.abs() >= summary.ece / 2.0;
+        let fault = if !is_one_sided {
+            "too high in some bins and too low in others"
+        } else if excess > 0.0 {
+            "too high"
+        } else {
+            "too low"
         };
         format!(
             "The probability of class {} is {fault}: {} on average, where {} of {} are of that class. \
@@ -236,9 +240,10 @@ pub fn is_at_chance(summary: &Summary, classes: usize) -> bool {
 pub(crate) fn symptoms(name: &str, summary: &Summary, classes: usize) -> Vec<String> {
     let mut warnings = Vec::new();
     if is_at_chance(summary, classes) {
-        let advice = match summary.overconfidence() > 0.25 {
-            true => "check that the labels are in the order of these rows and classes",
-            false => "a low ECE then says nothing for the model",
+        let advice = if summary.overconfidence() > 0.25 {
+            "check that the labels are in the order of these rows and classes"
+        } else {
+            "a low ECE then says nothing for the model"
         };
         let accuracy = percent(summary.accuracy);
         warnings.push(format!(

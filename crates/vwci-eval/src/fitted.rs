@@ -18,7 +18,6 @@ const MAX_BYTES: u64 = 256 << 20;
 
 /// A [`Calibrator`], a [`Conformal`] predictor or a [`Rule`].
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Fitted<T> {
     /// The calibrator, predictor or rule.
     pub value: T,
@@ -67,7 +66,8 @@ impl<T> Fitted<T> {
     pub fn warning(&self, input: &Input) -> Option<String> {
         self.model_warning(input.averaging, input.model.as_deref())
             .or_else(|| {
-                let (name, unlike) = (self.name(), self.fitted_on.unlike_rows(&input.predictions)?);
+                let name = self.name();
+                let unlike = self.fitted_on.unlike_rows(&input.predictions)?;
                 let is_known = input.model.is_some() && self.fitted_on.model.is_some();
                 let causes = if is_known {
                     "the data have changed"
@@ -118,7 +118,8 @@ impl<T> Fitted<T> {
     ) -> Result<Self> {
         let advice = format!("give the JSON file that `vwci {command}` wrote");
         let read = || -> Result<Self, Box<dyn std::error::Error>> {
-            let (file, mut bytes) = (File::open(path)?, Vec::new());
+            let file = File::open(path)?;
+            let mut bytes = Vec::new();
             if file.metadata()?.len() > MAX_BYTES {
                 return Err(format!("it is over {} MiB; {advice}", MAX_BYTES >> 20).into());
             }
@@ -193,15 +194,18 @@ impl Fitted<Conformal> {
 
     /// Warnings of too few held-out rows for the coverage.
     pub fn scarcity_warning(&self, named: impl Fn(usize) -> String) -> Option<String> {
-        let (name, thresholds) = (self.name(), self.value.class_thresholds());
+        let name = self.name();
+        let thresholds = self.value.class_thresholds();
         if self.value.threshold().is_trivial() {
             return Some(format!(
                 "{name} was fitted on too few rows for its coverage, so every set holds all classes"
             ));
         }
-        let scarce =
-            Vec::from_iter((0..thresholds.len()).filter(|&class| thresholds[class].is_trivial()));
-        let (first, classes) = (named(*scarce.first()?), thresholds.len());
+        let scarce: Vec<_> = (0..thresholds.len())
+            .filter(|&class| thresholds[class].is_trivial())
+            .collect();
+        let first = named(*scarce.first()?);
+        let classes = thresholds.len();
         Some(format!(
             "{} of the {classes} classes, such as {first:?}, have too few held-out rows for the coverage, \
              and so are in every set",

@@ -12,7 +12,6 @@ use crate::number::counted;
 
 /// One model's predictions, with what results and messages need to say about them.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Input {
     /// The scores and labels.
     pub predictions: Predictions,
@@ -67,7 +66,8 @@ impl Input {
                 counted(rows, "row")
             ),
         };
-        let (rows, classes) = (counted(predictions.rows(), row), predictions.classes());
+        let rows = counted(predictions.rows(), row);
+        let classes = predictions.classes();
         let last = Path::new(&source).file_name();
         Self {
             name: last.map_or(source.clone(), |last| last.to_string_lossy().into()),
@@ -90,7 +90,7 @@ impl Input {
             .identifiers
             .iter()
             .filter_map(|(_, cells)| cells.get(row));
-        let name = Vec::from_iter(cells.map(String::as_str)).join(" ");
+        let name = cells.map(String::as_str).collect::<Vec<_>>().join(" ");
         if name.is_empty() {
             format!("index {}", self.file_row(row))
         } else {
@@ -101,7 +101,7 @@ impl Input {
     /// A warning if a column such as `patient_id` repeats, since guarantees need independent rows.
     pub(crate) fn family_warning(&self) -> Option<String> {
         self.identifiers.iter().find_map(|(heading, cells)| {
-            let distinct = HashSet::<&String>::from_iter(cells).len();
+            let distinct = cells.iter().collect::<HashSet<_>>().len();
             (heading.to_lowercase().ends_with("id") && 10 * distinct < 9 * cells.len()).then(|| format!(
                 "{}: {heading:?} has only {} in {}; rows that belong together are not independent, so this \
                  is less sure than it says. Keep one row of each",
@@ -115,7 +115,8 @@ impl Input {
     /// A row's place in its file, from 0, where the ignored rows count too.
     pub(crate) fn file_row(&self, row: usize) -> usize {
         // The ignored row at `place` has `ignored[place] - place` kept rows above it.
-        let (mut low, mut high) = (0, self.ignored.len());
+        let mut low = 0;
+        let mut high = self.ignored.len();
         while low < high {
             let place = low.midpoint(high);
             if self.ignored[place] - place <= row {
@@ -129,7 +130,9 @@ impl Input {
 
     /// Refuses scores that can't be from the model behind `known`.
     pub(crate) fn check_same_model(&self, known: &Predictions) -> Result<()> {
-        let (source, found, expected) = (&self.source, self.predictions.classes(), known.classes());
+        let source = &self.source;
+        let found = self.predictions.classes();
+        let expected = known.classes();
         if found != expected {
             return Err(Error::Unsuited(format!(
                 "{source} has {found} classes, but the input has {expected}; give the same model's scores"
@@ -162,7 +165,6 @@ impl fmt::Display for Averaging {
 
 /// What a result knows beyond its JSON. It is empty in a result that was deserialised.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Context {
     /// What the model is called.
     pub name: String,

@@ -20,8 +20,6 @@
 //! assert!(request.run(&input)?.summary.ece < 1e-9);
 //! # Ok::<(), vwci_eval::Error>(())
 //! ```
-//!
-//! Requests and results may gain fields, so start from `default()` and assign those that you need.
 
 mod apply;
 mod calibrate;

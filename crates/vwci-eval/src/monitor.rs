@@ -14,7 +14,6 @@ const FEW_ROWS: usize = 100;
 /// Estimates the accuracy of unlabelled rows, and tests them for a shift.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct MonitorRequest {
     /// Seeds the permutations of the test.
     pub seed: u64,
@@ -28,7 +27,6 @@ pub struct MonitorRequest {
 
 /// How the new rows look: the JSON of `vwci monitor`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Monitoring {
     /// The number of new rows.
     pub rows: usize,
@@ -61,7 +59,6 @@ pub struct Monitoring {
 
 /// How many rows a rule answers.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct MonitoredRule {
     /// The share of the new rows.
     pub coverage: f64,
@@ -104,7 +101,8 @@ impl MonitorRequest {
             ));
         }
         let (estimated_accuracy, accuracy_interval) = then.estimate_accuracy(&now)?;
-        let (shift, known) = (Shift::between(&then, &now, self.seed), then.summary(1)?);
+        let shift = Shift::between(&then, &now, self.seed);
+        let known = then.summary(1)?;
         let answered = |rule: &Rule, rows: &Predictions| rule.effect(rows).coverage;
         Ok(Monitoring {
             rows: now.rows(),

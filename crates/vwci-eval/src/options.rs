@@ -11,7 +11,6 @@ pub fn affordable_resamples(rows: usize) -> usize {
 /// How figures are binned and seeded.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Measuring {
     /// Equal-width bins for ECE, MCE and the plots; 15 by default.
     pub bins: usize,
@@ -29,7 +28,6 @@ impl Default for Measuring {
 /// How bootstrap intervals are drawn.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Bootstrap {
     /// The number of resamples; by default [`affordable_resamples`].
     pub resamples: Option<usize>,
@@ -39,8 +37,10 @@ pub struct Bootstrap {
 
 impl Default for Bootstrap {
     fn default() -> Self {
-        let (resamples, level) = (None, 0.95);
-        Self { resamples, level }
+        Self {
+            resamples: None,
+            level: 0.95,
+        }
     }
 }
 

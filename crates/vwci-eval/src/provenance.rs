@@ -13,7 +13,6 @@ const LEAST_GAP: f64 = 0.01;
 /// The `fitted_on` of a saved file. Older files know less, and so every part may be absent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Provenance {
     /// What the rows were the mean of, if they came from runs.
     #[serde(flatten)]
@@ -110,7 +109,8 @@ impl Provenance {
 
     /// If these rows are far more or less confident than those that it was fitted on, says so.
     pub(crate) fn unlike_rows(&self, rows: &Predictions) -> Option<String> {
-        let (then, now) = (self.held_out.as_ref()?, Profile::of(rows));
+        let then = self.held_out.as_ref()?;
+        let now = Profile::of(rows);
         let variance = then.sd_confidence.max(now.sd_confidence).powi(2);
         let error = (variance / then.rows as f64 + variance / now.rows as f64).sqrt();
         let gap = (now.mean_confidence - then.mean_confidence).abs();

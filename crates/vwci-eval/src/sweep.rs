@@ -7,7 +7,6 @@ use vwci_metrics::{MeanSd, Summary};
 
 /// The figures of a sweep, which are what `vwci sweep --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Results {
     /// The rows of `runs.csv`.
     pub runs: Vec<RunResult>,
@@ -20,7 +19,6 @@ pub struct Results {
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum State {
     /// It has its figures.
     Finished,
@@ -35,7 +33,6 @@ macro_rules! results {
     ($($test:ident, $validation:ident, $sd:ident: $of:expr;)*) => {
         /// One run. Only a finished one has figures.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[non_exhaustive]
         pub struct RunResult {
             /// What sets it apart from the others, but for its seed.
             pub label: String,
@@ -57,7 +54,6 @@ macro_rules! results {
 
         /// The runs that differ only in their seed.
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[non_exhaustive]
         pub struct GroupResult {
             /// What sets them apart from the others.
             pub label: String,
@@ -74,7 +70,8 @@ macro_rules! results {
         impl RunResult {
             /// A run in `folder` that has no figures yet.
             pub fn pending(label: &str, seed: u64, folder: &Path) -> Self {
-                let (label, run) = (label.to_owned(), folder.to_string_lossy().into_owned());
+                let label = label.to_owned();
+                let run = folder.to_string_lossy().into_owned();
                 let state = State::Pending;
                 Self { label, seed, state, $($test: None, $validation: None,)* seconds: None, run, error: None }
             }
@@ -82,16 +79,19 @@ macro_rules! results {
             /// The same run with its figures.
             #[must_use]
             pub fn finished(self, test: &Summary, validation: Option<&Summary>, seconds: f64) -> Self {
-                let (state, seconds) = (State::Finished, Some(seconds));
+                let state = State::Finished;
+                let seconds = Some(seconds);
                 Self { state, $($test: Some(test).and_then($of), $validation: validation.and_then($of),)* seconds, ..self }
             }
         }
 
         impl GroupResult {
             fn of(runs: &[&RunResult]) -> Self {
-                let finished = Vec::from_iter(runs.iter().filter(|run| run.state == State::Finished));
+                let finished: Vec<_> = runs.iter().filter(|run| run.state == State::Finished).collect();
                 $(let $test = MeanSd::of(finished.iter().map(|run| run.$test));)*
-                let (label, finished, planned) = (runs[0].label.clone(), finished.len(), runs.len());
+                let label = runs[0].label.clone();
+                let finished = finished.len();
+                let planned = runs.len();
                 Self { label, finished, planned, $($test: $test.map(|of| of.mean), $sd: $test.and_then(|of| of.sd),)* }
             }
         }
@@ -110,10 +110,9 @@ impl RunResult {
     /// The same run, failed for this reason.
     #[must_use]
     pub fn failed(self, error: String) -> Self {
-        let (state, error) = (State::Failed, Some(error));
         Self {
-            state,
-            error,
+            state: State::Failed,
+            error: Some(error),
             ..self
         }
     }
@@ -130,7 +129,10 @@ impl Results {
                 None => groups.push((key, vec![run])),
             }
         }
-        let summary = Vec::from_iter(groups.iter().map(|(_, group)| GroupResult::of(group)));
+        let summary: Vec<_> = groups
+            .iter()
+            .map(|(_, group)| GroupResult::of(group))
+            .collect();
         let job = None;
         Self { runs, summary, job }
     }

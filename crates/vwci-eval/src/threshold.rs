@@ -10,7 +10,6 @@ use crate::input::{Context, Input};
 /// Fits the rule that answers the most rows while it keeps a promised error rate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct ThresholdRequest {
     /// The share of the answers that may be wrong; 0.05 by default.
     pub max_error: f64,
@@ -33,7 +32,6 @@ impl Default for ThresholdRequest {
 
 /// What can be promised: the JSON of `vwci threshold`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ThresholdResult {
     /// The threshold, and its figures on the held-out rows.
     #[serde(flatten)]
@@ -55,7 +53,6 @@ pub struct ThresholdResult {
 
 /// What a rule does on the rows of one class.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ClassUnderRule {
     /// The class.
     pub name: String,
@@ -87,7 +84,8 @@ impl ThresholdRequest {
         held_out: &Input,
         test: Option<&Input>,
     ) -> Result<(Fitted<Rule>, ThresholdResult)> {
-        let (rows, mut context) = (&held_out.predictions, Context::of(held_out));
+        let rows = &held_out.predictions;
+        let mut context = Context::of(held_out);
         context.warnings.extend(held_out.family_warning());
         let mut plan = RulePlan::new(self.max_error).level(self.level);
         if let Some(calibrator) = &self.calibrator {
@@ -103,7 +101,8 @@ impl ThresholdRequest {
             "cannot fit a rule on {}",
             held_out.source
         )))?;
-        let (promise, least_rows) = (rule.promise(), plan.least_rows());
+        let promise = rule.promise();
+        let least_rows = plan.least_rows();
         let needed = promise
             .threshold
             .is_none()

@@ -23,7 +23,6 @@ pub enum Values {
 
 /// A vector or a matrix. Further dimensions of size 1 are dropped.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Array {
     /// The number of rows: at least 1.
     pub rows: usize,
@@ -44,7 +43,8 @@ pub(crate) struct Description {
 impl Description {
     /// Reads exactly `available` bytes. Nothing is allocated until they match the shape and fit.
     pub fn read(&self, origin: &Origin, reader: impl Read, available: u64) -> Result<Array> {
-        let (shape, size) = (&self.shape, self.element.num_bytes().unwrap_or(0) as u64);
+        let shape = &self.shape;
+        let size = self.element.num_bytes().unwrap_or(0) as u64;
         let count = shape.iter().copied().fold(1, u64::saturating_mul);
         let claimed = count.saturating_mul(size);
         let refuse =
@@ -68,7 +68,8 @@ impl Description {
             _ => 16,
         };
         check_size(origin, count, count.saturating_mul(unpacked))?;
-        let (rows, width) = (shape[0] as usize, (count / shape[0]) as usize);
+        let rows = shape[0] as usize;
+        let width = (count / shape[0]) as usize;
         match self.decode(&mut BufReader::with_capacity(1 << 16, reader)) {
             Ok(values) => Ok(Array {
                 rows,
@@ -118,10 +119,8 @@ impl Description {
     ) -> io::Result<Vec<T>> {
         let reader =
             Stored::reader(&DType::Plain(self.element.clone())).map_err(io::Error::other)?;
-        let (rows, count) = (
-            self.shape[0] as usize,
-            self.shape.iter().product::<u64>() as usize,
-        );
+        let rows = self.shape[0] as usize;
+        let count = self.shape.iter().product::<u64>() as usize;
         let mut values = Vec::new();
         values.try_reserve_exact(count)?;
         values.resize(count, T::default());

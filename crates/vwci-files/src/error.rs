@@ -31,7 +31,6 @@ pub enum Error {
 
 /// Where rows came from. It words the errors and notes about them.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Origin {
     /// The file's name, safe to print.
     pub file: String,
@@ -42,8 +41,10 @@ pub struct Origin {
 impl Origin {
     /// The file of this name.
     pub fn new(file: impl Display) -> Self {
-        let (file, lines) = (printable(file), Vec::new());
-        Self { file, lines }
+        Self {
+            file: printable(file),
+            lines: Vec::new(),
+        }
     }
 
     /// The system failed to read the file.
@@ -92,9 +93,12 @@ impl Origin {
 /// Keeps a message on one line, and a file's bytes from steering the terminal.
 fn printable(text: impl Display) -> String {
     let turns = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let show = |c: char| match c.is_control() || turns(c) {
-        true => c.escape_default().to_string(),
-        false => c.to_string(),
+    let show = |c: char| {
+        if c.is_control() || turns(c) {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
     };
     text.to_string().chars().map(show).collect()
 }

@@ -32,15 +32,14 @@ pub(crate) fn read(origin: &Origin, reader: impl Read, size: u64) -> Result<Arra
             "this is a structured array; save one field of it: np.save(\"scores.npy\", a[FIELD])",
         ));
     };
-    let (column_major, shape) = (header.order() == Order::Fortran, header.shape().to_vec());
-    let (available, description) = (
-        reader.limit(),
-        Description {
-            element,
-            column_major,
-            shape,
-        },
-    );
+    let column_major = header.order() == Order::Fortran;
+    let shape = header.shape().to_vec();
+    let available = reader.limit();
+    let description = Description {
+        element,
+        column_major,
+        shape,
+    };
     description.read(origin, reader.into_inner(), available)
 }
 
@@ -104,8 +103,10 @@ pub fn write_npy<T: NpyElement>(
         [rows, width] => (format!("{rows}, {width}"), rows.saturating_mul(width)),
         _ => return Err(mismatch()),
     };
-    let (mut out, mut values) = (BufWriter::new(out), values.into_iter());
-    let (descr, writer) = (T::default_dtype().descr(), T::writer(&T::default_dtype()));
+    let mut out = BufWriter::new(out);
+    let mut values = values.into_iter();
+    let descr = T::default_dtype().descr();
+    let writer = T::writer(&T::default_dtype());
     let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ({sides}), }}");
     // Version 1.0, with the header padded so that the values start at byte 128.
     out.write_all(&[MAGIC, &[1, 0, 118, 0]].concat())?;

@@ -10,7 +10,9 @@ use crate::write_npy;
 /// Writes an archive of one named matrix with rows of `width` values, and of named columns of text.
 pub fn write_npz(
     out: impl Write,
-    (name, values, width): (&str, &[f32], usize),
+    name: &str,
+    values: &[f32],
+    width: usize,
     columns: &[(&str, Vec<String>)],
 ) -> io::Result<()> {
     let mut archive = ZipWriter::new_stream(out);

@@ -24,10 +24,8 @@ pub struct TextFile {
 impl TextFile {
     /// Finds the encoding, and refuses a file that isn't text.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, origin) = (
-            path.as_ref().to_owned(),
-            Origin::new(path.as_ref().display()),
-        );
+        let path = path.as_ref().to_owned();
+        let origin = Origin::new(path.display());
         match encoding_of(&path).map_err(|cause| origin.io(cause))? {
             Some(encoding) => Ok(Self { path, encoding }),
             None => Err(origin.error("this file is not text; save the table as CSV")),
@@ -48,7 +46,8 @@ impl TextFile {
         let mut builder = csv::ReaderBuilder::new();
         builder.has_headers(false).flexible(true);
         let mut reader = (builder.delimiter(separator)).from_reader(text.chain(END.as_bytes()));
-        let (mut raw, mut next_line) = (csv::StringRecord::new(), 1);
+        let mut raw = csv::StringRecord::new();
+        let mut next_line = 1;
         let mut next = move || {
             let expected_line = next_line;
             while (reader.read_record(&mut raw)).map_err(|cause| origin.io(cause.into()))? {
@@ -154,7 +153,8 @@ struct UnixLines<R>(R, bool);
 
 impl<R: Read> Read for UnixLines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (read, mut kept) = (self.0.read(buffer)?, 0);
+        let read = self.0.read(buffer)?;
+        let mut kept = 0;
         if read == 0 || !(self.1 || buffer[..read].contains(&b'\r')) {
             return Ok(read);
         }
@@ -177,8 +177,9 @@ pub fn spreadsheet_text(cell: &str) -> Cow<'_, str> {
     // Some spreadsheets trim a cell before they look at it.
     let start = cell.trim_start_matches([' ', '\n']);
     let is_number = || cell.parse().is_ok_and(f64::is_finite);
-    match start.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number() {
-        true => format!("'{cell}").into(),
-        false => cell.into(),
+    if start.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number() {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
     }
 }

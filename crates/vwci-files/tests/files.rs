@@ -15,7 +15,8 @@ fn files_in(folder: &TempDir) -> usize {
 
 #[test]
 fn two_writers_leave_one_whole_file() {
-    let (folder, turn) = (TempDir::new().unwrap(), Barrier::new(2));
+    let folder = TempDir::new().unwrap();
+    let turn = Barrier::new(2);
     let path = folder.path().join("out.csv");
     let write = |line: &str| {
         let half = |out: &mut dyn Write| {
@@ -89,7 +90,8 @@ fn text_is_decoded_whatever_its_encoding() {
 #[test]
 fn arrays_come_back_as_written_even_from_python_2() {
     let folder = TempDir::new().unwrap();
-    let (path, mut bytes) = (folder.path().join("a.npy"), Vec::new());
+    let path = folder.path().join("a.npy");
+    let mut bytes = Vec::new();
     write_npy(&mut bytes, &[2], [7_i64, -1]).unwrap();
     let header =
         b"\x93NUMPY\x01\x00v\x00{'descr': '<i8', 'fortran_order': False, 'shape': (2,), } ";

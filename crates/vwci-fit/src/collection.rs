@@ -66,7 +66,7 @@ impl Collection {
     pub fn write_npz(&self, out: impl Write) -> io::Result<()> {
         vwci_files::write_npz(
             out,
-            ("features", &self.embedding.values, self.embedding.width()),
+            "features", &self.embedding.values, self.embedding.width(),
             &self.columns,
         )
     }

@@ -8,7 +8,6 @@ use crate::{Path, Precision};
 
 /// The outcome of one comparison.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Check {
     /// What was computed.
     pub name: String,
@@ -26,7 +25,8 @@ impl Check {
     /// Runs `compare`, which gives each result beside the expected one. Distances are Euclidean.
     pub fn run<E: ToString>(
         name: impl Into<String>,
-        (path, precision): (Path, Precision),
+        path: Path,
+        precision: Precision,
         tolerance: f64,
         compare: impl FnOnce() -> Result<Vec<[Tensor; 2]>, E>,
     ) -> Self {
@@ -61,8 +61,13 @@ impl Check {
 
 impl fmt::Display for Check {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, path, precision, tolerance) =
-            (&self.name, self.path, self.precision, self.tolerance);
+        let Self {
+            name,
+            path,
+            precision,
+            tolerance,
+            ..
+        } = self;
         write!(formatter, "{name} by the {path} kernels in {precision} ")?;
         match &self.error {
             Ok(error) => write!(
@@ -87,7 +92,8 @@ fn distance(found: &Tensor, expected: &Tensor) -> candle_core::Result<f64> {
             .flatten_all()?
             .to_vec1::<f32>()
     };
-    let (mut difference, mut size) = (0.0, 0.0);
+    let mut difference = 0.0;
+    let mut size = 0.0;
     for (found, expected) in values(found)?.into_iter().zip(values(expected)?) {
         difference += f64::from(found - expected).powi(2);
         size += f64::from(expected).powi(2);

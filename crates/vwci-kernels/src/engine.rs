@@ -55,13 +55,9 @@ impl Forward {
 }
 
 impl Engine {
-    /// Prepares `graph` for `path`, which this machine must support, in f32.
-    pub fn new(graph: Graph, path: Path) -> Result<Self> {
-        Self::with_precision(graph, path, Precision::F32)
-    }
-
-    /// Like [`Engine::new`], at any precision that `path` has. It takes and gives f32 all the same.
-    pub fn with_precision(graph: Graph, path: Path, precision: Precision) -> Result<Self> {
+    /// Prepares `graph` for `path`, which this machine must support, at a precision that `path` has.
+    /// It takes and gives f32 all the same.
+    pub fn new(graph: Graph, path: Path, precision: Precision) -> Result<Self> {
         if path != Path::Cudnn {
             return Ok(Self::with_isa(graph, Isa::with_precision(path, precision)?));
         }
@@ -111,7 +107,8 @@ impl Engine {
                 (output, statistics, Tape::Portable(tape))
             }
         };
-        let (graph, parameters) = (Arc::clone(&self.graph), weights.parameters.clone());
+        let graph = Arc::clone(&self.graph);
+        let parameters = weights.parameters.clone();
         Ok(Forward {
             graph,
             output,
@@ -322,10 +319,12 @@ impl Frozen<'_> {
 }
 
 fn check_f32(what: &str, tensor: &Tensor, shape: &[usize]) -> Result<()> {
-    let (found, expected) = ((tensor.dtype(), tensor.dims()), (DType::F32, shape));
-    match found == expected {
-        true => Ok(()),
-        false => Err(Error::argument(what, found, format!("{expected:?}"))),
+    let found = (tensor.dtype(), tensor.dims());
+    let expected = (DType::F32, shape);
+    if found == expected {
+        Ok(())
+    } else {
+        Err(Error::argument(what, found, format!("{expected:?}")))
     }
 }
 

@@ -5,7 +5,6 @@ use crate::{Path, Precision};
 
 /// A fault in a graph, in the tensors given to it, or in the choice of kernels.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The name is not that of a [`Path`].
     #[error("unknown kernels {0:?}; choose portable, scalar, neon, avx2, avx512 or cudnn")]

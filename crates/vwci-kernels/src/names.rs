@@ -21,12 +21,13 @@ impl Path {
     }
 
     pub(crate) fn check_precision(self, precision: Precision) -> Result<()> {
-        match self.has_precision(precision) {
-            true => Ok(()),
-            false => Err(Error::UnsupportedPrecision {
+        if self.has_precision(precision) {
+            Ok(())
+        } else {
+            Err(Error::UnsupportedPrecision {
                 precision,
                 path: self,
-            }),
+            })
         }
     }
 }

@@ -7,7 +7,6 @@ use crate::{Error, Result};
 
 /// How a network treats its masks and batch norms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Mode {
     /// Masks on, batch statistics.
     Train,
@@ -100,14 +99,15 @@ impl Mask {
 
     /// A mask of elements that does to `image` what this one does.
     pub fn within(self, image: usize) -> Self {
-        match self.whole_images {
-            true => Self {
+        if self.whole_images {
+            Self {
                 threshold: 0,
                 gain: self.factor(image as u32),
                 whole_images: false,
                 ..self
-            },
-            false => self,
+            }
+        } else {
+            self
         }
     }
 

@@ -8,7 +8,8 @@ use std::sync::Mutex;
 use candle_core::{CpuStorage, CustomOp2, DType, Device, Layout, Shape, Tensor, Var};
 
 use crate::{
-    Builder, Conv, Draw, Engine, Error, Forward, Graph, Mode, Node, Path, Result, Weights,
+    Builder, Conv, Draw, Engine, Error, Forward, Graph, Mode, Node, Path, Precision, Result,
+    Weights,
 };
 
 /// Convolution by `weight`, of outputs × inputs × size × size, padded with zeros by half its size.
@@ -51,7 +52,7 @@ fn apply(
     let graph = builder.finish(output)?;
     let parameters = flatten(&graph, tensors)?;
     let op = LayerOp {
-        engine: Engine::new(graph, path)?,
+        engine: Engine::new(graph, path, Precision::F32)?,
         forward: Mutex::new(None),
     };
     let forward = op.run(images, &parameters)?;

@@ -6,7 +6,6 @@ use crate::Precision;
 
 /// One implementation of the layers. All give the same results up to rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Path {
     /// candle's own tensor operations: slow, and independent of the device.
     Portable,

@@ -205,10 +205,8 @@ pub(crate) fn pool(x: &Tensor, kind: Pool) -> candle_core::Result<Tensor> {
         shape[axis] = shape[axis].div_ceil(2);
         shape.insert(axis + 1, 2);
         let pairs = even.reshape(shape.as_slice())?;
-        let (first, second) = (
-            pairs.get_on_dim(axis + 1, 0)?,
-            pairs.get_on_dim(axis + 1, 1)?,
-        );
+        let first = pairs.get_on_dim(axis + 1, 0)?;
+        let second = pairs.get_on_dim(axis + 1, 1)?;
         match kind {
             Pool::Max => larger(&first, &second),
             Pool::OverlappingMax => {

@@ -7,7 +7,6 @@ use candle_core::DType;
 /// The arithmetic of the layers. Weights, their updates, statistics and losses are always f32.
 /// [`Path::has_precision`](crate::Path::has_precision) tells which kernels have which.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Precision {
     /// f32 throughout.
     #[default]

@@ -15,7 +15,7 @@ impl Profile {
 
     /// Longest first.
     pub fn rows(&self) -> Vec<(&'static str, Duration)> {
-        let mut rows = Vec::from_iter(self.table().clone());
+        let mut rows: Vec<_> = self.table().clone().into_iter().collect();
         rows.sort_by_key(|&(_, time)| Reverse(time));
         rows
     }

@@ -47,9 +47,10 @@ fn portable_step(
     let gradient = (gradient.detach() + (&current * f64::from(step.weight_decay))?)?;
     let moved = ((velocity.as_detached_tensor() * momentum)? + &gradient)?;
     velocity.set(&moved)?;
-    let direction = match step.nesterov {
-        true => (gradient + (moved * momentum)?)?,
-        false => moved,
+    let direction = if step.nesterov {
+        (gradient + (moved * momentum)?)?
+    } else {
+        moved
     };
     Ok(parameters.set(&(current - (direction * f64::from(step.rate))?)?)?)
 }

@@ -32,13 +32,14 @@ pub(crate) fn write<R>(variable: &Var, visit: impl FnOnce(&mut [f32]) -> Result<
 pub(crate) fn check_distinct(what: &str, tensors: &[&Tensor]) -> Result<()> {
     let address = |tensor: &&Tensor| std::ptr::from_ref(&*tensor.storage_and_layout().0);
     let addresses: Vec<*const Storage> = tensors.iter().map(address).collect();
-    match (1..addresses.len()).any(|index| addresses[..index].contains(&addresses[index])) {
-        true => Err(Error::argument(
+    if (1..addresses.len()).any(|index| addresses[..index].contains(&addresses[index])) {
+        Err(Error::argument(
             what,
             format_args!("shared memory"),
             "distinct tensors",
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 

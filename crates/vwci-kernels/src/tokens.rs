@@ -78,7 +78,8 @@ impl Transformer {
         require(is_tiled && tokens == 1 + across * across, "grid of patches")?;
         let embeds = self.embedding.dims() == [3 * self.patch * self.patch, width];
         require(embeds && is_whole(width), "embedding")?;
-        let (mut branch, mut outputs) = (0, 0);
+        let mut branch = 0;
+        let mut outputs = 0;
         for layer in &self.layers {
             match layer {
                 TokenLayer::Norm => branch = width,

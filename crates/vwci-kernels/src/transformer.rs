@@ -19,18 +19,9 @@ enum Runner {
 }
 
 impl TransformerEngine {
-    /// Prepares `transformer` for `path`. On a GPU, where its weights must be, every path is the
-    /// portable one.
-    pub fn new(transformer: Transformer, path: Path) -> Result<Self> {
-        Self::with_precision(transformer, path, Precision::F32)
-    }
-
-    /// Like [`TransformerEngine::new`], at any precision that `path` has on the CPU.
-    pub fn with_precision(
-        transformer: Transformer,
-        path: Path,
-        precision: Precision,
-    ) -> Result<Self> {
+    /// Prepares `transformer` for `path`, at a precision that `path` has on the CPU. On a GPU, where
+    /// its weights must be, every path is the portable one.
+    pub fn new(transformer: Transformer, path: Path, precision: Precision) -> Result<Self> {
         let is_on_cpu = transformer.positions.device().is_cpu();
         let path = if is_on_cpu { path } else { Path::Portable };
         Self::with_isa(transformer, Isa::with_precision(path, precision)?)
@@ -54,7 +45,8 @@ impl TransformerEngine {
 
     /// From f32 images, batch × 3 × side × side with any strides, to batch × outputs.
     pub fn apply(&self, images: &Tensor) -> Result<Tensor> {
-        let (found, side) = ((images.dtype(), images.dims()), self.side);
+        let found = (images.dtype(), images.dims());
+        let side = self.side;
         if !matches!(found, (DType::F32, &[batch, 3, height, width]) if batch > 0 && [height, width] == [side; 2])
         {
             let expected = format!("f32, batch × 3 × {side} × {side}");
@@ -73,8 +65,10 @@ impl TransformerEngine {
 
 /// Takes images with their channels last.
 fn portable(transformer: &Transformer, images: &Tensor) -> candle_core::Result<Tensor> {
-    let (batch, patch) = (images.dim(0)?, transformer.patch);
-    let (across, tokens) = (transformer.side / patch, transformer.positions.dim(0)?);
+    let batch = images.dim(0)?;
+    let patch = transformer.patch;
+    let across = transformer.side / patch;
+    let tokens = transformer.positions.dim(0)?;
     let patches = images
         .to_device(transformer.positions.device())?
         .reshape((batch, across, patch, across, 3 * patch))?
@@ -90,7 +84,8 @@ fn portable(transformer: &Transformer, images: &Tensor) -> candle_core::Result<T
     let map = |x: &Tensor, by: &Affine| multiply(x, &by.weight)?.broadcast_add(&by.bias);
     let mut stream =
         multiply(&patches, &transformer.embedding)?.broadcast_add(&transformer.positions)?;
-    let (mut branch, mut outputs) = (stream.clone(), Vec::new());
+    let mut branch = stream.clone();
+    let mut outputs = Vec::new();
     for layer in &transformer.layers {
         match layer {
             TokenLayer::Norm => {

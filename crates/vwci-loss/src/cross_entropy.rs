@@ -4,7 +4,6 @@ use crate::{Evaluation, Objective, Result, fused, terms};
 
 /// The baseline: `−ln p_y`, averaged over the passes.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct CrossEntropy;
 
 impl CrossEntropy {

@@ -3,7 +3,6 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a loss could not be computed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The logits have the wrong number of dimensions, or an empty one.
     #[error("logits have shape {0:?}; expected passes × rows × classes, none of them 0")]
@@ -74,12 +73,13 @@ pub(crate) fn share(name: &'static str, found: f64) -> Result<f64> {
 }
 
 fn checked(valid: bool, name: &'static str, found: f64, expected: &'static str) -> Result<f64> {
-    match valid {
-        true => Ok(found),
-        false => Err(Error::Setting {
+    if valid {
+        Ok(found)
+    } else {
+        Err(Error::Setting {
             name,
             found,
             expected,
-        }),
+        })
     }
 }

@@ -8,7 +8,6 @@ use crate::{Evaluation, Objective, Result, terms};
 /// Each pass's gradient is weighted by its share of the likelihood. With one pass it is the
 /// cross-entropy.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct ImportanceWeighted;
 
 impl ImportanceWeighted {

@@ -43,7 +43,6 @@ impl<O: Objective + ?Sized> Objective for Arc<O> {
 
 /// A loss and its gradient as tensors, outside candle's autograd.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct DeviceEvaluation {
     /// The mean loss over the rows, as a scalar.
     pub loss: Tensor,
@@ -81,7 +80,6 @@ impl DeviceEvaluation {
 
 /// A loss and its gradient.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Evaluation {
     /// The mean loss over the rows.
     pub loss: f64,

@@ -140,7 +140,10 @@ fn a_gain_multiplies_alpha_up_to_one() {
     let logits = scattered(7);
     let distances = values(&AlphaRule::Hellinger.alpha(&tensor(&logits)).unwrap());
     for gain in [0.0, 0.5, 1.0, 4.0] {
-        let alpha = Vec::from_iter(distances.iter().map(|distance| (gain * distance).min(1.0)));
+        let alpha: Vec<_> = distances
+            .iter()
+            .map(|distance| (gain * distance).min(1.0))
+            .collect();
         assert_eq!(alpha.contains(&1.0), gain == 4.0);
         let loss_at = |index: usize, shift: f64| {
             let mut moved = logits.clone();
@@ -148,7 +151,7 @@ fn a_gain_multiplies_alpha_up_to_one() {
             vwci_at(&moved, 7, &alpha)
         };
         let slope = |index| (loss_at(index, 1e-5) - loss_at(index, -1e-5)) / 2e-5;
-        let want = Vec::from_iter((0..logits.len()).map(slope));
+        let want: Vec<_> = (0..logits.len()).map(slope).collect();
         let objective = Vwci::new(AlphaRule::Steered).with_gain(gain).unwrap();
         for form in [&ByAutograd(&objective) as &dyn Objective, &objective] {
             let got = form.evaluate(&tensor(&logits), &labels()).unwrap();
@@ -164,8 +167,8 @@ fn steering_adds_the_confidence_gap_within_bounds() {
     // Both rows give class 0 a probability of 0.75.
     let logits = Tensor::new(&[[3f64.ln(), 0.0]; 2], &Device::Cpu).unwrap();
     let gain_after = |rule, logits: &Tensor, labels: [u32; 2], times| {
-        let (mut objective, labels) =
-            (Vwci::new(rule), Tensor::new(&labels, &Device::Cpu).unwrap());
+        let mut objective = Vwci::new(rule);
+        let labels = Tensor::new(&labels, &Device::Cpu).unwrap();
         (0..times).for_each(|_| objective.steer(logits, &labels).unwrap());
         objective.gain()
     };
@@ -208,7 +211,8 @@ fn past_predictions_are_each_rows_mean_over_its_passes() {
 
 #[test]
 fn a_pull_towards_targets_matches_plain_arithmetic_and_finite_differences() {
-    let (logits, targets) = (scattered(3), [[0.5, 0.5, 0.0], [0.1, 0.2, 0.7f64]]);
+    let logits = scattered(3);
+    let targets = [[0.5, 0.5, 0.0], [0.1, 0.2, 0.7f64]];
     let alpha = values(&AlphaRule::Hellinger.alpha(&tensor(&logits)).unwrap());
     let loss_at = |index: usize, shift: f64| {
         let mut moved = logits.clone();
@@ -231,7 +235,7 @@ fn a_pull_towards_targets_matches_plain_arithmetic_and_finite_differences() {
     assert_close(&[got.loss], &[loss_at(0, 0.0)], F64, "loss");
     assert_close(
         &values(&got.gradient),
-        &Vec::from_iter((0..logits.len()).map(slope)),
+        &(0..logits.len()).map(slope).collect::<Vec<_>>(),
         F32,
         "gradient",
     );

@@ -9,7 +9,9 @@ const LABELS: [u32; 4] = [4, 0, 2, 0];
 const MIXES: [(usize, f32); 4] = [(1, 0.5), (2, 0.75), (0, 1.0), (1, 0.625)];
 
 fn scattered() -> Vec<f64> {
-    Vec::from_iter((0..40).map(|index| 3.0 * (1.1 * f64::from(index)).sin()))
+    (0..40)
+        .map(|index| 3.0 * (1.1 * f64::from(index)).sin())
+        .collect()
 }
 
 fn inputs(logits: &[f64]) -> (Tensor, Tensor) {

@@ -20,16 +20,17 @@ struct Input {
 }
 
 fn top_label(logits: &[Vec<f64>], labels: &[i64]) -> Result<Predictions> {
-    let confidences = Vec::from_iter(logits.iter().map(|row| row[1].exp()));
+    let confidences: Vec<_> = logits.iter().map(|row| row[1].exp()).collect();
     Predictions::from_confidences(&confidences, &vec![1; labels.len()], labels)
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let input: Input = serde_json::from_reader(std::io::stdin().lock())?;
     let classes = input.logits.first().map_or(0, Vec::len);
-    let mut held_out = match input.is_top_label {
-        true => top_label(&input.logits, &input.labels)?,
-        false => Predictions::from_logits(input.logits.concat(), classes, &input.labels)?,
+    let mut held_out = if input.is_top_label {
+        top_label(&input.logits, &input.labels)?
+    } else {
+        Predictions::from_logits(input.logits.concat(), classes, &input.labels)?
     };
     if let Some(weights) = &input.weights {
         held_out = held_out.with_weights(weights)?;

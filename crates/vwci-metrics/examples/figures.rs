@@ -25,9 +25,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let classes = logits.first().map_or(0, Vec::len);
     let all = Predictions::from_logits(logits.concat(), classes, &labels)?;
     let half = all.rows() / 2;
-    let (first, second) = (all.select(0..half)?, logits[half..].concat());
+    let first = all.select(0..half)?;
+    let second = logits[half..].concat();
 
-    let (reliability, curve) = (all.reliability(BINS)?, all.risk_coverage());
+    let reliability = all.reliability(BINS)?;
+    let curve = all.risk_coverage();
     let resampling = Resampling::new().resamples(4000);
     let mut out = json!({
         "summary": all.summary(BINS)?,
@@ -67,7 +69,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let conformal = ConformalPlan::new(method, 0.1)
             .randomised(false)
             .fit(&first)?;
-        let summary = conformal.evaluate(&all.select(half..all.rows())?)?;
+        let (summary, _) = conformal.evaluate(&all.select(half..all.rows())?)?;
         out[method.name()] = json!({ "threshold": conformal.threshold(), "summary": summary });
     }
     println!("{out}");

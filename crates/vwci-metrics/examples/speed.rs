@@ -24,10 +24,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [logits, labels, classes] = arguments.as_slice() else {
         return Err("usage: speed LOGITS LABELS CLASSES".into());
     };
-    let (logits, labels) = (
-        read(logits, f32::from_le_bytes)?,
-        read(labels, i32::from_le_bytes)?,
-    );
+    let logits = read(logits, f32::from_le_bytes)?;
+    let labels = read(labels, i32::from_le_bytes)?;
 
     let start = Instant::now();
     let predictions = Predictions::from_logits(logits, classes.parse()?, &labels)?;

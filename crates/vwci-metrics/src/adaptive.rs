@@ -13,17 +13,20 @@ impl Predictions {
         check_bins(bins)?;
         let rows = self.sorted_confidences();
         let mut filled = Vec::new();
-        let (mut start, mut lower) = (0, 0.0);
-        let (mut mass, is_weighted) = (0.0, self.is_weighted());
+        let mut start = 0;
+        let mut lower = 0.0;
+        let mut mass = 0.0;
+        let is_weighted = self.is_weighted();
         let running = rows.iter().filter(|_| is_weighted).map(|row| {
             mass += row.2;
             mass
         });
-        let running = Vec::from_iter(running);
+        let running: Vec<_> = running.collect();
         for bin in 1..=bins {
-            let cut = match is_weighted && bin < bins {
-                true => running.partition_point(|&sum| sum <= mass * bin as f64 / bins as f64),
-                false => bin * (rows.len() / bins) + bin.min(rows.len() % bins),
+            let cut = if is_weighted && bin < bins {
+                running.partition_point(|&sum| sum <= mass * bin as f64 / bins as f64)
+            } else {
+                bin * (rows.len() / bins) + bin.min(rows.len() % bins)
             };
             if cut <= start {
                 continue;
@@ -35,7 +38,8 @@ impl Predictions {
                 .iter()
                 .for_each(|&(confidence, correct, weight)| tally.add(confidence, correct, weight));
             filled.push(tally.bin(lower, upper));
-            (start, lower) = (end, upper);
+            start = end;
+            lower = upper;
         }
         Ok(Reliability::new(filled))
     }

@@ -55,7 +55,8 @@ pub(crate) fn tail(errors: usize, rows: usize, rate: f64) -> f64 {
 
 /// Clopper and Pearson's bound: the rate at which so few errors have a chance of `doubt`.
 pub(crate) fn upper_bound(errors: usize, rows: usize, doubt: f64) -> f64 {
-    let (mut lower, mut upper) = (0.0f64, 1.0f64);
+    let mut lower = 0.0f64;
+    let mut upper = 1.0f64;
     while upper - lower > 1e-12 {
         let middle = lower.midpoint(upper);
         *(if tail(errors, rows, middle) > doubt {
@@ -81,7 +82,8 @@ mod tests {
     #[test]
     fn the_running_tail_stays_exact_after_it_underflows() {
         // 100,000 right rows take the tail below the least float, and the errors then bring it back.
-        let (mut running, mut errors) = (RunningTail::new(0.02), 0);
+        let mut running = RunningTail::new(0.02);
+        let mut errors = 0;
         for row in 0..1_000_000 {
             let is_wrong = row > 100_000 && row % 45 == 0;
             running.push(is_wrong);

@@ -20,7 +20,6 @@ pub(crate) const Z_95: f64 = 1.959_963_984_540_054;
 
 /// The rows whose confidence lies in (`lower`, `upper`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Bin {
     /// The lower edge, which belongs to the bin only if it is the first.
     pub lower: f64,
@@ -59,7 +58,8 @@ impl Bin {
 
     /// The lower and upper end of Wilson's 95% interval for the accuracy.
     pub fn accuracy_interval(&self) -> Option<(f64, f64)> {
-        let (accuracy, rows) = (self.accuracy?, self.sample_size());
+        let accuracy = self.accuracy?;
+        let rows = self.sample_size();
         let weight = Z_95 * Z_95 / rows;
         let centre = (accuracy + weight / 2.0) / (1.0 + weight);
         let reach = (weight * (accuracy * (1.0 - accuracy) + weight / 4.0)).sqrt() / (1.0 + weight);

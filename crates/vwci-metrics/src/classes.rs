@@ -9,7 +9,6 @@ use crate::{Predictions, Result};
 
 /// The rows of one class that were taken for another.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Confusion {
     /// The true class.
     pub label: usize,
@@ -24,16 +23,17 @@ pub struct Confusion {
 impl Predictions {
     /// Every confusion that occurs, the commonest first.
     pub fn confusions(&self) -> Vec<Confusion> {
-        let (mut labelled, mut pairs) =
-            (HashMap::<_, f64>::new(), HashMap::<_, (usize, f64)>::new());
+        let mut labelled = HashMap::<_, f64>::new();
+        let mut pairs = HashMap::<_, (usize, f64)>::new();
         for row in self.outcomes().iter().filter(|row| row.weight > 0.0) {
             *labelled.entry(row.label()).or_default() += row.weight;
             if !row.is_correct() {
                 let (rows, mass) = pairs.entry((row.label(), row.predicted())).or_default();
-                (*rows, *mass) = (*rows + 1, *mass + row.weight);
+                *rows += 1;
+                *mass += row.weight;
             }
         }
-        let mut pairs = Vec::from_iter(pairs);
+        let mut pairs: Vec<_> = pairs.into_iter().collect();
         pairs.sort_by(|(a, (_, ours)), (b, (_, theirs))| theirs.total_cmp(ours).then(a.cmp(b)));
         let describe = |((label, predicted), (rows, mass))| Confusion {
             label,
@@ -70,7 +70,9 @@ impl Predictions {
     /// The chance that a right row is more confident than a wrong one, with ties counting ½, if there
     /// are both. Of [`Self::positive_class`], it is the area under the ROC curve.
     pub fn confidence_auroc(&self) -> Option<f64> {
-        let (mut right, mut wrong, mut wins) = (0.0, 0.0, 0.0);
+        let mut right = 0.0;
+        let mut wrong = 0.0;
+        let mut wins = 0.0;
         for tied in self.sorted_confidences().chunk_by(|a, b| a.0 == b.0) {
             let mass = |is_right| {
                 tied.iter()
@@ -79,7 +81,8 @@ impl Predictions {
                     .sum::<f64>()
             };
             wins += mass(true) * (wrong + mass(false) / 2.0);
-            (right, wrong) = (right + mass(true), wrong + mass(false));
+            right += mass(true);
+            wrong += mass(false);
         }
         (right * wrong > 0.0).then(|| wins / (right * wrong))
     }

@@ -25,7 +25,6 @@ pub struct Classwise {
 /// Murphy's decomposition, summed over classes: Brier = `uncertainty` − `resolution` +
 /// `reliability` + `within_bins`, exactly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct BrierDecomposition {
     /// The Brier score of always predicting the classes' frequencies.
     pub uncertainty: f64,
@@ -90,8 +89,10 @@ impl ClasswiseAccumulator {
     pub fn add(&mut self, batch: &Predictions) -> Result<()> {
         let table = batch.table("a class-wise figure")?;
         check_lengths(
-            (self.histograms.len(), "classes in the accumulator"),
-            (table.classes, "in the batch"),
+            self.histograms.len(),
+            "classes in the accumulator",
+            table.classes,
+            "in the batch",
         )?;
         let empty = Self::new(table.classes, self.bins())?;
         let counted = table.fold_rows_exactly(
@@ -118,12 +119,16 @@ impl ClasswiseAccumulator {
     /// Counts all that `other` has counted. Both must have the same classes and bins.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         check_lengths(
-            (self.histograms.len(), "classes in one accumulator"),
-            (other.histograms.len(), "in the other"),
+            self.histograms.len(),
+            "classes in one accumulator",
+            other.histograms.len(),
+            "in the other",
         )?;
         check_lengths(
-            (self.bins(), "bins in one accumulator"),
-            (other.bins(), "in the other"),
+            self.bins(),
+            "bins in one accumulator",
+            other.bins(),
+            "in the other",
         )?;
         self.absorb(other);
         Ok(())
@@ -155,7 +160,6 @@ impl ClasswiseAccumulator {
 
 /// How the top label fares for one class.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ClassSummary {
     /// The index of the class.
     pub class: usize,

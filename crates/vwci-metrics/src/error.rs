@@ -5,7 +5,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a figure could not be computed. Rows and classes are counted from 0.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
     /// The input is empty.
@@ -116,22 +115,22 @@ pub enum Error {
         folds: usize,
         cause: Box<Error>,
     },
-    /// A stored calibrator is malformed.
-    #[error("not a valid calibrator: {reason}; give a file that `vwci calibrate` wrote")]
-    BadCalibrator { reason: String },
-    /// A stored calibrator has a format version that this release does not know.
+    /// A stored calibrator, conformal predictor or rule is malformed.
+    #[error("not a valid {what}: {reason}; give a file that `vwci {command}` wrote")]
+    BadStored {
+        what: &'static str,
+        command: &'static str,
+        reason: String,
+    },
+    /// One of those has a format version that this release does not know.
     #[error(
-        "the calibrator has format version {found}, and this release reads version {supported}; upgrade vwci"
+        "the {what} has format version {found}, and this release reads version {supported}; upgrade vwci"
     )]
-    CalibratorVersion { found: u64, supported: u64 },
-    /// A stored conformal predictor is malformed.
-    #[error("not a valid conformal predictor: {reason}; give a file that `vwci conformal` wrote")]
-    BadConformal { reason: String },
-    /// A stored conformal predictor has a format version that this release does not know.
-    #[error(
-        "the conformal predictor has format version {found}, and this release reads version {supported}; upgrade vwci"
-    )]
-    ConformalVersion { found: u64, supported: u64 },
+    UnknownVersion {
+        what: &'static str,
+        found: u64,
+        supported: u64,
+    },
     /// The classes are in another order than when the calibrator was fitted.
     #[error(
         "class {name:?} has index {found} here, but had index {expected} in the rows that were fitted or \
@@ -162,14 +161,6 @@ pub enum Error {
          same class names"
     )]
     OtherClass { found: String, expected: String },
-    /// A stored rule is malformed.
-    #[error("not a valid rule: {reason}; give a file that `vwci threshold` wrote")]
-    BadRule { reason: String },
-    /// A stored rule has a format version that this release does not know.
-    #[error(
-        "the rule has format version {found}, and this release reads version {supported}; upgrade vwci"
-    )]
-    RuleVersion { found: u64, supported: u64 },
     /// A weight is negative or not finite.
     #[error("row index {row} has the weight {weight}; weights must be finite numbers, 0 or more")]
     BadWeight { row: usize, weight: f64 },
@@ -219,8 +210,10 @@ pub(crate) fn check_setting(
 
 /// Refuses two counts, each with its plural noun, unless they are equal.
 pub(crate) fn check_lengths(
-    (left, left_name): (usize, &'static str),
-    (right, right_name): (usize, &'static str),
+    left: usize,
+    left_name: &'static str,
+    right: usize,
+    right_name: &'static str,
 ) -> Result<()> {
     if left == right {
         return Ok(());

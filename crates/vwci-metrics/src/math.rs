@@ -190,7 +190,8 @@ pub(crate) fn tilted_moments(logits: &mut [f64], top: f64, beta: f64) -> (f64, f
 /// Σ a b, over slices of one length.
 #[inline(always)]
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let (a, a_rest) = a.as_chunks::<LANES>();
+    let (b, b_rest) = b.as_chunks::<LANES>();
     let mut lanes = [0.0; LANES];
     for (a, b) in a.iter().zip(b) {
         for lane in 0..LANES {
@@ -233,7 +234,8 @@ mod tests {
         for length in 1..140 {
             let mut logits: Vec<f64> = (0..length).map(|index| (index as f64).sin()).collect();
             let peak = length * 2 / 3;
-            (logits[peak], logits[length - 1]) = (2.0, 2.0);
+            logits[peak] = 2.0;
+            logits[length - 1] = 2.0;
             assert_eq!(first_index_of(&logits, max(&logits)), peak);
 
             let exponents = logits.iter().map(|logit| 0.5 * (logit - 2.0));

@@ -13,7 +13,6 @@ use crate::{Error, Predictions, Result, ScoreKind, Scores};
 /// A score that is higher for less familiar rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum OodScore {
     /// Minus the top probability.
     MaxProbability,
@@ -99,7 +98,6 @@ impl FromStr for OodScore {
 
 /// How well a score separates unfamiliar rows from familiar ones.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct OodDetection {
     /// The chance that an unfamiliar row outscores a familiar one, with ties counting ½.
     pub auroc: f64,
@@ -121,9 +119,13 @@ impl OodDetection {
             rows.extend(scores.iter().map(|&score| (score, positive)));
         }
         rows.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        let (negatives, positives) = (familiar.len() as f64, unfamiliar.len() as f64);
-        let (mut found, mut false_alarms) = (0.0, 0.0);
-        let (mut wins, mut precisions, mut fpr95) = (0.0, 0.0, None);
+        let negatives = familiar.len() as f64;
+        let positives = unfamiliar.len() as f64;
+        let mut found = 0.0;
+        let mut false_alarms = 0.0;
+        let mut wins = 0.0;
+        let mut precisions = 0.0;
+        let mut fpr95 = None;
         for tied in rows.chunk_by(|a, b| a.0 == b.0) {
             let hits = tied.iter().filter(|row| row.1).count() as f64;
             let misses = tied.len() as f64 - hits;

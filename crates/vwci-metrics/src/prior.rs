@@ -18,7 +18,8 @@ const CHUNK: usize = 4096;
 impl Predictions {
     /// Each class's mean probability: the class shares that the scores assume.
     pub fn mean_probabilities(&self) -> Result<Vec<f64>> {
-        let (table, mass) = (self.table("a prior")?, self.total_weight());
+        let table = self.table("a prior")?;
+        let mass = self.total_weight();
         Ok(table.fold_rows(
             self.rows(),
             || vec![0.0; table.classes],
@@ -59,14 +60,19 @@ impl Predictions {
     /// `old`. It maximises their likelihood by expectation and maximisation (Saerens et al., 2002).
     /// One made-up row for each class keeps the estimate from a few rows near `old`.
     pub fn estimate_prior(&self, old: &[f64]) -> Result<Vec<f64>> {
-        let (table, classes) = (self.table("a prior")?, self.classes());
+        let table = self.table("a prior")?;
+        let classes = self.classes();
         self.check_prior(old)?;
         let mut scores = vec![0.0; self.rows() * classes];
         let rows = scores.par_chunks_mut(classes).enumerate();
         rows.for_each(|(row, out)| table.probabilities(row, out));
         let mut prior = old.to_vec();
         for _ in 0..MAX_ROUNDS {
-            let ratios = Vec::from_iter(old.iter().zip(&prior).map(|(&old, &new)| ratio(old, new)));
+            let ratios: Vec<_> = old
+                .iter()
+                .zip(&prior)
+                .map(|(&old, &new)| ratio(old, new))
+                .collect();
             let parts = scores.par_chunks(CHUNK * classes).map(|rows| {
                 let mut sums = vec![0.0; classes];
                 for row in rows.chunks(classes) {
@@ -74,11 +80,12 @@ impl Predictions {
                 }
                 sums
             });
-            let mut counts = Vec::from_iter(old.iter().map(|share| share * classes as f64));
+            let mut counts: Vec<_> = old.iter().map(|share| share * classes as f64).collect();
             for sums in parts.collect::<Vec<_>>() {
                 (0..classes).for_each(|class| counts[class] += sums[class] * ratios[class]);
             }
-            let (all, mut moved) = (counts.iter().sum::<f64>(), 0.0);
+            let all = counts.iter().sum::<f64>();
+            let mut moved = 0.0;
             for (share, count) in prior.iter_mut().zip(counts) {
                 moved += (std::mem::replace(share, count / all) - count / all).abs();
             }
@@ -93,11 +100,11 @@ impl Predictions {
     /// class, with the cost of each decision. Of equal decisions, the first is taken.
     pub fn decide(&self, costs: &[Vec<f64>]) -> Result<Vec<(usize, f64)>> {
         let table = self.table("a decision by cost")?;
-        check_lengths((costs.len(), "rows of costs"), (table.classes, "classes"))?;
+        check_lengths(costs.len(), "rows of costs", table.classes, "classes")?;
         let decisions = costs[0].len();
         check_setting(decisions > 0, "the number of decisions", 0.0, "at least 1")?;
         for row in costs {
-            check_lengths((row.len(), "costs in one row"), (decisions, "in the first"))?;
+            check_lengths(row.len(), "costs in one row", decisions, "in the first")?;
             row.iter().try_for_each(|&cost| {
                 check_setting(cost.is_finite(), "a cost", cost, "a finite number")
             })?;
@@ -120,8 +127,10 @@ impl Predictions {
 
     fn check_prior(&self, prior: &[f64]) -> Result<()> {
         check_lengths(
-            (prior.len(), "share(s) in the prior"),
-            (self.classes(), "classes"),
+            prior.len(),
+            "share(s) in the prior",
+            self.classes(),
+            "classes",
         )?;
         for &share in prior {
             check_setting(

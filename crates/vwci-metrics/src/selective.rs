@@ -12,7 +12,6 @@ use crate::{Predictions, Result};
 
 /// What one threshold gives.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct RiskPoint {
     /// Rows with at least this confidence are answered.
     pub threshold: f64,
@@ -82,7 +81,8 @@ impl Predictions {
             aurc: 0.0,
             augrc: 0.0,
         };
-        let (mut answered, mut errors) = (0.0, 0.0);
+        let mut answered = 0.0;
+        let mut errors = 0.0;
         for tied in self.sorted_confidences().chunk_by(|a, b| a.0 == b.0).rev() {
             let size = total(tied.iter().map(|row| row.2));
             let wrong = total(tied.iter().filter(|row| !row.1).map(|row| row.2));

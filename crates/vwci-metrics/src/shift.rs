@@ -13,7 +13,6 @@ const PERMUTATIONS: usize = 199;
 
 /// How two sets of rows differ. Their labels play no part.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Shift {
     /// The test of the confidences, by Kolmogorov and Smirnov. Its distance is the widest gap
     /// between the shares of rows that a threshold answers.
@@ -29,7 +28,6 @@ pub struct Shift {
 
 /// One test for a shift.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ShiftTest {
     /// How far apart the two sets are, from 0 to 1.
     pub distance: f64,
@@ -49,7 +47,10 @@ impl Shift {
     pub fn between(reference: &Predictions, new: &Predictions, seed: u64) -> Self {
         // In f32, the same scores are still equal after another CPU's rounding.
         let confidences = |rows: &Predictions| {
-            Vec::from_iter(rows.outcomes().iter().map(|row| row.confidence as f32))
+            rows.outcomes()
+                .iter()
+                .map(|row| row.confidence as f32)
+                .collect::<Vec<_>>()
         };
         let distances = reference.distances().zip(new.distances());
         Self {
@@ -70,14 +71,16 @@ impl Shift {
 
 /// Unless it is `two_sided`, only new values that are higher count.
 fn widest_gap(reference: &[f32], new: &[f32], two_sided: bool) -> ShiftTest {
-    let (ours, theirs) = (reference.len() as f64, new.len() as f64);
+    let ours = reference.len() as f64;
+    let theirs = new.len() as f64;
     let sides = [(reference, 1.0 / ours), (new, -1.0 / theirs)];
     let steps = sides
         .iter()
         .flat_map(|&(values, step)| values.iter().map(move |&value| (value, step)));
-    let mut steps = Vec::from_iter(steps);
+    let mut steps: Vec<_> = steps.collect();
     steps.sort_unstable_by_key(|step| step.0.to_bits());
-    let (mut gap, mut distance) = (0.0, 0.0f64);
+    let mut gap = 0.0;
+    let mut distance = 0.0f64;
     for tied in steps.chunk_by(|a, b| a.0 == b.0) {
         gap += total(tied.iter().map(|step| step.1));
         distance = distance.max(if two_sided { gap.abs() } else { gap });
@@ -95,19 +98,20 @@ fn predicted_classes(reference: &Predictions, new: &Predictions, seed: u64) -> S
     } else {
         (new, reference)
     };
-    let mut pooled = Vec::from_iter(
-        few.outcomes()
-            .iter()
-            .chain(many.outcomes())
-            .map(|row| row.predicted),
-    );
+    let mut pooled: Vec<_> = few
+        .outcomes()
+        .iter()
+        .chain(many.outcomes())
+        .map(|row| row.predicted)
+        .collect();
     let classes = few.classes().max(many.classes());
     let count = |rows: &[u32]| {
         let mut counts = vec![0.0; classes];
         rows.iter().for_each(|&class| counts[class as usize] += 1.0);
         counts
     };
-    let (totals, ours) = (count(&pooled), count(&pooled[..few.rows()]));
+    let totals = count(&pooled);
+    let ours = count(&pooled[..few.rows()]);
     let share = few.rows() as f64 / pooled.len() as f64;
     let statistic = |counts: &[f64]| {
         let terms = counts
@@ -119,10 +123,11 @@ fn predicted_classes(reference: &Predictions, new: &Predictions, seed: u64) -> S
     let observed = statistic(&ours) * (1.0 - 1e-12);
     pooled.sort_unstable();
     let mut parent = fastrand::Rng::with_seed(seed);
-    let streams = Vec::from_iter((0..PERMUTATIONS).map(|_| parent.fork()));
+    let streams: Vec<_> = (0..PERMUTATIONS).map(|_| parent.fork()).collect();
     let reaches = |mut rng: fastrand::Rng| {
         // Takes each row with the chance that leaves exactly as many as the smaller set has.
-        let (mut counts, mut wanted) = (vec![0.0; classes], few.rows());
+        let mut counts = vec![0.0; classes];
+        let mut wanted = few.rows();
         for (seen, &class) in pooled.iter().enumerate() {
             let is_taken = rng.usize(..pooled.len() - seen) < wanted;
             counts[class as usize] += f64::from(is_taken);
@@ -149,7 +154,8 @@ impl Predictions {
         let curve = Calibrator::fit(Method::Isotonic, &top_label(self))?;
         let chances = curve.apply(&top_label(new))?;
         let chances = chances.outcomes().iter().map(|row| row.confidence);
-        let (ours, theirs) = (self.rows() as f64, new.rows() as f64);
+        let ours = self.rows() as f64;
+        let theirs = new.rows() as f64;
         let estimate = total(chances.clone()) / theirs;
         // The curve fits its own rows too well, most of all where they are few.
         let spread = total(chances.map(|chance| chance * (1.0 - chance))) / theirs + 2.0 / ours;

@@ -20,7 +20,8 @@ impl Predictions {
     pub fn smooth_ece(&self) -> f64 {
         let residuals = self.gridded_residuals();
         // The error falls as the bandwidth grows, so they cross once, below this.
-        let (mut lower, mut upper) = (NARROWEST, smoothed_error(&residuals, NARROWEST));
+        let mut lower = NARROWEST;
+        let mut upper = smoothed_error(&residuals, NARROWEST);
         while upper - lower > 1e-6 {
             let middle = lower.midpoint(upper);
             *(if smoothed_error(&residuals, middle) > middle {

@@ -12,7 +12,6 @@ use crate::{Error, Predictions, Reliability, Result};
 
 /// The basic figures of a set of predictions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Summary {
     /// The number of rows measured.
     pub rows: usize,
@@ -101,8 +100,10 @@ impl Accumulator {
     /// Counts all that `other` has counted. Both must have the same number of bins.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         check_lengths(
-            (self.histogram.tallies.len(), "bins in one accumulator"),
-            (other.histogram.tallies.len(), "in the other"),
+            self.histogram.tallies.len(),
+            "bins in one accumulator",
+            other.histogram.tallies.len(),
+            "in the other",
         )?;
         self.histogram.merge(&other.histogram);
         self.nll.merge(&other.nll);

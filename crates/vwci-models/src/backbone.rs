@@ -30,12 +30,8 @@ enum Packed<'a> {
 impl Backbone {
     /// Tells the network from its tensors, and prepares it for RGB images of `side` pixels. A DINOv2's
     /// patches must tile that side. On the CPU, `VWCI_KERNELS` can choose the kernels.
-    pub fn load(tensors: HashMap<String, Tensor>, side: usize, device: &Device) -> Result<Self> {
-        Self::with_precision(tensors, side, device, Precision::F32)
-    }
-
-    /// Like [`Backbone::load`], at a precision that the kernels have. On a GPU, a DINOv2 has only f32.
-    pub fn with_precision(
+    /// On a GPU, a DINOv2 has only f32.
+    pub fn load(
         tensors: HashMap<String, Tensor>,
         side: usize,
         device: &Device,
@@ -47,7 +43,7 @@ impl Backbone {
             .any(|name| name.trim_start_matches(dinov2::WRAPPER) == dinov2::CLASS_TOKEN)
         {
             let transformer = dinov2::build(tensors, side, device)?;
-            let engine = TransformerEngine::with_precision(transformer.clone(), path, precision)?;
+            let engine = TransformerEngine::new(transformer.clone(), path, precision)?;
             return Ok(Self(Kind::Transformer(Box::new((transformer, engine)))));
         }
         let shapes = tensors
@@ -59,7 +55,7 @@ impl Backbone {
             .width(found.width)
             .stem(Stem::ImageNet)
             .noise(0.0);
-        spec.stage_means = true;
+        spec.trunk.stage_means = true;
         let mut network = Network::with_kernels(&spec, 0, device, path, precision)?;
         let mut tensors = Pretrained::rename(tensors, 3)?;
         tensors.retain(|name, _| !name.starts_with(CLASSIFIER_PREFIX));

@@ -1,14 +1,16 @@
 //! What can go wrong in this crate.
 
-use crate::Architecture;
-
 /// A fault in a network's settings, weights or input.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
-    /// The name is not that of an [`Architecture`].
-    #[error("unknown model {0:?}; choose {names}", names = Architecture::names())]
-    UnknownArchitecture(String),
+    /// The name is not that of an [`Architecture`](crate::Architecture).
+    #[error("unknown model {found:?}; choose {known}")]
+    UnknownArchitecture {
+        /// The name given.
+        found: String,
+        /// The known names, separated by commas.
+        known: String,
+    },
     /// The name is not that of a [`Stem`](crate::Stem).
     #[error("unknown stem {0:?}; choose small or imagenet")]
     UnknownStem(String),
@@ -17,10 +19,10 @@ pub enum Error {
     UnknownMasksFrom(String),
     /// A setting of ResNets was given for another architecture.
     #[error("{0} applies to resnet18, resnet34 and resnet50, not to {1}")]
-    OnlyResNets(&'static str, Architecture),
+    OnlyResNets(&'static str, &'static str),
     /// Stochastic depth was asked of a network without residual branches.
     #[error("stochastic depth drops residual branches, and {0} has none")]
-    NoBranches(Architecture),
+    NoBranches(&'static str),
     /// The batches of images are neither one for all passes nor one for each.
     #[error("there are {views} batches of images for {passes} passes; give one, or one for each")]
     Views {

@@ -41,7 +41,7 @@ impl Heads {
             let x = net.relu(x);
             net.linear(&format!("{CLASSIFIER_PREFIX}{index}.output"), x, classes)
         };
-        let heads = Vec::from_iter((0..self.0).map(head));
+        let heads: Vec<_> = (0..self.0).map(head).collect();
         heads[1..]
             .iter()
             .fold(heads[0], |all, &head| net.concat(all, head))
@@ -53,7 +53,7 @@ impl Heads {
 
     /// The heads that give logits: in training a random half, and otherwise all.
     pub fn choose(self, mode: Mode, draw: Draw) -> Vec<u32> {
-        let mut heads = Vec::from_iter(0..self.0 as u32);
+        let mut heads: Vec<_> = (0..self.0 as u32).collect();
         if mode == Mode::Train {
             heads.shuffle(&mut generator(draw, *b"vwcihead"));
             heads.truncate(self.trained_at_once());
@@ -78,7 +78,8 @@ impl Heads {
         let (_, batch, classes) = by_logits.dims3()?;
         let mut gradient = by_logits.clone();
         if self.0 > 1 {
-            let (dtype, device) = (gradient.dtype(), gradient.device());
+            let dtype = gradient.dtype();
+            let device = gradient.device();
             let own = gradient.reshape(((), chosen.len(), batch, classes))?;
             let all = Tensor::zeros((own.dim(0)?, batch, self.0, classes), dtype, device)?;
             let own = own.transpose(1, 2)?.contiguous()?;

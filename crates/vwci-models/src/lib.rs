@@ -36,6 +36,7 @@ mod pretrained;
 mod probe;
 mod spec;
 mod stem;
+mod trunk;
 
 pub use architectures::Architecture;
 pub use backbone::{Backbone, Extractor};

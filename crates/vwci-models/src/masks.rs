@@ -8,7 +8,6 @@ use crate::{Error, Result};
 /// masks make a step of several passes cheaper. VGG-16 has masks in its classifier alone, whichever
 /// is chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum MasksFrom {
     /// Every stage has masks.
     #[default]

@@ -22,9 +22,10 @@ pub(crate) struct Noise {
 impl Noise {
     /// The rate of dropout in `stage` of `stages`.
     pub fn dropout_in(self, stage: usize, stages: usize) -> f32 {
-        match stage >= self.masks_from.first_stage(stages) {
-            true => self.dropout as f32,
-            false => 0.0,
+        if stage >= self.masks_from.first_stage(stages) {
+            self.dropout as f32
+        } else {
+            0.0
         }
     }
 
@@ -44,7 +45,8 @@ impl Noise {
         self,
         net: &mut Builder,
         [shortcut, branch]: [Node; 2],
-        (depth, blocks): (usize, usize),
+        depth: usize,
+        blocks: usize,
     ) -> Node {
         let rate = self.stochastic_depth as f32 * depth as f32 / blocks.max(1) as f32;
         if !self.depth_per_example {

@@ -18,14 +18,15 @@ impl Part {
     pub fn new(
         graph: Graph,
         seed: u64,
-        (path, precision): (Path, Precision),
+        path: Path,
+        precision: Precision,
         device: &Device,
     ) -> Result<Self> {
         let parameters = initial_values(graph.parameters(), seed);
         Ok(Self {
             parameters: Var::from_vec(parameters, graph.parameter_count(), device)?,
             statistics: Tensor::new(initial_values(graph.statistics(), seed), device)?,
-            engine: Engine::with_precision(graph, path, precision)?,
+            engine: Engine::new(graph, path, precision)?,
         })
     }
 
@@ -34,7 +35,8 @@ impl Part {
     }
 
     pub fn zero_gradient(&self) -> Result<Var> {
-        let (shape, device) = (self.parameters.shape(), self.parameters.device());
+        let shape = self.parameters.shape();
+        let device = self.parameters.device();
         Ok(Var::zeros(shape, DType::F32, device)?)
     }
 
@@ -59,7 +61,8 @@ impl Part {
 
     /// Its flat parameters and statistics, gathered from named tensors.
     pub fn gather(&self, tensors: &HashMap<String, Tensor>) -> Result<[Tensor; 2]> {
-        let (graph, device) = (self.engine.graph(), self.parameters.device());
+        let graph = self.engine.graph();
+        let device = self.parameters.device();
         let flatten = |slots: &[Slot]| -> Result<Tensor> {
             let mut values = Vec::with_capacity(slots.last().map_or(0, |slot| slot.range().end));
             for slot in slots {

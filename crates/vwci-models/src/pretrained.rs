@@ -13,7 +13,6 @@ const FIRST_CONVOLUTION: &str = "conv1.weight";
 
 /// The ResNet that such weights are for. It has the [`Stem::ImageNet`](crate::Stem::ImageNet).
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Pretrained {
     /// ResNet-18, -34 or -50.
     pub architecture: Architecture,
@@ -108,7 +107,7 @@ fn from_transformers(name: &str) -> Option<String> {
         _ => None,
     };
     let (layer, tensor) = name.rsplit_once('.')?;
-    let layer = match Vec::from_iter(layer.split('.'))[..] {
+    let layer = match layer.split('.').collect::<Vec<_>>()[..] {
         ["classifier", "1"] => "fc".to_owned(),
         ["embedder", "embedder", layer] => kind(layer, ["conv1", "bn1"])?.to_owned(),
         [

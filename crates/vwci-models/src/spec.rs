@@ -3,7 +3,7 @@
 use vwci_kernels::{Builder, Graph};
 
 use crate::heads::Heads;
-use crate::noise::Noise;
+use crate::trunk::Trunk;
 use crate::{Architecture, Error, MasksFrom, Result, Stem};
 
 const MOST_WIDTH: f64 = 16.0;
@@ -15,13 +15,8 @@ pub struct Spec {
     architecture: Architecture,
     classes: usize,
     channels: usize,
-    width: f64,
-    pub(crate) noise: Noise,
+    pub(crate) trunk: Trunk,
     pub(crate) heads: Heads,
-    pub(crate) stem: Stem,
-    pub(crate) freeze: usize,
-    /// A ResNet then gives the mean of every stage's channels, in place of logits.
-    pub(crate) stage_means: bool,
 }
 
 impl Spec {
@@ -31,12 +26,8 @@ impl Spec {
             architecture,
             classes,
             channels: 3,
-            width: 1.0,
-            noise: Noise::default(),
+            trunk: Trunk::default(),
             heads: Heads(1),
-            stem: Stem::Small,
-            freeze: 0,
-            stage_means: false,
         }
         .noise(architecture.default_noise())
     }
@@ -47,8 +38,9 @@ impl Spec {
     }
 
     /// Multiplies every layer's channels by `width`, which is above 0 and at most 16.
-    pub fn width(self, width: f64) -> Self {
-        Self { width, ..self }
+    pub fn width(mut self, width: f64) -> Self {
+        self.trunk.width = width;
+        self
     }
 
     /// Sets how many channels the images have.
@@ -59,47 +51,48 @@ impl Spec {
     /// Sets the rate of the architecture's own kind of noise: [`Spec::stochastic_depth`] for a
     /// ResNet, and [`Spec::dropout`] for the others. Every rate is at least 0 and below 1.
     pub fn noise(self, rate: f64) -> Self {
-        match self.architecture.is_resnet() {
-            true => self.stochastic_depth(rate),
-            false => self.dropout(rate),
+        if self.architecture.is_resnet() {
+            self.stochastic_depth(rate)
+        } else {
+            self.dropout(rate)
         }
     }
 
     /// Sets the rate at which units are dropped. A ResNet drops them between a block's convolutions.
     pub fn dropout(mut self, rate: f64) -> Self {
-        self.noise.dropout = rate;
+        self.trunk.noise.dropout = rate;
         self
     }
 
     /// Sets the chance that the last residual branch is dropped, which earlier ones rise to linearly.
     pub fn stochastic_depth(mut self, rate: f64) -> Self {
-        self.noise.stochastic_depth = rate;
+        self.trunk.noise.stochastic_depth = rate;
         self
     }
 
     /// Whether stochastic depth draws for each example. By default it draws for the whole batch,
     /// and never computes a dropped branch.
     pub fn depth_per_example(mut self, per_example: bool) -> Self {
-        self.noise.depth_per_example = per_example;
+        self.trunk.noise.depth_per_example = per_example;
         self
     }
 
     /// Sets where dropout and stochastic depth begin.
     pub fn masks_from(mut self, place: MasksFrom) -> Self {
-        self.noise.masks_from = place;
+        self.trunk.noise.masks_from = place;
         self
     }
 
     /// Sets the rate at which the weights of trained convolutions and linear layers are dropped, with
     /// one mask for each pass.
     pub fn drop_connect(mut self, rate: f64) -> Self {
-        self.noise.drop_connect = rate;
+        self.trunk.noise.drop_connect = rate;
         self
     }
 
     /// Sets the standard deviation of the normal noise that each pass adds to the images.
     pub fn input_noise(mut self, deviation: f64) -> Self {
-        self.noise.input = deviation;
+        self.trunk.noise.input = deviation;
         self
     }
 
@@ -117,21 +110,20 @@ impl Spec {
 
     /// Whether each pass runs alone and whole, as DropConnect and input noise need.
     pub fn separates_passes(&self) -> bool {
-        self.noise.separates_passes()
+        self.trunk.noise.separates_passes()
     }
 
     /// Sets the first layers of a ResNet.
-    pub fn stem(self, stem: Stem) -> Self {
-        Self { stem, ..self }
+    pub fn stem(mut self, stem: Stem) -> Self {
+        self.trunk.stem = stem;
+        self
     }
 
     /// Fixes the stem and the first `stages` of a ResNet's four. They keep their weights and running
     /// statistics, have no masks, and run once for all passes.
-    pub fn freeze(self, stages: usize) -> Self {
-        Self {
-            freeze: stages,
-            ..self
-        }
+    pub fn freeze(mut self, stages: usize) -> Self {
+        self.trunk.freeze = stages;
+        self
     }
 
     /// The layers, without any weights: cheap even for a network too large to make.
@@ -143,17 +135,20 @@ impl Spec {
         let checks = [
             (
                 "width",
-                self.width,
-                self.width > 0.0 && self.width <= MOST_WIDTH,
+                self.trunk.width,
+                self.trunk.width > 0.0 && self.trunk.width <= MOST_WIDTH,
                 "above 0 and at most 16",
             ),
-            rate("the rate of dropout", self.noise.dropout),
-            rate("the rate of stochastic depth", self.noise.stochastic_depth),
-            rate("the rate of DropConnect", self.noise.drop_connect),
+            rate("the rate of dropout", self.trunk.noise.dropout),
+            rate(
+                "the rate of stochastic depth",
+                self.trunk.noise.stochastic_depth,
+            ),
+            rate("the rate of DropConnect", self.trunk.noise.drop_connect),
             (
                 "the input noise",
-                self.noise.input,
-                (0.0..=10.0).contains(&self.noise.input),
+                self.trunk.noise.input,
+                (0.0..=10.0).contains(&self.trunk.noise.input),
                 "from 0 to 10",
             ),
             (
@@ -174,7 +169,12 @@ impl Spec {
                 self.channels >= 1,
                 "at least 1",
             ),
-            ("freeze", self.freeze as f64, self.freeze <= 4, "at most 4"),
+            (
+                "freeze",
+                self.trunk.freeze as f64,
+                self.trunk.freeze <= 4,
+                "at most 4",
+            ),
         ];
         if let Some((name, found, _, expected)) = checks.into_iter().find(|check| !check.2) {
             return Err(Error::Setting {
@@ -184,28 +184,23 @@ impl Spec {
             });
         }
         let asked = [
-            ("stem", self.stem != Stem::Small),
-            ("freeze", self.freeze > 0),
+            ("stem", self.trunk.stem != Stem::Small),
+            ("freeze", self.trunk.freeze > 0),
         ];
         if let Some((setting, _)) = asked.into_iter().find(|&(_, asked)| asked)
             && !self.architecture.is_resnet()
         {
-            return Err(Error::OnlyResNets(setting, self.architecture));
+            return Err(Error::OnlyResNets(setting, self.architecture.name()));
         }
-        if self.noise.stochastic_depth > 0.0 && !self.architecture.is_residual() {
-            return Err(Error::NoBranches(self.architecture));
+        if self.trunk.noise.stochastic_depth > 0.0 && !self.architecture.is_residual() {
+            return Err(Error::NoBranches(self.architecture.name()));
         }
         let (mut net, images) = Builder::new(self.channels);
-        let features = self.architecture.features(&mut net, images, self);
-        if self.stage_means {
+        let features = self.architecture.features(&mut net, images, &self.trunk);
+        if self.trunk.stage_means {
             return Ok(net.finish(features)?);
         }
         let logits = self.heads.build(&mut net, features, self.classes);
         Ok(net.finish(logits)?)
-    }
-
-    /// A layer's channels at this width. Halves go to the even side, as in Python.
-    pub(crate) fn scaled(&self, channels: usize) -> usize {
-        ((channels as f64 * self.width).round_ties_even() as usize).max(1)
     }
 }

@@ -6,7 +6,6 @@ use crate::{Error, Result};
 
 /// How a ResNet meets the image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Stem {
     /// `small`: one 3×3 convolution at full resolution, for images of about 32 pixels.
     Small,

@@ -12,7 +12,7 @@ use vwci_report::{Render, RenderPage};
 /// Stands in for your model. It gives odds of 9 to 1 and is right 3 times in 4.
 fn predict(name: &str, rows: usize) -> vwci_metrics::Result<Input> {
     let logits = [9f64.ln(), 0.0].repeat(rows);
-    let labels = Vec::from_iter((0..rows).map(|row| u8::from(row % 4 == 0)));
+    let labels: Vec<_> = (0..rows).map(|row| u8::from(row % 4 == 0)).collect();
     Ok(Input::new(
         name,
         Predictions::from_logits(logits, 2, &labels)?,
@@ -20,7 +20,8 @@ fn predict(name: &str, rows: usize) -> vwci_metrics::Result<Input> {
 }
 
 fn calibrate_and_report(page: &Path) -> Result<Evaluation, Box<dyn Error>> {
-    let (validation, test) = (predict("validation", 200)?, predict("test", 400)?);
+    let validation = predict("validation", 200)?;
+    let test = predict("test", 400)?;
     let mut request = EvaluateRequest::default();
     println!("{}\n", request.run(&test)?.verdict);
 

@@ -21,7 +21,6 @@
 //! [`Render`] and [`RenderPage`] show the results of `vwci-eval` as the `vwci` command does.
 //! Nothing here touches a file, and every name is escaped for the place where it is shown.
 
-pub mod number;
 mod page;
 pub mod plot;
 mod report;
@@ -37,4 +36,3 @@ pub use results::{Render, RenderPage};
 pub use summary::{change, conventions, summary_of, summary_table};
 pub use table::Table;
 pub use text::{printable, wrap};
-pub use vwci_eval::{ClassFigures, Diagnosis as Model, affordable_resamples};

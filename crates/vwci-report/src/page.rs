@@ -1,10 +1,10 @@
 //! The HTML page.
 
-use vwci_eval::RuleFigures;
+use vwci_eval::{Diagnosis, RuleFigures};
 
 use crate::plot::{KINDS, Kind};
 use crate::text::{escape, shorten};
-use crate::{Model, Plot, Table};
+use crate::{Plot, Table};
 
 const STYLE: &str = include_str!("page.css");
 
@@ -94,7 +94,7 @@ pub(crate) fn glossary<'a>(terms: impl Iterator<Item = (&'a str, String)>) -> St
     let entry = |(term, meaning): (&str, String)| {
         format!("<dt>{}</dt><dd>{}</dd>\n", escape(term), escape(&meaning))
     };
-    format!("<dl>\n{}</dl>\n", String::from_iter(terms.map(entry)))
+    format!("<dl>\n{}</dl>\n", terms.map(entry).collect::<String>())
 }
 
 /// Small JPEGs, each with its name and two lines of caption.
@@ -103,7 +103,8 @@ pub(crate) fn gallery<'a>(
 ) -> String {
     let mut html = String::from("<div class=\"gallery\">\n");
     for (jpeg, name, lines) in cards {
-        let ([first, second], title) = (lines.map(|line| escape(&line)), escape(name));
+        let [first, second] = lines.map(|line| escape(&line));
+        let title = escape(name);
         let image = jpeg.map(|bytes| {
             format!(
                 "<img alt=\"{title}\" src=\"data:image/jpeg,{}\">",
@@ -123,8 +124,9 @@ pub(crate) fn gallery<'a>(
 }
 
 /// One model's plots share a grid; several models get a section for each kind of plot.
-pub(crate) fn plots(models: &[Model], rule: Option<&RuleFigures>) -> String {
-    let (mut html, noun) = (String::new(), models.first().map_or("row", Model::noun));
+pub(crate) fn plots(models: &[Diagnosis], rule: Option<&RuleFigures>) -> String {
+    let mut html = String::new();
+    let noun = models.first().map_or("row", Diagnosis::noun);
     // With two classes, the positive class's diagram says all that a ranking of classes would.
     let is_binary = models.iter().all(|model| model.positive_class().is_some());
     let kinds = KINDS

@@ -1,12 +1,12 @@
 //! Gathers models, notes and tables into a report.
 
-use vwci_eval::RuleFigures;
+use vwci_eval::{Diagnosis, RuleFigures};
 use vwci_metrics::{DEFAULT_BINS, Predictions, Result};
 
 use crate::page::{frame, note, plots};
 use crate::summary::summary_of;
 use crate::text::escape;
-use crate::{Model, Plot, Table, conventions, plot};
+use crate::{Plot, Table, conventions, plot};
 
 /// Beyond this many diagrams in a row, their text is too small to read on a page.
 const MOST_COLUMNS: usize = 4;
@@ -122,14 +122,14 @@ impl Report {
             .collect())
     }
 
-    fn measure(&self) -> Result<Vec<Model>> {
+    fn measure(&self) -> Result<Vec<Diagnosis>> {
         if self.models.is_empty() {
             return Err(vwci_metrics::Error::NoRows);
         }
         let models = self.models.iter();
         models
             .map(|(name, predictions)| {
-                Ok(Model::new(name, predictions, self.bins)?.with_noun(self.noun))
+                Ok(Diagnosis::new(name, predictions, self.bins)?.with_noun(self.noun))
             })
             .collect()
     }
@@ -141,15 +141,14 @@ fn side_by_side(plots: Vec<Plot>) -> Plot {
     Plot::grid(plots, columns)
 }
 
-fn render(report: &Report, models: &[Model]) -> String {
-    let mut body = String::from_iter(report.notes.iter().map(|text| note(text)));
+fn render(report: &Report, models: &[Diagnosis]) -> String {
+    let mut body: String = report.notes.iter().map(|text| note(text)).collect();
     if !report.opening.is_empty() {
-        let lines = String::from_iter(
-            report
-                .opening
-                .iter()
-                .map(|line| format!("<p>{}</p>\n", escape(line))),
-        );
+        let lines: String = report
+            .opening
+            .iter()
+            .map(|line| format!("<p>{}</p>\n", escape(line)))
+            .collect();
         body += &format!(
             "<h2>What can be promised</h2>\n<div class=\"verdict promise\">\n{lines}</div>\n"
         );
@@ -177,7 +176,7 @@ fn render(report: &Report, models: &[Model]) -> String {
     frame(&report.title, layout, &body)
 }
 
-fn verdicts(report: &Report, models: &[Model]) -> String {
+fn verdicts(report: &Report, models: &[Diagnosis]) -> String {
     let mut lines = String::new();
     for model in models {
         let name = match models {

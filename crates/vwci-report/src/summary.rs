@@ -1,9 +1,9 @@
 //! The table of basic figures, and the conventions behind them.
 
+use vwci_eval::number::{count, decimal, percent};
 use vwci_metrics::Summary;
 
 use crate::Table;
-use crate::number::{count, decimal, percent};
 use crate::text::plural_heading;
 
 /// One row of basic figures for each named model. Print [`conventions`] under it.
@@ -59,7 +59,8 @@ pub fn change(before: &Summary, after: &Summary) -> String {
     if let (Some(before), Some(after)) = (before.nll, after.nll) {
         phrase += &format!(" and NLL from {} to {}", decimal(before), decimal(after));
     }
-    let (was, is) = (percent(before.accuracy), percent(after.accuracy));
+    let was = percent(before.accuracy);
+    let is = percent(after.accuracy);
     if was == is {
         format!("{phrase}, with accuracy still {is}")
     } else {

@@ -70,16 +70,19 @@ impl Table {
         let mut lines = vec![String::from("|"); self.rows.len() + 2];
         for column in 0..self.header.len() {
             let rows = [&self.header].into_iter().chain(&self.rows);
-            let mut cells =
-                Vec::from_iter(rows.map(|row| printable(&row[column]).replace('|', "\\|")));
+            let mut cells: Vec<_> = rows
+                .map(|row| printable(&row[column]).replace('|', "\\|"))
+                .collect();
             let width = cells.iter().fold(3, |w, cell| cell.chars().count().max(w));
             let left = self.is_left(column);
             cells.insert(1, "-".repeat(width - 1) + if left { "-" } else { ":" });
             for (line, cell) in lines.iter_mut().zip(cells) {
-                *line += &match left {
-                    true => format!(" {cell:<width$} |"),
-                    false => format!(" {cell:>width$} |"),
+                let padded = if left {
+                    format!(" {cell:<width$} |")
+                } else {
+                    format!(" {cell:>width$} |")
                 };
+                *line += &padded;
             }
         }
         lines.join("\n") + "\n"
@@ -88,10 +91,11 @@ impl Table {
     /// The table as a LaTeX float that needs no package.
     pub fn to_latex(&self, caption: &str) -> String {
         let line = |row: &Vec<String>| {
-            Vec::from_iter(row.iter().map(|cell| escape_latex(cell))).join(" & ") + " \\\\\n"
+            let cells: Vec<_> = row.iter().map(|cell| escape_latex(cell)).collect();
+            cells.join(" & ") + " \\\\\n"
         };
         let side = |column| if self.is_left(column) { 'l' } else { 'r' };
-        let columns = String::from_iter((0..self.header.len()).map(side));
+        let columns: String = (0..self.header.len()).map(side).collect();
         format!(
             "\\begin{{table}}\n\\centering\\scriptsize\n\\caption{{{}}}\n\\begin{{tabular}}{{{columns}}}\n\
              \\hline\n{}\\hline\n{}\\hline\n\\end{{tabular}}\n\\end{{table}}\n",

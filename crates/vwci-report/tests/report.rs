@@ -1,14 +1,16 @@
 //! The page, the plots and the verdicts, read back as their users would.
 
 use roxmltree::{Document, Node};
+use vwci_eval::Diagnosis;
 use vwci_metrics::Predictions;
-use vwci_report::{Model, Report, plot, summary_table};
+use vwci_report::{Report, plot, summary_table};
 
 const HOSTILE: &str = "<script>";
 
 /// For each (confidence, right, wrong), that many rows predicting class 0.
 fn rows(groups: &[(f64, usize, usize)]) -> Predictions {
-    let (mut scores, mut labels) = (Vec::new(), Vec::new());
+    let mut scores = Vec::new();
+    let mut labels = Vec::new();
     for &(confidence, right, wrong) in groups {
         scores.extend([confidence, 1.0 - confidence].repeat(right + wrong));
         labels.extend([vec![0; right], vec![1; wrong]].concat());
@@ -16,8 +18,8 @@ fn rows(groups: &[(f64, usize, usize)]) -> Predictions {
     Predictions::from_probabilities(scores, 2, &labels).unwrap()
 }
 
-fn model(groups: &[(f64, usize, usize)]) -> Model {
-    Model::new("model", &rows(groups), 10).unwrap()
+fn model(groups: &[(f64, usize, usize)]) -> Diagnosis {
+    Diagnosis::new("model", &rows(groups), 10).unwrap()
 }
 
 fn texts(svg: &str) -> Vec<String> {
@@ -104,7 +106,7 @@ fn a_rare_class_does_not_outrank_a_sure_gap() {
     let predicted = [vec![0], vec![1; 100]].concat();
     let labels = [vec![1; 71], vec![0; 30]].concat();
     let predictions = Predictions::from_confidences(&confidences, &predicted, &labels).unwrap();
-    let model = Model::new("model", &predictions, 15).unwrap();
+    let model = Diagnosis::new("model", &predictions, 15).unwrap();
     let classes = model.worst_classes().iter();
     let ranked: Vec<_> = classes
         .map(|class| (class.name.as_str(), class.rows, class.accuracy))
@@ -181,22 +183,4 @@ fn the_page_is_self_contained_and_stays_small() {
         html.matches("href=\"data:").count()
     );
     assert!(!html.contains("src=") && !html.contains("url("));
-}
-
-/// `cargo-semver-checks` can't follow a re-export from another crate, so this holds those names.
-#[test]
-fn what_moved_to_vwci_eval_is_still_here() {
-    use vwci_report::number::{UNAVAILABLE, count, counted, decimal, percent, significant};
-
-    let rows = Predictions::from_probabilities([0.9, 0.1].repeat(4), 2, &[0, 0, 0, 1]).unwrap();
-    let model = vwci_report::Model::new("m", &rows, 15).unwrap();
-    let class: &vwci_report::ClassFigures = &model.worst_classes()[0];
-    let spelt = [
-        counted(class.rows, "row"),
-        percent(class.accuracy),
-        significant(class.confidence),
-    ];
-    assert_eq!(spelt, ["4 rows", "75.00%", "0.900"]);
-    assert_eq!(count(vwci_report::affordable_resamples(4)), "1,000");
-    assert_eq!(decimal(None), UNAVAILABLE);
 }

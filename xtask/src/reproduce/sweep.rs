@@ -123,7 +123,7 @@ impl<'a> Trainer<'a> {
             format!(
                 "{}, on {}",
                 processor(),
-                vwci_report::number::counted(each, "thread")
+                vwci_eval::number::counted(each, "thread")
             )
         };
         flags.extend(threads.map(|threads| format!("--threads={threads}")));

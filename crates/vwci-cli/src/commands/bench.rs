@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use vwci_report::Table;
-use vwci_report::number::{count, percent};
+use vwci_eval::number::{count, percent};
 use vwci_train::{BackboneFile, Bench, Recipe, Timing};
 
 use crate::global::Global;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use vwci_fit::{Collection, Embed, Shard};
 use vwci_kernels::{Precision, device};
-use vwci_report::number::{count, counted};
+use vwci_eval::number::{count, counted};
 
 use crate::global::Global;
 use crate::progress::fitting;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::HumanDuration;
 use serde::Serialize;
 use vwci_kernels::DeviceChoice;
-use vwci_report::number::{UNAVAILABLE, counted, decimal, percent};
+use vwci_eval::number::{UNAVAILABLE, counted, decimal, percent};
 use vwci_report::{Render, Table};
 use vwci_train::sweep::{Estimate, Results, Slurm, State, Sweep, SweepEvent};
 

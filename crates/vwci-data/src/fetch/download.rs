@@ -24,13 +24,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// The system's certificates, which include those of a company's proxy, or else Mozilla's.
 static ROOTS: LazyLock<RootCerts> = LazyLock::new(|| {
     let found = rustls_native_certs::load_native_certs().certs;
-    match found.is_empty() {
-        true => RootCerts::WebPki,
-        false => RootCerts::from(
+    if found.is_empty() {
+        RootCerts::WebPki
+    } else {
+        RootCerts::from(
             found
                 .iter()
                 .map(|der| Certificate::from_der(der).to_owned()),
-        ),
+        )
     }
 });
 
@@ -113,7 +114,8 @@ impl Client {
             };
             // A slow host may drop many connections, so only attempts that gain nothing count.
             if transfer.bytes_on_disk() > furthest {
-                (furthest, failures) = (transfer.bytes_on_disk(), 0);
+                furthest = transfer.bytes_on_disk();
+                failures = 0;
             }
             self.wait(failures, reason, asked, transfer.file.name(), progress)
                 .map_err(|reason| {

@@ -28,8 +28,6 @@ pub(super) struct Repository<'a> {
     token: Option<String>,
     is_offline: bool,
     cache: CacheRepo,
-    /// Where the first release kept the weights.
-    in_data_dir: PathBuf,
 }
 
 /// What the hub says of a file.
@@ -48,13 +46,11 @@ impl<'a> Repository<'a> {
         mirror: Option<&str>,
     ) -> Result<Self> {
         let parts = name.split_once('/');
-        let Some((owner, model)) =
-            parts.filter(|(owner, model)| is_plain(owner) && is_plain(model))
-        else {
+        if !parts.is_some_and(|(owner, model)| is_plain(owner) && is_plain(model)) {
             return Err(Error::Invalid(format!(
                 "{name:?} is not a hub name; expected OWNER/NAME, such as timm/resnet18.a1_in1k"
             )));
-        };
+        }
         let variable = |name| {
             std::env::var(name)
                 .ok()
@@ -91,13 +87,11 @@ impl<'a> Repository<'a> {
             token,
             is_offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
             cache: cache.model(name.to_owned()),
-            in_data_dir: data_dir.join(format!("hf--{owner}--{model}")).join(WEIGHTS),
         })
     }
 
     pub fn cached_weights(&self) -> Option<PathBuf> {
-        let in_data_dir = Some(self.in_data_dir.clone()).filter(|path| path.is_file());
-        in_data_dir.or_else(|| self.cache.get(WEIGHTS))
+        self.cache.get(WEIGHTS)
     }
 
     pub fn weights(&self, progress: &mut dyn FnMut(Progress<'_>)) -> Result<PathBuf> {
@@ -171,7 +165,8 @@ impl<'a> Repository<'a> {
     ) -> Result<PathBuf> {
         let folder = self.cache.pointer_path(commit);
         fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
-        let (path, partial) = (folder.join(name), folder.join(format!(".{name}.partial")));
+        let path = folder.join(name);
+        let partial = folder.join(format!(".{name}.partial"));
         let _lock = lock(&folder.with_file_name("../.vwci.lock"), progress)?;
         if !path.is_file() {
             write(&partial, progress)?;
@@ -196,12 +191,16 @@ impl<'a> Repository<'a> {
                 "it is not in the cache, and HF_HUB_OFFLINE is set".into(),
             ));
         }
-        let (mut url, mut commit, mut redirects, mut failures) = (self.url(name), None, 0, 0);
+        let mut url = self.url(name);
+        let mut commit = None;
+        let mut redirects = 0;
+        let mut failures = 0;
         loop {
             let request = authorised(self.client.agent(&url).head(&url), self.token_for(&url));
             let response = request.config().max_redirects(0).build().call();
             let response = response.map_err(|cause| fail(format!("{cause}; try again")))?;
-            let (status, stated) = (response.status(), stated(&response));
+            let status = response.status();
+            let stated = stated(&response);
             let answer = format!("the hub answered {status}");
             commit = commit.or(header(&response, "x-repo-commit")
                 .filter(|commit| is_plain(commit))
@@ -229,7 +228,8 @@ impl<'a> Repository<'a> {
             } else if let Some(location) =
                 header(&response, "location").filter(|_| redirects < MAX_REDIRECTS)
             {
-                (url, redirects) = (join(&url, location), redirects + 1);
+                url = join(&url, location);
+                redirects += 1;
             } else {
                 return Err(fail(format!("{answer}, and its redirects lead to no file")));
             }

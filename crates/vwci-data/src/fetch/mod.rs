@@ -65,7 +65,8 @@ impl Fetcher {
     /// How often to try again while no new bytes arrive (5), and the first wait (1 s), which doubles.
     #[must_use]
     pub fn retries(mut self, retries: u32, first_delay: Duration) -> Self {
-        (self.client.retries, self.client.retry_delay) = (retries, first_delay);
+        self.client.retries = retries;
+        self.client.retry_delay = first_delay;
         self
     }
 

@@ -1,11 +1,9 @@
 /// What a fetch is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Progress<'a> {
     /// Another process is fetching the same files.
     Waiting,
     /// More bytes have arrived. Reported for every read, so callers should thin it out.
-    #[non_exhaustive]
     Downloading {
         /// The file's name.
         file: &'a str,
@@ -15,7 +13,6 @@ pub enum Progress<'a> {
         total: u64,
     },
     /// An attempt failed, and another follows.
-    #[non_exhaustive]
     Retrying {
         /// The file's name.
         file: &'a str,
@@ -23,13 +20,11 @@ pub enum Progress<'a> {
         reason: &'a str,
     },
     /// The file's SHA-256 is being checked.
-    #[non_exhaustive]
     Verifying {
         /// The file's name.
         file: &'a str,
     },
     /// An archive is being unpacked.
-    #[non_exhaustive]
     Unpacking {
         /// The file's name.
         file: &'a str,

@@ -54,7 +54,8 @@ impl Layout {
 
     pub(crate) fn load(&self, folder: &Path) -> Result<DataSet> {
         let read = |files: &[&str]| {
-            let (mut pixels, mut labels) = (Vec::new(), Vec::new());
+            let mut pixels = Vec::new();
+            let mut labels = Vec::new();
             for file in files {
                 labels.extend(self.read_records(&folder.join(file), &mut pixels)?);
             }

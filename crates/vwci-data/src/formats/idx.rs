@@ -62,7 +62,7 @@ pub(crate) fn load(folder: &Path) -> Result<DataSet> {
     let is_fashion = (named_folder.and_then(Path::file_name))
         .is_some_and(|name| name.to_string_lossy().to_lowercase().contains("fashion"));
     decode(
-        files.each_ref().map(|(path, bytes)| (&**path, &**bytes)),
+        files.each_ref().map(|(path, bytes)| File { path, bytes }),
         is_fashion.then(fashion_classes),
     )
 }
@@ -80,17 +80,22 @@ fn find(folder: &Path, name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// Decodes the paths and contents of four files, given in the order of [`FILES`].
-pub(crate) fn decode(
-    files: [(&Path, &[u8]); 4],
-    class_names: Option<Vec<String>>,
-) -> Result<DataSet> {
+/// A file's contents, with its path for messages.
+#[derive(Clone, Copy)]
+pub(crate) struct File<'a> {
+    pub path: &'a Path,
+    pub bytes: &'a [u8],
+}
+
+/// Decodes four files, given in the order of [`FILES`].
+pub(crate) fn decode(files: [File<'_>; 4], class_names: Option<Vec<String>>) -> Result<DataSet> {
     let [train_images, train_labels, test_images, test_labels] = files;
-    let (train, test) = (labels(train_labels)?, labels(test_labels)?);
+    let train = labels(train_labels)?;
+    let test = labels(test_labels)?;
     let class_names = class_names.unwrap_or_else(|| {
         numbered_classes(train.iter().max().map_or(0, |&last| last as usize + 1))
     });
-    let set = |images: (&Path, &[u8]), labels_path: &Path, labels: Vec<u32>| {
+    let set = |images: File<'_>, labels_path: &Path, labels: Vec<u32>| {
         check_labels(labels_path, &labels, class_names.len())?;
         let ([rows, height, width], pixels) = array(images, "images")?;
         if rows != labels.len() {
@@ -99,7 +104,7 @@ pub(crate) fn decode(
                 labels_path.display(),
                 labels.len()
             );
-            return Err(Error::format(images.0, problem));
+            return Err(Error::format(images.path, problem));
         }
         pad_28_to_32(ImageSet::new(
             Shape::new(height, width, 1),
@@ -109,27 +114,28 @@ pub(crate) fn decode(
         )?)
     };
     DataSet::new(
-        set(train_images, train_labels.0, train)?,
-        set(test_images, test_labels.0, test)?,
+        set(train_images, train_labels.path, train)?,
+        set(test_images, test_labels.path, test)?,
     )
 }
 
 /// Networks made for CIFAR halve their input five times, so MNIST's size is padded to theirs.
 pub(crate) fn pad_28_to_32(images: ImageSet) -> Result<ImageSet> {
     let Shape { height, width, .. } = images.shape();
-    match [height, width] == [PADDED - 2 * BORDER; 2] {
-        true => images.pad(BORDER),
-        false => Ok(images),
+    if [height, width] == [PADDED - 2 * BORDER; 2] {
+        images.pad(BORDER)
+    } else {
+        Ok(images)
     }
 }
 
-fn labels(file: (&Path, &[u8])) -> Result<Vec<u32>> {
+fn labels(file: File<'_>) -> Result<Vec<u32>> {
     let ([_], bytes) = array(file, "labels")?;
     Ok(bytes.into_iter().map(u32::from).collect())
 }
 
 fn array<const RANK: usize>(
-    (path, bytes): (&Path, &[u8]),
+    File { path, bytes }: File<'_>,
     what: &str,
 ) -> Result<([usize; RANK], Vec<u8>)> {
     let mut reader: Box<dyn Read> = if bytes.starts_with(&GZIP_MAGIC) {
@@ -147,7 +153,8 @@ fn array<const RANK: usize>(
         let mut word = [0; 4];
         reader.read_exact(&mut word).map(|()| word).map_err(damaged)
     };
-    let (magic, expected) = (word()?, [0, 0, UNSIGNED_BYTES, RANK as u8]);
+    let magic = word()?;
+    let expected = [0, 0, UNSIGNED_BYTES, RANK as u8];
     if magic != expected {
         let problem = format!(
             "starts with the bytes {magic:?}, but an IDX file of {what} starts with {expected:?}"

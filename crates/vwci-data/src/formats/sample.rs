@@ -7,15 +7,15 @@ use crate::{DataSet, Result};
 
 macro_rules! embedded {
     ($name:literal) => {
-        (
-            Path::new($name),
-            include_bytes!(concat!("../../sample/", $name)),
-        )
+        idx::File {
+            path: Path::new($name),
+            bytes: include_bytes!(concat!("../../sample/", $name)),
+        }
     };
 }
 
 pub(crate) fn load() -> Result<DataSet> {
-    let files: [(&Path, &[u8]); 4] = [
+    let files = [
         embedded!("train-images-idx3-ubyte.gz"),
         embedded!("train-labels-idx1-ubyte.gz"),
         embedded!("t10k-images-idx3-ubyte.gz"),

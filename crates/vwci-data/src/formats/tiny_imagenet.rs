@@ -35,10 +35,8 @@ pub(crate) fn load(folder: &Path) -> Result<DataSet> {
         return Err(Error::format(&ids_path, "lists no classes"));
     }
     let names = class_names(folder, &ids)?;
-    let (train, test) = (
-        training_files(folder, &ids)?,
-        validation_files(folder, &ids)?,
-    );
+    let train = training_files(folder, &ids)?;
+    let test = validation_files(folder, &ids)?;
     DataSet::new(read_images(&train, &names)?, read_images(&test, &names)?)
 }
 

@@ -11,7 +11,7 @@ pub(super) fn groups(digests: impl Iterator<Item = [u32; 2]>) -> Vec<Vec<usize>>
     for (row, digest) in digests.enumerate() {
         rows.entry(digest).or_default().push(row);
     }
-    let mut groups = Vec::from_iter(rows.into_values().filter(|rows| rows.len() > 1));
+    let mut groups: Vec<_> = rows.into_values().filter(|rows| rows.len() > 1).collect();
     groups.sort();
     groups
 }
@@ -26,7 +26,7 @@ pub(super) fn warn_of(groups: &[Vec<usize>], photos: &[Photo], warn: &mut Warn<'
                 .find(|other| differ(first, other))?;
             Some((&first.path, &other.path))
         };
-        let pairs = Vec::from_iter(groups.iter().filter_map(pair));
+        let pairs: Vec<_> = groups.iter().filter_map(pair).collect();
         if !pairs.is_empty() {
             warn(format!("identical photos {what}: {}", some_of(pairs)));
         }
@@ -38,7 +38,8 @@ pub(super) fn warn_of(groups: &[Vec<usize>], photos: &[Photo], warn: &mut Warn<'
     report("have different classes", |a, b| a.label != b.label);
     if groups.iter().all(|group| {
         group.iter().all(|&row| {
-            let (first, other) = (&photos[group[0]], &photos[row]);
+            let first = &photos[group[0]];
+            let other = &photos[row];
             (first.split, first.label) == (other.split, other.label)
         })
     }) {

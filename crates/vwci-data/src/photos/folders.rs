@@ -52,7 +52,8 @@ struct Level<'a> {
 
 impl<'a> Level<'a> {
     fn of(images: impl IntoIterator<Item = &'a PathBuf>, folder: &Path) -> Self {
-        let (mut folders, mut loose) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut folders = BTreeMap::<_, Vec<_>>::new();
+        let mut loose = Vec::new();
         for image in images {
             let mut parts = image.strip_prefix(folder).unwrap_or(image).iter();
             match (parts.next(), parts.next()) {
@@ -73,7 +74,7 @@ impl<'a> Level<'a> {
 
     /// Goes down for as long as there is one folder alone, which holds folders and `is_wrapper`.
     fn unwrapped(mut self, is_wrapper: impl Fn(&Self, &Self) -> bool) -> Self {
-        while let [only] = Vec::from_iter(self.folders.keys().copied())[..] {
+        while let [only] = self.folders.keys().copied().collect::<Vec<_>>()[..] {
             let mut inner = self.inside(only);
             if inner.folders.is_empty() || !is_wrapper(&self, &inner) {
                 break;
@@ -213,7 +214,7 @@ impl Reader<'_, '_> {
         );
         self.warn_of(
             "subfolders count for the class above them",
-            &Vec::from_iter(nested),
+            &nested.into_iter().collect::<Vec<_>>(),
         );
         self.warn_of_empty_folders(level);
         Ok(())
@@ -221,7 +222,11 @@ impl Reader<'_, '_> {
 
     /// Sets under other names, such as `fit` and `holdout`, hold the same folders as each other.
     fn warn_if_classes_look_like_sets(&mut self, top: &Level<'_>) {
-        let inner = Vec::from_iter(top.folders.keys().map(|name| top.set(name).class_keys()));
+        let inner: Vec<_> = top
+            .folders
+            .keys()
+            .map(|name| top.set(name).class_keys())
+            .collect();
         if inner.len() > 1 && inner[0].len() > 1 && inner.iter().all(|keys| *keys == inner[0]) {
             (self.warn)(format!(
                 "{} are taken as classes, but each holds the folders {}; if those are the classes, name the outer folders train, val and test",

@@ -82,7 +82,6 @@ pub(super) fn file_name(path: &Path) -> String {
 
 /// A labelled image file.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Photo {
     /// The file.
     pub path: PathBuf,
@@ -94,7 +93,6 @@ pub struct Photo {
 
 /// Each file once, sorted by class and file name.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Listing {
     /// The names of the classes.
     pub classes: Vec<String>,
@@ -131,15 +129,14 @@ impl Listing {
 
 /// Names that differ only in their spaces, such as a non-breaking one, look alike and are one class.
 fn unify_spaces(entries: &mut [Entry]) {
-    let words = |name: &str| Vec::from_iter(name.split_whitespace()).join(" ");
-    let names = BTreeSet::from_iter(entries.iter().map(|entry| &entry.class));
+    let words = |name: &str| name.split_whitespace().collect::<Vec<_>>().join(" ");
+    let names: BTreeSet<_> = entries.iter().map(|entry| &entry.class).collect();
     // The last to be entered wins, and a plain space sorts before the others.
-    let spellings = HashMap::<_, _>::from_iter(
-        names
-            .into_iter()
-            .rev()
-            .map(|name| (words(name), name.clone())),
-    );
+    let spellings: HashMap<_, _> = names
+        .into_iter()
+        .rev()
+        .map(|name| (words(name), name.clone()))
+        .collect();
     for entry in entries {
         entry.class.clone_from(&spellings[&words(&entry.class)]);
     }
@@ -209,7 +206,8 @@ fn labels(entries: &[Entry], classes: &[String], warn: &mut Warn<'_>) -> Result<
 
 /// The rows that name an earlier row's file, whether by its path or through a link.
 fn repeats(entries: &[Entry], labels: &[u32]) -> Result<BTreeSet<usize>, String> {
-    let (mut seen, mut repeats) = (HashMap::new(), BTreeSet::new());
+    let mut seen = HashMap::new();
+    let mut repeats = BTreeSet::new();
     for (row, entry) in entries.iter().enumerate() {
         let file = entry
             .path

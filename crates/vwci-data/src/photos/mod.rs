@@ -240,20 +240,15 @@ impl Photos {
     }
 
     fn entries(&self, observer: &mut Observer<'_>) -> Result<Vec<Entry>> {
-        Ok(
-            match self.path.try_exists().map_err(Error::io(&self.path))? {
-                false => return Err(Error::unknown_source(self.path.display())),
-                true if self.path.is_dir() => {
-                    folders::list(&self.path, &mut warn_through(observer))?
-                }
-                true => {
-                    let (entries, note) =
-                        table::list(&self.path, &self.roles, &mut warn_through(observer))?;
-                    let _ = observer(Progress::Note(&note));
-                    entries
-                }
-            },
-        )
+        if !self.path.try_exists().map_err(Error::io(&self.path))? {
+            return Err(Error::unknown_source(self.path.display()));
+        }
+        if self.path.is_dir() {
+            return folders::list(&self.path, &mut warn_through(observer));
+        }
+        let (entries, note) = table::list(&self.path, &self.roles, &mut warn_through(observer))?;
+        let _ = observer(Progress::Note(&note));
+        Ok(entries)
     }
 
     /// The photos that have records, and those records.
@@ -264,7 +259,9 @@ impl Photos {
         observer: &mut Observer<'_>,
     ) -> Result<(Vec<Photo>, Vec<usize>)> {
         let total = photos.len();
-        let (mut kept, mut records, mut first) = (Vec::new(), Vec::new(), None);
+        let mut kept = Vec::new();
+        let mut records = Vec::new();
+        let mut first = None;
         for (photo, outcome) in photos.into_iter().zip(outcomes) {
             match outcome {
                 Ok(record) => {

@@ -5,7 +5,6 @@ use std::path::Path;
 
 /// What [`Photos::load_with`](crate::Photos::load_with) tells its observer.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Progress<'a> {
     /// Something that the user should know, such as files that were left out.
     Warning(&'a str),
@@ -14,7 +13,6 @@ pub enum Progress<'a> {
     /// Another process is decoding the same photos.
     Waiting,
     /// Photos that the cache lacks are being decoded.
-    #[non_exhaustive]
     Decoding {
         /// The photos done.
         done: usize,
@@ -22,7 +20,6 @@ pub enum Progress<'a> {
         total: usize,
     },
     /// A photo can't be read. Each is told once, after all have been tried.
-    #[non_exhaustive]
     Unreadable {
         /// The file.
         path: &'a Path,

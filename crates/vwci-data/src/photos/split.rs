@@ -54,7 +54,7 @@ pub(super) fn complete(
 /// For each row, the row whose set it shares. `None` keeps it where it is: copies with several
 /// classes are no fair test, and those of a given test or validation photo belong in no third set.
 fn leaders(photos: &[Photo], classes: usize, copies: &[Vec<usize>]) -> Vec<Option<usize>> {
-    let mut leaders = Vec::from_iter((0..photos.len()).map(Some));
+    let mut leaders: Vec<_> = (0..photos.len()).map(Some).collect();
     for group in copies {
         let label = photos[group[0]].label;
         let is_free =
@@ -80,7 +80,7 @@ fn leaders(photos: &[Photo], classes: usize, copies: &[Vec<usize>]) -> Vec<Optio
 fn hold_out(photos: &mut [Photo], leaders: &[Option<usize>], split: Split, fraction: f64) {
     let is_candidate =
         |&row: &usize| photos[row].split == Split::Train && leaders[row] == Some(row);
-    let mut rows = Vec::from_iter((0..photos.len()).filter(is_candidate));
+    let mut rows: Vec<_> = (0..photos.len()).filter(is_candidate).collect();
     rows.sort_by_cached_key(|&row| {
         let hash = crc32fast::hash(file_name(&photos[row].path).as_bytes());
         let place = Stream::new(hash.into(), Purpose::Split, 0, 0).below(u32::MAX as usize);

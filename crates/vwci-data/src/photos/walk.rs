@@ -100,7 +100,8 @@ fn may_follow(entry: &DirEntry, followed: &mut HashSet<PathBuf>) -> bool {
 /// Whether `link`, or any link beyond it, reaches `folder` or one above that. Links that point
 /// straight up are never followed, so they don't count.
 fn leads_to(link: &Path, folder: &Path) -> bool {
-    let (mut waiting, mut seen) = (vec![link.to_owned()], HashSet::new());
+    let mut waiting = vec![link.to_owned()];
+    let mut seen = HashSet::new();
     while let Some(link) = waiting.pop() {
         let Some(target) = link.canonicalize().ok().filter(|target| target.is_dir()) else {
             continue;

@@ -54,7 +54,8 @@ mod tests {
 
     #[test]
     fn holders_never_exceed_the_total_and_a_larger_one_runs_alone() {
-        let (budget, held) = (&Budget::new(10), &AtomicU64::new(0));
+        let budget = &Budget::new(10);
+        let held = &AtomicU64::new(0);
         thread::scope(|scope| {
             for bytes in [3, 4, 6, 7, 50] {
                 scope.spawn(move || {

@@ -77,9 +77,10 @@ pub(crate) fn is_image(path: &Path) -> bool {
 }
 
 pub(super) fn refuse_camera_raw(path: &Path) -> Result<(), String> {
-    match has_extension(path, CAMERA_RAW) {
-        true => Err(format!("camera raw files can't be read; {ADVICE}")),
-        false => Ok(()),
+    if has_extension(path, CAMERA_RAW) {
+        Err(format!("camera raw files can't be read; {ADVICE}"))
+    } else {
+        Ok(())
     }
 }
 
@@ -100,9 +101,10 @@ pub(super) fn check(bytes: &[u8]) -> Result<ImageFormat, String> {
         }
         _ => true,
     };
-    match is_whole {
-        true => Ok(format),
-        false => Err(truncated(format)),
+    if is_whole {
+        Ok(format)
+    } else {
+        Err(truncated(format))
     }
 }
 

@@ -44,7 +44,8 @@ pub(super) fn used_by(image: &DynamicImage) -> Option<Levels> {
     }
     let outliers = (samples.len() / channels * colours / OUTLIERS) as u32;
     let is_past_outliers = || {
-        let (counts, mut seen) = (&counts, 0);
+        let counts = &counts;
+        let mut seen = 0;
         move |&value: &u16| {
             seen += counts[usize::from(value)];
             seen > outliers

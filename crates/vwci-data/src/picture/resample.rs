@@ -53,7 +53,8 @@ impl Axis {
 
     fn taps(self, length: usize) -> Vec<Taps> {
         let stretch = self.step.max(1.0);
-        let (reach, shrink) = (2.0 * stretch, 1.0 / stretch);
+        let reach = 2.0 * stretch;
+        let shrink = 1.0 / stretch;
         let taps = |index: usize| {
             let centre = self.start + (index as f64 + 0.5) * self.step;
             let first = ((centre - reach + 0.5) as usize).min(length - 1);
@@ -134,7 +135,8 @@ impl WithSimd for Scaling<'_> {
 impl Picture<'_> {
     /// The pixels that the two axes name, with as many channels as this picture has.
     pub fn resample(self, down: Axis, across: Axis) -> Vec<u8> {
-        let (down, across) = (down.taps(self.shape.height), across.taps(self.shape.width));
+        let down = down.taps(self.shape.height);
+        let across = across.taps(self.shape.width);
         if down.is_empty() || across.is_empty() {
             return Vec::new();
         }
@@ -149,7 +151,8 @@ impl Picture<'_> {
     /// each of [`LANES`] rows.
     #[inline(always)]
     fn scale_across<const CHANNELS: usize>(self, rows: Range<usize>, across: &[Taps]) -> Vec<u8> {
-        let (wide, narrow) = (self.shape.width * CHANNELS, across.len() * CHANNELS);
+        let wide = self.shape.width * CHANNELS;
+        let narrow = across.len() * CHANNELS;
         let used = reach(across);
         let mut columns = vec![[[0; LANES]; CHANNELS]; used.len()];
         let mut scaled = vec![[[0; LANES]; CHANNELS]; across.len()];
@@ -183,7 +186,8 @@ impl Picture<'_> {
 /// `lines` of `len` bytes each are those that `down` reaches.
 #[inline(always)]
 fn scale_down(lines: &[u8], len: usize, down: &[Taps]) -> Vec<u8> {
-    let (mut output, mut sums) = (vec![0; down.len() * len], vec![0; len]);
+    let mut output = vec![0; down.len() * len];
+    let mut sums = vec![0; len];
     for (taps, output) in down.iter().zip(output.chunks_exact_mut(len)) {
         sums.fill(HALF);
         let lines = lines[(taps.first - down[0].first) * len..].chunks_exact(len);

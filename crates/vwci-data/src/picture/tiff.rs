@@ -24,10 +24,8 @@ fn kind(file: &[u8]) -> Option<String> {
     };
     let bands = first(Tag::SamplesPerPixel).unwrap_or(1);
     let bits = first(Tag::BitsPerSample).unwrap_or(1);
-    let (colours, numbers) = (
-        first(Tag::PhotometricInterpretation),
-        first(Tag::SampleFormat),
-    );
+    let colours = first(Tag::PhotometricInterpretation);
+    let numbers = first(Tag::SampleFormat);
     Some(match (colours, bands, numbers, first(Tag::Compression)) {
         (Some(0 | 1), 2.., ..) | (_, 5.., ..) => format!("{bands} bands"),
         (Some(3), ..) => "a palette".into(),

@@ -70,13 +70,17 @@ impl Cache {
         let index = u64::from_le_bytes(*mapping.bytes(footer..footer + 8).first_chunk()?);
         let index = usize::try_from(index).ok().filter(|&at| at <= footer)?;
 
-        let (mut records, mut keys, mut offset) = (Vec::new(), Keys::new(), header.len());
+        let mut records = Vec::new();
+        let mut keys = Keys::new();
+        let mut offset = header.len();
         let entries = mapping.bytes(index..footer);
         let mut rest = &*entries;
         while !rest.is_empty() {
-            let (height, width) = (take_number(&mut rest)?, take_number(&mut rest)?);
+            let height = take_number(&mut rest)?;
+            let width = take_number(&mut rest)?;
             let mut number = || take_number(&mut rest).map(|number| number as u32);
-            let (digest, levels) = ([number()?, number()?], [number()? as u16, number()? as u16]);
+            let digest = [number()?, number()?];
+            let levels = [number()? as u16, number()? as u16];
             let levels = Some(levels).filter(|[low, high]| low <= high);
             let summary = Summary { digest, levels };
             let key_bytes = take_number(&mut rest)?;
@@ -146,10 +150,11 @@ impl<'a> Writer<'a> {
         &mut self,
         key: &[u8],
         framed: &[u8],
-        whole: (Shape, &[u8]),
+        whole: &[u8],
+        whole_shape: Shape,
         summary: Summary,
     ) -> io::Result<()> {
-        let size = [whole.0.height as u32, whole.0.width as u32];
+        let size = [whole_shape.height as u32, whole_shape.width as u32];
         // An empty range stands for none.
         let levels = summary.levels.unwrap_or([1, 0]).map(u32::from);
         for number in [&size[..], &summary.digest, &levels, &[key.len() as u32]].concat() {
@@ -157,7 +162,7 @@ impl<'a> Writer<'a> {
         }
         self.index.extend(key);
         self.write(framed)?;
-        self.write(whole.1)
+        self.write(whole)
     }
 
     pub fn finish(mut self) -> io::Result<()> {

@@ -144,7 +144,7 @@ fn a_batch_whose_fields_disagree_is_neither_mixed_nor_distorted() {
         let mut before = batcher.batch(&[0, 1, 2], 0).unwrap();
         change(&mut before);
         let mut after = before.clone();
-        let shares = Vec::from_iter(after.mix(0, 0).iter().map(|mix| mix.own_share));
+        let shares: Vec<_> = after.mix(0, 0).iter().map(|mix| mix.own_share).collect();
         assert_eq!(shares, vec![1.0; before.labels.len()]);
         let distortion = vwci_data::Distortion::new(1.0, 0).unwrap();
         assert_eq!(distortion.apply(after, 0, 0), before);

@@ -42,7 +42,8 @@ fn noise_has_its_deviation_and_depends_on_the_seed() {
 fn blur_spreads_a_point_as_a_gaussian_within_its_channel() {
     let at = |y: usize, x: usize| (y * 40 + x) * 3 + 1;
     let mut pixels = vec![0; 32 * 40 * 3];
-    (pixels[at(10, 20)], pixels[at(0, 0)]) = (255, 255);
+    pixels[at(10, 20)] = 255;
+    pixels[at(0, 0)] = 255;
     let blurred = corrupt(&image(Shape::new(32, 40, 3), pixels), Corruption::Blur, 5);
     // 255 / 2π × exp(−r² / 2). The corner keeps all that lies beyond it: 255 × 0.6995².
     let places = [(10, 20), (10, 21), (9, 20), (11, 21), (10, 22), (0, 0)];

@@ -23,7 +23,8 @@ struct Fixture {
 
 impl Fixture {
     fn new(name: &str, bytes: &[u8], script: Vec<Reply>) -> Self {
-        let (root, server) = (tempdir().unwrap(), Server::start(bytes, script));
+        let root = tempdir().unwrap();
+        let server = Server::start(bytes, script);
         let hash: String = Sha256::digest(bytes)
             .iter()
             .map(|byte| format!("{byte:02x}"))
@@ -78,10 +79,8 @@ fn tar_gz(name: &str, kind: EntryType) -> Vec<u8> {
 }
 
 fn zip(name: &str, is_link: bool) -> Vec<u8> {
-    let (mut writer, options) = (
-        zip::ZipWriter::new(Cursor::new(Vec::new())),
-        zip::write::SimpleFileOptions::default(),
-    );
+    let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let options = zip::write::SimpleFileOptions::default();
     if is_link {
         writer.add_symlink(name, "..", options).unwrap();
     } else {
@@ -137,7 +136,8 @@ fn a_later_run_resumes_and_replaces_a_damaged_part() {
 #[test]
 fn progress_counts_bytes_across_attempts() {
     let fixture = Fixture::plain(vec![Cut(5), File]);
-    let (mut counts, mut retries) = (Vec::new(), 0);
+    let mut counts = Vec::new();
+    let mut retries = 0;
     let record = |progress: Progress| match progress {
         Progress::Downloading {
             done, total: 20, ..
@@ -165,7 +165,8 @@ fn a_copy_in_the_data_folder_needs_no_network() {
 #[test]
 fn fetches_that_start_together_download_once() {
     let fixture = Fixture::plain(vec![File]);
-    let (fetcher, files) = (&fixture.fetcher, [fixture.file.clone()]);
+    let fetcher = &fixture.fetcher;
+    let files = [fixture.file.clone()];
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| fetcher.fetch_files("set", &files, |_| {}).unwrap());

@@ -215,7 +215,8 @@ fn idx_is_read_plain_or_gzipped() {
 #[test]
 fn damaged_idx_files_are_named() {
     let folder = idx_folder();
-    let (folder, images) = (folder.path(), "train-images-idx3-ubyte");
+    let folder = folder.path();
+    let images = "train-images-idx3-ubyte";
     assert_damage_refused(
         folder,
         images,
@@ -280,11 +281,9 @@ fn tiny_imagenet_sorts_classes_and_colours_grey_images() {
 #[test]
 fn damaged_tiny_imagenet_files_are_named() {
     let folder = tiny_imagenet_folder();
-    let (folder, image, notes) = (
-        folder.path(),
-        "val/images/v.JPEG",
-        "val/val_annotations.txt",
-    );
+    let folder = folder.path();
+    let image = "val/images/v.JPEG";
+    let notes = "val/val_annotations.txt";
     assert_damage_refused(
         folder,
         image,
@@ -329,7 +328,9 @@ fn sources_are_found_by_name_or_explained() {
 #[test]
 fn fuzzed_files_load_or_give_one_line() {
     let rounds = std::env::var("VWCI_FUZZ_ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
-    let (idx, tiny, cifar) = (idx_folder(), tiny_imagenet_folder(), tempdir().unwrap());
+    let idx = idx_folder();
+    let tiny = tiny_imagenet_folder();
+    let cifar = tempdir().unwrap();
     write_cifar100(cifar.path());
     let targets = [
         (&idx, "train-images-idx3-ubyte"),
@@ -349,7 +350,8 @@ fn fuzzed_files_load_or_give_one_line() {
         for _ in 0..rounds {
             let mut bytes = original.clone();
             for _ in 0..=rng.next_u32() % 3 {
-                let (at, byte) = (rng.next_u32() as usize % bytes.len(), rng.next_u32() as u8);
+                let at = rng.next_u32() as usize % bytes.len();
+                let byte = rng.next_u32() as u8;
                 match rng.next_u32() % 4 {
                     0 => bytes.truncate(at + 1),
                     1 => bytes.insert(at, byte),

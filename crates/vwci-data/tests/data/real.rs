@@ -51,7 +51,8 @@ fn real_tiny_imagenet() {
 #[test]
 #[ignore = "needs Fashion-MNIST in VWCI_DATA_DIR, or Debian's dataset-fashion-mnist"]
 fn real_fashion_mnist_holds_the_sample() {
-    let (all, sample) = (load(Source::FashionMnist), load(Source::Sample));
+    let all = load(Source::FashionMnist);
+    let sample = load(Source::Sample);
     assert_eq!(
         (all.train.class_counts(), all.test.class_counts()),
         (vec![6000; 10], vec![1000; 10])

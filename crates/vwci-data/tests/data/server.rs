@@ -28,9 +28,11 @@ impl Server {
     pub fn start(file: &[u8], script: Vec<Reply>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (file, (sender, offsets)) = (file.to_vec(), channel());
+        let file = file.to_vec();
+        let (sender, offsets) = channel();
         std::thread::spawn(move || {
-            let (mut script, mut stalled) = (script.into_iter(), Vec::new());
+            let mut script = script.into_iter();
+            let mut stalled = Vec::new();
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                 let head: Vec<_> = lines

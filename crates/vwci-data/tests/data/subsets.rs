@@ -22,10 +22,8 @@ fn subsets_keep_the_class_proportions_and_nest() {
     assert_eq!(all.stratified(3).unwrap().class_counts(), [1, 1, 1]);
     assert_eq!(all.stratified(200).unwrap(), all);
     for size in 1..200 {
-        let (small, large) = (
-            all.stratified(size).unwrap(),
-            all.stratified(size + 1).unwrap(),
-        );
+        let small = all.stratified(size).unwrap();
+        let large = all.stratified(size + 1).unwrap();
         assert!(
             small
                 .pixels()

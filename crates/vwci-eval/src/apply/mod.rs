@@ -12,7 +12,6 @@ use crate::number::counted;
 
 /// Takes new scores through what was fitted: first a calibrator, then a prior, then a decision.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ApplyRequest {
     /// Calibrates the scores.
     pub calibrator: Option<Fitted<Calibrator>>,
@@ -30,7 +29,6 @@ pub struct ApplyRequest {
 
 /// The class shares of new rows.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Prior {
     /// One share for each class.
     Known(Vec<f64>),
@@ -64,7 +62,8 @@ impl ApplyRequest {
             rows = rows
                 .with_prior(&old, &new)
                 .map_err(Error::step("cannot apply the prior"))?;
-            (result.prior, result.old_prior) = (Some(new), Some(old));
+            result.prior = Some(new);
+            result.old_prior = Some(old);
         }
         if let Some(rule) = &self.rule {
             let outcomes = rows.outcomes().iter();
@@ -146,10 +145,8 @@ impl ApplyRequest {
             (input.predictions.check_class_names(names))
                 .map_err(Error::step(format!("cannot apply {}", calibrator.name())))?;
         }
-        let (rows, classes) = (
-            counted(input.predictions.rows(), "row"),
-            input.predictions.classes(),
-        );
+        let rows = counted(input.predictions.rows(), "row");
+        let classes = input.predictions.classes();
         context.notes.push(format!(
             "Calibrated {rows} of {classes} classes with {}.",
             calibrator.describe()
@@ -176,9 +173,8 @@ impl ApplyRequest {
         input: &Input,
         context: &mut Context,
     ) -> Result<Vec<Vec<usize>>> {
-        let (rows, failure) = (&input.predictions, || {
-            Error::step(format!("cannot apply {}", conformal.name()))
-        });
+        let rows = &input.predictions;
+        let failure = || Error::step(format!("cannot apply {}", conformal.name()));
         let names = conformal.value.class_names().unwrap_or_default();
         let sets = conformal.value.sets_of(rows).map_err(failure())?;
         rows.check_class_names(names).map_err(failure())?;

@@ -8,7 +8,6 @@ use crate::input::{Column, Context};
 
 /// What was done: the JSON of `vwci apply`, with each row's results beside it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Applied {
     /// The number of rows.
     pub rows: usize,
@@ -45,10 +44,8 @@ impl Applied {
     /// A set is a JSON list of the classes of `named`, since a name can hold any separator.
     pub fn columns(&self, named: &Predictions) -> Vec<Column> {
         let names = |set: &Vec<usize>| {
-            json!(Vec::from_iter(
-                set.iter().map(|&class| named.class_name(class))
-            ))
-            .to_string()
+            let names: Vec<_> = set.iter().map(|&class| named.class_name(class)).collect();
+            json!(names).to_string()
         };
         let columns: [(_, Vec<String>); 4] = [
             (

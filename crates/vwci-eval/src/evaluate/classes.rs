@@ -10,7 +10,6 @@ const CONFUSIONS: usize = 20;
 /// The figures of the classes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Classes {
     /// Each class that occurs as a label or a prediction, in the order of the scores.
     pub per_class: Vec<ClassRecord>,
@@ -28,7 +27,6 @@ pub struct Classes {
 
 /// How one class fares.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ClassRecord {
     /// The class's name, or its index as text.
     pub name: String,
@@ -48,7 +46,6 @@ pub struct ClassRecord {
 
 /// The rows of one class that were taken for another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Confused {
     /// The true class.
     pub label: String,
@@ -62,7 +59,6 @@ pub struct Confused {
 
 /// The calibration of the positive class's probability.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct PositiveFigures {
     /// The class.
     pub name: String,
@@ -84,10 +80,8 @@ impl Classes {
         classwise: Option<&Classwise>,
         diagnosis: &Diagnosis,
     ) -> Self {
-        let (name, summaries) = (
-            |class| rows.class_name(class).into_owned(),
-            rows.class_summaries(),
-        );
+        let name = |class| rows.class_name(class).into_owned();
+        let summaries = rows.class_summaries();
         let per_class = summaries.iter().map(|class| ClassRecord {
             name: name(class.class),
             rows: class.labelled,
@@ -134,8 +128,11 @@ impl Classes {
 
     /// The classes that have rows, from the lowest recall up; of equals, the larger first.
     pub fn by_recall(&self) -> Vec<&ClassRecord> {
-        let mut classes =
-            Vec::from_iter(self.per_class.iter().filter(|class| class.recall.is_some()));
+        let mut classes: Vec<_> = self
+            .per_class
+            .iter()
+            .filter(|class| class.recall.is_some())
+            .collect();
         let recall = |class: &ClassRecord| class.recall.unwrap_or_default();
         classes.sort_by(|a, b| recall(a).total_cmp(&recall(b)).then(b.rows.cmp(&a.rows)));
         classes

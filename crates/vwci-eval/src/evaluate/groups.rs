@@ -5,7 +5,6 @@ use vwci_metrics::{Error, Predictions, Result, Rule, RuleEffect, Summary};
 
 /// The figures of one group.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct GroupFigures {
     /// The group.
     pub name: String,

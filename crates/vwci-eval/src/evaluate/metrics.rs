@@ -17,7 +17,6 @@ macro_rules! metrics {
     ($($key:ident, $name:literal, $convention:literal, |$on:ident| $value:expr;)*) => {
         /// The metrics beyond the basic ones. One that the input can't give is `None`.
         #[derive(Clone, Debug, Serialize, Deserialize)]
-        #[non_exhaustive]
         pub struct Metrics {
             $(#[doc = concat!($name, ": ", $convention, ".")] pub $key: Option<f64>,)*
         }

@@ -11,7 +11,6 @@ const SHOWN: usize = 12;
 
 /// One row that was predicted wrongly.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Mistake {
     /// Its place among the measured rows, from 0.
     pub row: usize,
@@ -31,7 +30,6 @@ pub struct Mistake {
 
 /// A mistake as the page shows it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Shown {
     /// The mistake.
     pub mistake: Mistake,
@@ -46,10 +44,12 @@ pub struct Shown {
 /// Every mistake, the surest first.
 pub fn mistakes(rows: &Predictions) -> Vec<Mistake> {
     // For each label: its rows, how many are right, and the sum of their probabilities of it.
-    let (mut classes, mut found) = (HashMap::<usize, [f64; 3]>::new(), Vec::new());
+    let mut classes = HashMap::<usize, [f64; 3]>::new();
+    let mut found = Vec::new();
     for (row, outcome) in rows.outcomes().iter().enumerate() {
-        let (label, predicted, confidence) =
-            (outcome.label(), outcome.predicted(), outcome.confidence());
+        let label = outcome.label();
+        let predicted = outcome.predicted();
+        let confidence = outcome.confidence();
         let label_probability = rows.has_all_scores().then(|| outcome.label_probability());
         let [all, right, sum] = classes.entry(label).or_default();
         *all += 1.0;
@@ -80,7 +80,10 @@ pub fn mistakes(rows: &Predictions) -> Vec<Mistake> {
 /// The surest mistakes, and the doubtful labels from the least probable up.
 pub(super) fn to_show(rows: &Predictions, input: &Input) -> [Vec<Shown>; 2] {
     let all = mistakes(rows);
-    let mut doubtful = Vec::from_iter(all.iter().filter(|mistake| mistake.doubtful_label));
+    let mut doubtful: Vec<_> = all
+        .iter()
+        .filter(|mistake| mistake.doubtful_label)
+        .collect();
     let probability = |mistake: &Mistake| mistake.label_probability.unwrap_or_default();
     doubtful.sort_by(|a, b| probability(a).total_cmp(&probability(b)));
     let show = |mistake: &Mistake| Shown {

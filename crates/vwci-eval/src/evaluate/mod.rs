@@ -26,7 +26,6 @@ use crate::threshold::ClassUnderRule;
 /// Measures one model's calibration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct EvaluateRequest {
     /// The bins and the seed.
     #[serde(flatten)]
@@ -56,8 +55,10 @@ pub struct EvaluateRequest {
 impl EvaluateRequest {
     /// Measures `input`.
     pub fn run(&self, input: &Input) -> Result<Evaluation> {
-        let (given, bins) = (&input.predictions, self.measuring.bins);
-        let (calibrator, mut context) = (self.calibrator(), Context::of(input));
+        let given = &input.predictions;
+        let bins = self.measuring.bins;
+        let calibrator = self.calibrator();
+        let mut context = Context::of(input);
         let rows = &match &self.rule {
             Some(rule) => rule.prepare(input, self.calibrator.as_ref(), &mut context)?,
             None => self.calibrated(given)?,
@@ -111,7 +112,8 @@ impl EvaluateRequest {
         let selective = selective.transpose()?;
 
         let diagnosis = Diagnosis::new(&input.name, rows, bins)?.with_noun(input.noun);
-        let (summary, reliability) = (diagnosis.summary(), diagnosis.reliability());
+        let summary = diagnosis.summary();
+        let reliability = diagnosis.reliability();
         let classwise = rows.has_all_scores().then(|| rows.classwise(bins));
         let classwise = classwise.and_then(|found| context.optional("class-wise ECE", found));
         let classwise = classwise.as_ref();

@@ -9,7 +9,6 @@ const GROUPS: usize = 10;
 
 /// The figures with the masks on, and on damaged or unfamiliar images.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct NetworkFigures {
     /// How far the passes of Monte Carlo inference disagreed.
     pub monte_carlo: Option<MonteCarloFigures>,
@@ -41,7 +40,6 @@ impl NetworkFigures {
 
 /// The figures on corrupted images.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Corrupted {
     /// The kind of corruption.
     pub corruption: String,
@@ -54,7 +52,6 @@ pub struct Corrupted {
 
 /// The figures on images under the fast gradient sign method.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Attacked {
     /// How far each byte was moved, out of 255.
     pub levels: u8,
@@ -65,7 +62,6 @@ pub struct Attacked {
 
 /// The figures on images of none of the classes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct UnfamiliarSet {
     /// Their name.
     pub images: String,
@@ -79,7 +75,6 @@ pub struct UnfamiliarSet {
 
 /// Means over the rows of how far the passes disagreed. No calibrator is applied to these.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct MonteCarloFigures {
     /// The number of passes.
     pub passes: usize,
@@ -102,7 +97,6 @@ pub struct MonteCarloFigures {
 
 /// A tenth of the rows, with their single-shot figures.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct VarianceGroup {
     /// The number of rows.
     pub rows: usize,
@@ -151,7 +145,7 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 }
 
 fn group(alpha: &[f64], single_shot: &Predictions) -> Vec<VarianceGroup> {
-    let mut rows = Vec::from_iter(alpha.iter().copied().zip(single_shot.outcomes()));
+    let mut rows: Vec<_> = alpha.iter().copied().zip(single_shot.outcomes()).collect();
     rows.sort_by(|a, b| a.0.total_cmp(&b.0));
     let groups = GROUPS.min(rows.len());
     let group = |index: usize| {
@@ -176,7 +170,7 @@ mod tests {
     #[test]
     fn groups_are_tenths_in_order_of_variance() {
         // The last of 20 rows has the lowest variance, and only the last three are right.
-        let alpha = Vec::from_iter((0..20).rev().map(|rank| f64::from(rank) / 20.0));
+        let alpha: Vec<_> = (0..20).rev().map(|rank| f64::from(rank) / 20.0).collect();
         let labels = [[1; 17].as_slice(), &[0; 3]].concat();
         let rows = Predictions::from_probabilities([0.75, 0.25].repeat(20), 2, &labels).unwrap();
         let groups = group(&alpha, &rows);

@@ -5,7 +5,6 @@ use vwci_metrics::{OodDetection, OodScore, Predictions, Result, ScoreKind};
 
 /// How well one score finds the unfamiliar rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Detection {
     /// The score's name.
     pub score: String,
@@ -17,10 +16,8 @@ pub struct Detection {
 impl Detection {
     /// Measures a score that is meant to be higher for the unfamiliar rows.
     pub fn new(score: &str, familiar: &[f64], unfamiliar: &[f64]) -> Result<Self> {
-        let (score, figures) = (
-            score.into(),
-            OodDetection::from_scores(familiar, unfamiliar)?,
-        );
+        let score = score.into();
+        let figures = OodDetection::from_scores(familiar, unfamiliar)?;
         Ok(Self { score, figures })
     }
 }

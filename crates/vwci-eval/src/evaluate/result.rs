@@ -20,7 +20,6 @@ use crate::threshold::ClassUnderRule;
 
 /// Every figure of one model, after any calibrator: the JSON of `vwci evaluate`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Evaluation {
     /// The basic figures.
     #[serde(flatten)]
@@ -94,7 +93,6 @@ pub struct Evaluation {
 
 /// A rule on labelled rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct RuleFigures {
     /// What it does on them.
     #[serde(flatten)]
@@ -109,7 +107,6 @@ pub struct RuleFigures {
 
 /// Bootstrap intervals.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Bootstrapped {
     /// The number of resamples.
     pub resamples: usize,
@@ -120,7 +117,6 @@ pub struct Bootstrapped {
 
 /// Answering only above a confidence threshold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Selective {
     /// The error rate that was asked for.
     pub max_error: f64,

@@ -13,7 +13,6 @@ const ROWS_PER_CLASS: usize = 20;
 
 /// The effect of temperature scaling.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct TemperatureTrial {
     /// The temperature fitted on all the rows.
     pub temperature: f64,
@@ -25,7 +24,6 @@ pub struct TemperatureTrial {
 
 /// A calibrator that does clearly better than a temperature, on all the rows or an even sample of them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct BeyondTemperature {
     /// The method that was tried.
     pub method: Method,
@@ -60,7 +58,8 @@ pub(super) fn beyond_temperature(
     rows: &Predictions,
     measuring: Measuring,
 ) -> Option<BeyondTemperature> {
-    let (all, classes) = (rows.rows(), rows.classes());
+    let all = rows.rows();
+    let classes = rows.classes();
     let taken = all.min(TRIAL_SCORES / classes);
     if taken < ROWS_PER_CLASS * classes {
         return None;
@@ -80,7 +79,8 @@ pub(super) fn beyond_temperature(
     } else {
         Method::Platt
     };
-    let (temperature, after) = (figures(Method::Temperature)?, figures(method)?);
+    let temperature = figures(Method::Temperature)?;
+    let after = figures(method)?;
     let gain = temperature.nll? - after.nll?;
     let is_clear = gain > 0.05 * temperature.nll? && gain * taken as f64 > 5.0;
     is_clear.then_some(BeyondTemperature {

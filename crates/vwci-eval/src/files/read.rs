@@ -10,7 +10,6 @@ use crate::input::Input;
 
 /// A file of one model's predictions. Each file is given as `PATH` or `PATH:KEY`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct PredictionFile {
     /// What its scores are, or `None` for a table of `true_label`, `pred_label` and `confidence`.
     pub kind: Option<ScoreKind>,
@@ -23,8 +22,11 @@ pub struct PredictionFile {
 impl PredictionFile {
     /// A file that holds its own labels, or needs none.
     pub fn new(kind: impl Into<Option<ScoreKind>>, file: impl Into<String>) -> Self {
-        let (kind, file, labels) = (kind.into(), file.into(), None);
-        Self { kind, file, labels }
+        Self {
+            kind: kind.into(),
+            file: file.into(),
+            labels: None,
+        }
     }
 
     /// Splits `PATH` or `PATH:KEY`. Both may hold colons, so the longest part that is a file wins.
@@ -92,11 +94,10 @@ impl Input {
             .identifiers
             .iter()
             .filter(|_| groups.or(weights).is_some());
-        let identifiers = Vec::from_iter(
-            named
-                .cloned()
-                .map(|(name, cells)| Identifier::new(name, cells)),
-        );
+        let identifiers: Vec<_> = named
+            .cloned()
+            .map(|(name, cells)| Identifier::new(name, cells))
+            .collect();
         let pairing = Pairing {
             rows: self.predictions.rows(),
             identifiers: &identifiers,

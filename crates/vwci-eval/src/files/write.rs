@@ -19,7 +19,7 @@ pub fn write_probabilities_npy(out: &mut dyn Write, predictions: &Predictions) -
     let shape = [predictions.rows(), predictions.classes()];
     // A row that failed would leave the array short, which is an error too.
     let values = (0..shape[0]).flat_map(|row| predictions.probabilities(row).unwrap_or_default());
-    Ok(vwci_metrics::read::write_npy(out, &shape, values)?)
+    Ok(vwci_files::write_npy(out, &shape, values)?)
 }
 
 /// Writes `columns`, and then `prob_CLASS` for each class. Where only the top label is known, writes
@@ -35,7 +35,7 @@ pub fn write_probabilities_csv(
         let heading = |class| format!("prob_{}", predictions.class_name(class));
         table.write(
             None,
-            Vec::from_iter((0..predictions.classes()).map(heading)),
+            (0..predictions.classes()).map(heading).collect::<Vec<_>>(),
         )?;
         for row in 0..predictions.rows() {
             table.write(Some(row), predictions.probabilities(row)?)?;
@@ -132,6 +132,6 @@ impl<'a> Lines<'a> {
         });
         Ok(self
             .csv
-            .serialize((Vec::from_iter(cells.map(spreadsheet_text)), rest))?)
+            .serialize((cells.map(spreadsheet_text).collect::<Vec<_>>(), rest))?)
     }
 }

@@ -14,8 +14,11 @@ pub(super) const TORCH_TO_NUMPY: &str = "torch.load(FILE).detach().float().cpu()
 pub(super) fn npz(origin: &Origin, file: File, key: Option<&str>, hints: &Hints) -> Result<Table> {
     let damaged = |cause| origin.damaged(".npz", cause);
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
-    let entries = Vec::from_iter(archive.file_names().flatten().map(String::from));
-    let names = Vec::from_iter(entries.iter().filter_map(|name| name.strip_suffix(".npy")));
+    let entries: Vec<_> = archive.file_names().flatten().map(String::from).collect();
+    let names: Vec<_> = entries
+        .iter()
+        .filter_map(|name| name.strip_suffix(".npy"))
+        .collect();
     let has = |ending| entries.iter().any(|name| name.ends_with(ending));
     if has("data.pkl") {
         return Err(origin.pickle(TORCH_TO_NUMPY));
@@ -39,10 +42,11 @@ pub(super) fn safetensors(
 ) -> Result<Table> {
     let metadata = read_header(&mut file, size).map_err(|e| origin.damaged("safetensors", e))?;
     let tensors = metadata.tensors();
-    let mut names = Vec::from_iter(tensors.keys().map(String::as_str));
+    let mut names: Vec<_> = tensors.keys().map(String::as_str).collect();
     names.sort_unstable();
     let (name, origin) = choose(origin, &names, key, hints)?;
-    let (dtype, (start, end)) = (tensors[name].dtype, tensors[name].data_offsets);
+    let dtype = tensors[name].dtype;
+    let (start, end) = tensors[name].data_offsets;
     let letter = match dtype {
         Dtype::F16 | Dtype::F32 | Dtype::F64 => 'f',
         Dtype::BF16 => 'V',
@@ -97,7 +101,7 @@ fn choose<'a>(
         None => names.len() == 1 || (hints.is_wanted_array)(name),
     };
     let problem = match (
-        &Vec::from_iter(names.iter().copied().filter(is_wanted))[..],
+        &names.iter().copied().filter(is_wanted).collect::<Vec<_>>()[..],
         key,
     ) {
         (&[name], _) => return Ok((name, Origin::new(format!("{}:{name}", origin.file)))),

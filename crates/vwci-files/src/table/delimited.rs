@@ -17,21 +17,25 @@ pub(super) fn read(origin: Origin, path: &Path, hints: &Hints) -> Result<Table> 
         .columns
         .iter_mut()
         .for_each(|column| column.holds_names = (hints.holds_names)(&column.name));
-    let (mut skipped, mut marks) = (Vec::new(), [None, None]);
+    let mut skipped = Vec::new();
+    let mut marks = [None, None];
     for record in text.records(separator)? {
         let record = record?;
         let repeats_header = layout
             .header
             .is_some_and(|header| header.fields().eq(record.fields()));
-        match record.line < layout.first_line {
-            true => {}
-            // The labels that go with such files repeat their header too, and there it can't be seen.
-            _ if repeats_header && layout.is_numbered => {
-                let problem = "this line repeats the header, as where files were joined; remove it, here and in any file that goes with this one. If it is data, write its numbers with a decimal point";
-                return Err(table.origin.error_on_line(record.line, problem));
-            }
-            _ if repeats_header || layout.is_comment(&record) => skipped.push(record.line),
-            _ => push(&mut table, &record, &mut marks)?,
+        if record.line < layout.first_line {
+            continue;
+        }
+        // The labels that go with such files repeat their header too, and there it can't be seen.
+        if repeats_header && layout.is_numbered {
+            let problem = "this line repeats the header, as where files were joined; remove it, here and in any file that goes with this one. If it is data, write its numbers with a decimal point";
+            return Err(table.origin.error_on_line(record.line, problem));
+        }
+        if repeats_header || layout.is_comment(&record) {
+            skipped.push(record.line);
+        } else {
+            push(&mut table, &record, &mut marks)?;
         }
     }
     if let [Some((point_line, point)), Some((line, comma))] = marks {
@@ -50,11 +54,14 @@ pub(super) fn read(origin: Origin, path: &Path, hints: &Hints) -> Result<Table> 
 
 /// `marks` holds the line and text of the first number with a decimal point, and with a comma.
 fn push(table: &mut Table, record: &Record, marks: &mut [Option<(u64, String)>; 2]) -> Result<()> {
-    let (row, width, found) = (table.rows, table.columns.len(), record.width());
+    let row = table.rows;
+    let width = table.columns.len();
+    let found = record.width();
     if found < width || record.filled_width() > width {
-        let cause = match found < width {
-            true => "is the file truncated?",
-            false => "put quotes around any value that holds the separator",
+        let cause = if found < width {
+            "is the file truncated?"
+        } else {
+            "put quotes around any value that holds the separator"
         };
         let start = quoted(record.field(0));
         return Err(table.origin.error_on_line(record.line, format!("found {found} field(s), starting with {start}, but the table has {width} columns; {cause}")));

@@ -33,7 +33,6 @@ pub struct Hints<'a> {
 
 /// A column's heading, and what its cells are like.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Column {
     /// Its place in the file, from 0.
     pub place: usize,
@@ -54,9 +53,10 @@ pub struct Column {
 impl Column {
     /// How a message refers to it: its heading in quotes, or else its place from 1.
     pub fn title(&self) -> String {
-        match self.name.is_empty() {
-            true => (self.place + 1).to_string(),
-            false => quoted(&self.name),
+        if self.name.is_empty() {
+            (self.place + 1).to_string()
+        } else {
+            quoted(&self.name)
         }
     }
 
@@ -68,7 +68,6 @@ impl Column {
 
 /// Rows and named columns. There is at least one of each.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Table {
     /// The file, and each row's line.
     pub origin: Origin,
@@ -110,10 +109,13 @@ impl Table {
     }
 
     pub(super) fn from_array(array: Array, origin: Origin) -> Result<Self> {
-        let (rows, width, values) = (array.rows, array.width, array.values);
+        let rows = array.rows;
+        let width = array.width;
+        let values = array.values;
         check_width(&origin, width as u64)?;
         let mut table = Self::new(origin, vec![String::new(); width], Floats::F64(Vec::new()));
-        (table.is_array, table.is_integers) = (true, matches!(values, Values::Integers(_)));
+        table.is_array = true;
+        table.is_integers = matches!(values, Values::Integers(_));
         match values {
             Values::Integers(all) => {
                 table.numbers = Floats::F64(all.into_iter().map(|v| v as f64).collect())
@@ -164,7 +166,8 @@ impl Table {
     /// Stores a cell that was written as text. A column's rows must come in order.
     pub(super) fn put_text(&mut self, row: usize, place: usize, text: &str) {
         self.put(row, place, number(text).unwrap_or(f64::NAN));
-        let (value, column) = (self.number(row, place), &self.columns[place]);
+        let value = self.number(row, place);
+        let column = &self.columns[place];
         let is_name = || column.holds_names || !text.contains(['.', ',']);
         let is_respelt =
             || text.len() > 1 && is_name() && (text.len() > 6 || value.to_string() != text);
@@ -194,7 +197,8 @@ impl Table {
         }
         for row in 0..self.rows {
             for place in 0..self.columns.len() {
-                let (value, column) = (self.number(row, place), &mut self.columns[place]);
+                let value = self.number(row, place);
+                let column = &mut self.columns[place];
                 column.numbers += usize::from(!value.is_nan());
                 // A hexadecimal name such as `12e4567` reads as infinity.
                 let counts = value.is_finite() || (value.is_infinite() && column.words == 0);
@@ -219,7 +223,8 @@ impl Table {
         else {
             return Ok(());
         };
-        let (name, width) = (column.name.clone(), self.columns.len());
+        let name = column.name.clone();
+        let width = self.columns.len();
         check_width(&self.origin, (width + added) as u64)?;
         self.columns.extend((0..added).map(|index| Column {
             place: width + index,
@@ -231,7 +236,7 @@ impl Table {
         for row in (0..self.rows).rev() {
             let values = vector(&self.text(row, place)).unwrap_or_default();
             let old = (0..width).map(|place| self.stored(row * width + place));
-            let all = Vec::from_iter(old.chain(values).chain([f64::NAN].repeat(added)));
+            let all: Vec<_> = old.chain(values).chain([f64::NAN].repeat(added)).collect();
             (0..width + added).for_each(|place| self.put(row, place, all[place]));
         }
         // What is left of the column is blank.
@@ -292,13 +297,15 @@ impl Table {
             return;
         }
         let width = self.columns.len();
-        self.columns = Vec::from_iter(
-            places
-                .iter()
-                .map(|&at| std::mem::take(&mut self.columns[at])),
-        );
+        self.columns = places
+            .iter()
+            .map(|&at| std::mem::take(&mut self.columns[at]))
+            .collect();
         for row in 0..self.rows {
-            let kept = Vec::from_iter(places.iter().map(|at| self.stored(row * width + at)));
+            let kept: Vec<_> = places
+                .iter()
+                .map(|at| self.stored(row * width + at))
+                .collect();
             (0..kept.len()).for_each(|place| self.put(row, place, kept[place]));
         }
         match &mut self.numbers {
@@ -309,10 +316,11 @@ impl Table {
 }
 
 pub(super) fn check_width(origin: &Origin, width: u64) -> Result<()> {
-    match width > MAX_COLUMNS as u64 {
-        true => Err(origin.error(format!(
+    if width > MAX_COLUMNS as u64 {
+        Err(origin.error(format!(
             "it has {width} columns, and the limit is {MAX_COLUMNS}; if they are rows, transpose it"
-        ))),
-        false => Ok(()),
+        )))
+    } else {
+        Ok(())
     }
 }

@@ -28,7 +28,10 @@ pub(super) struct Layout<'a> {
 impl<'a> Layout<'a> {
     pub fn find(sample: &'a [Record], hints: &Hints) -> Self {
         let mut layout = Self::of_rows(sample);
-        let records = Vec::from_iter(sample.iter().filter(|record| !layout.is_comment(record)));
+        let records: Vec<_> = sample
+            .iter()
+            .filter(|record| !layout.is_comment(record))
+            .collect();
         let is_heading = |field: &str| is_word(field) && (hints.is_heading)(field);
         let is_known = |row: &Record| row.fields().any(is_heading);
         let above = (records.iter())
@@ -40,7 +43,8 @@ impl<'a> Layout<'a> {
             (layout.notes).push(format!(
                 "took line {line} as a header that numbers the columns"
             ));
-            (header, layout.is_numbered) = (Some(above), true);
+            header = Some(above);
+            layout.is_numbered = true;
         }
         if let titles @ 1.. = header.unwrap_or(above) {
             (layout.notes).push(format!("skipped {titles} line(s) above the table"));
@@ -62,8 +66,10 @@ impl<'a> Layout<'a> {
     }
 
     fn of_rows(sample: &'a [Record]) -> Self {
-        let mut records =
-            Vec::from_iter(sample.iter().filter(|record| !looks_like_comment(record)));
+        let mut records: Vec<_> = sample
+            .iter()
+            .filter(|record| !looks_like_comment(record))
+            .collect();
         if records.len() < 2 {
             records.extend(
                 sample
@@ -116,9 +122,10 @@ impl<'a> Layout<'a> {
     fn is_above_data(&self, record: &Record, is_known: impl Fn(&str) -> bool) -> bool {
         let fractions = record.fields().filter(|field| is_fraction(field)).count();
         let is_title = record.filled_width() < self.filled_width.min(3) && is_word(record.field(0));
-        let has_misplaced_word = match record.width() == self.is_numeric.len() {
-            true => self.numeric_fields(record).any(is_word),
-            false => record.fields().any(is_word),
+        let has_misplaced_word = if record.width() == self.is_numeric.len() {
+            self.numeric_fields(record).any(is_word)
+        } else {
+            record.fields().any(is_word)
         };
         // A cell may be `target` too, so a known name counts only if its column has no others.
         let is_alone =
@@ -153,7 +160,10 @@ impl<'a> Layout<'a> {
         };
         let integer = |field| number(field).filter(|n| n.fract() == 0.0 && !is_fraction(field));
         let numbers: Option<Vec<f64>> = first.fields().map(integer).collect();
-        let values = Vec::from_iter(rows.iter().flat_map(|row| self.numeric_fields(row)));
+        let values: Vec<_> = rows
+            .iter()
+            .flat_map(|row| self.numeric_fields(row))
+            .collect();
         let Some(numbers) = numbers.filter(|_| !values.is_empty()) else {
             return false;
         };
@@ -161,7 +171,7 @@ impl<'a> Layout<'a> {
             .iter()
             .zip(0..)
             .all(|(&number, place)| number == f64::from(place));
-        let are_distinct = HashSet::<&str>::from_iter(first.fields()).len() == numbers.len();
+        let are_distinct = first.fields().collect::<HashSet<&str>>().len() == numbers.len();
         // pandas writes every float with a point. Three distinct integers are seldom a row of
         // fractions, whereas `1,0` often is.
         let all = |test: fn(&str) -> bool| values.iter().all(|field| test(field));
@@ -181,7 +191,9 @@ impl<'a> Layout<'a> {
         let width = header
             .filled_width()
             .max(header.width().min(self.filled_width));
-        let mut names = Vec::from_iter((0..width).map(|place| header.field(place).to_owned()));
+        let mut names: Vec<_> = (0..width)
+            .map(|place| header.field(place).to_owned())
+            .collect();
         // R's write.table gives its row names no heading.
         let are_distinct = self
             .rows
@@ -199,10 +211,8 @@ impl<'a> Layout<'a> {
         line: &Record,
         is_known: impl Fn(&Record) -> bool,
     ) -> Option<Vec<String>> {
-        let (mut names, width) = (
-            Vec::from_iter(line.fields().map(str::to_owned)),
-            self.filled_width,
-        );
+        let mut names: Vec<_> = line.fields().map(str::to_owned).collect();
+        let width = self.filled_width;
         match line
             .field(0)
             .strip_prefix('#')?

@@ -34,7 +34,8 @@ const FOREIGN: [(&[u8], &str); 6] = [
 
 /// Reads a whole table. `key` names the array of an archive, and other tables ignore it.
 pub fn open(path: &Path, key: Option<&str>, hints: &Hints) -> Result<Table> {
-    let (origin, mut start) = (Origin::new(path.display()), Vec::new());
+    let origin = Origin::new(path.display());
+    let mut start = Vec::new();
     let opened = File::open(path).and_then(|mut file| {
         file.by_ref().take(32).read_to_end(&mut start)?;
         file.rewind()?;

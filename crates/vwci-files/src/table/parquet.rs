@@ -25,11 +25,10 @@ pub(super) fn read(origin: &Origin, file: File, hints: &Hints) -> Result<Table> 
 fn read_columns(origin: &Origin, file: File, hints: &Hints) -> Result<Table> {
     let damaged = |cause: ParquetError| origin.damaged("Parquet", cause);
     let reader = SerializedFileReader::new(file).map_err(damaged)?;
-    let (about, groups) = (
-        reader.metadata().file_metadata(),
-        reader.metadata().row_groups(),
-    );
-    let (rows, schema) = (about.num_rows() as u64, about.schema_descr().columns());
+    let about = reader.metadata().file_metadata();
+    let groups = reader.metadata().row_groups();
+    let rows = about.num_rows() as u64;
+    let schema = about.schema_descr().columns();
     let sum = |counts: Vec<i64>| {
         counts
             .iter()
@@ -38,13 +37,16 @@ fn read_columns(origin: &Origin, file: File, hints: &Hints) -> Result<Table> {
     if sum(groups.iter().map(|group| group.num_rows()).collect()) != rows {
         return Err(origin.damaged("Parquet", format!("its parts don't add up to {rows} rows")));
     }
-    let (mut names, mut leaves) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut leaves = Vec::new();
     for (index, column) in schema.iter().enumerate().filter(|_| rows > 0) {
         let values = sum(groups
             .iter()
             .map(|g| g.column(index).num_values())
             .collect());
-        let (path, width, first) = (column.path().parts(), values / rows, names.len());
+        let path = column.path().parts();
+        let width = values / rows;
+        let first = names.len();
         // Spark's vectors are a struct of `type`, `size`, `indices` and `values`. Only sparse ones use the first three.
         let has = |part| {
             schema.iter().any(|other| {
@@ -98,7 +100,8 @@ fn read_columns(origin: &Origin, file: File, hints: &Hints) -> Result<Table> {
         }
     }
     for group in 0..groups.len() {
-        let (group, start) = (reader.get_row_group(group).map_err(damaged)?, table.rows);
+        let group = reader.get_row_group(group).map_err(damaged)?;
+        let start = table.rows;
         for leaf in &leaves {
             leaf.check(origin, &*group)?;
             let cells = group.get_column_reader(leaf.index).map_err(damaged)?;
@@ -167,7 +170,8 @@ impl Leaf<'_> {
         use ColumnReader as Of;
         use Converted::{DATE, TIME_MICROS, TIME_MILLIS, TIMESTAMP_MICROS, TIMESTAMP_MILLIS};
         const TIME: Cell = Cell::Text("a date or time");
-        let (logical, converted) = (self.column.logical_type_ref(), self.column.converted_type());
+        let logical = self.column.logical_type_ref();
+        let converted = self.column.converted_type();
         // Some writers give only the older annotation, and nanoseconds have only the newer one.
         let is_time = matches!(
             converted,
@@ -197,31 +201,33 @@ impl Leaf<'_> {
         fn text(bytes: &[u8]) -> Cell<'_> {
             Cell::Text(str::from_utf8(bytes).map_or("binary data", str::trim))
         }
-        let to = (table, rows);
         match reader {
-            Of::BoolColumnReader(r) => self.drain(r, to, |&v| Cell::Integer(v.into())),
-            Of::Int32ColumnReader(r) => self.drain(r, to, |&v| integer(v.into())),
-            Of::Int64ColumnReader(r) => self.drain(r, to, |&v| integer(v.into())),
-            Of::Int96ColumnReader(r) => self.drain(r, to, |_| TIME),
-            Of::FloatColumnReader(r) => self.drain(r, to, |&v| Cell::Float(v.into())),
-            Of::DoubleColumnReader(r) => self.drain(r, to, |&v| Cell::Float(v)),
-            Of::ByteArrayColumnReader(r) => {
-                self.drain(r, to, |v| number(v.data()).unwrap_or(text(v.data())))
-            }
-            Of::FixedLenByteArrayColumnReader(r) => {
-                self.drain(r, to, |v| number(v.data()).unwrap_or(text(v.data())))
-            }
+            Of::BoolColumnReader(r) => self.drain(r, table, rows, |&v| Cell::Integer(v.into())),
+            Of::Int32ColumnReader(r) => self.drain(r, table, rows, |&v| integer(v.into())),
+            Of::Int64ColumnReader(r) => self.drain(r, table, rows, |&v| integer(v.into())),
+            Of::Int96ColumnReader(r) => self.drain(r, table, rows, |_| TIME),
+            Of::FloatColumnReader(r) => self.drain(r, table, rows, |&v| Cell::Float(v.into())),
+            Of::DoubleColumnReader(r) => self.drain(r, table, rows, |&v| Cell::Float(v)),
+            Of::ByteArrayColumnReader(r) => self.drain(r, table, rows, |v| {
+                number(v.data()).unwrap_or(text(v.data()))
+            }),
+            Of::FixedLenByteArrayColumnReader(r) => self.drain(r, table, rows, |v| {
+                number(v.data()).unwrap_or(text(v.data()))
+            }),
         }
     }
 
     fn drain<D: DataType>(
         &self,
         mut reader: ColumnReaderImpl<D>,
-        (table, mut rows): (&mut Table, Rows),
+        table: &mut Table,
+        mut rows: Rows,
         to_cell: impl Fn(&D::T) -> Cell<'_>,
     ) -> Result<()> {
         while !rows.is_empty() {
-            let (mut defined, mut repeated, mut values) = (Vec::new(), Vec::new(), Vec::new());
+            let mut defined = Vec::new();
+            let mut repeated = Vec::new();
+            let mut values = Vec::new();
             let wanted = BATCH_CELLS.div_ceil(self.width).min(rows.len());
             let read =
                 reader.read_records(wanted, Some(&mut defined), Some(&mut repeated), &mut values);
@@ -240,7 +246,8 @@ impl Leaf<'_> {
                     .is_none_or(|&level| level == self.column.max_def_level())
             };
             for (at, value) in (0..cells).filter(is_present).zip(&values) {
-                let (row, place) = (rows.start + at / self.width, self.first + at % self.width);
+                let row = rows.start + at / self.width;
+                let place = self.first + at % self.width;
                 match to_cell(value) {
                     Cell::Float(value) => table.put(row, place, value),
                     Cell::Integer(value) if value.abs() < 1 << 24 => {

@@ -30,11 +30,10 @@ pub(super) fn detect(text: &TextFile) -> Result<(u8, Vec<Record>)> {
         .collect::<Result<Vec<_>>>()?;
     let is_row =
         |record: &&Record| !looks_like_comment(record) || record.fields().skip(1).any(is_value);
-    let rows = Vec::from_iter(
-        splits
-            .iter()
-            .map(|(_, all)| Vec::from_iter(all.iter().filter(is_row))),
-    );
+    let rows: Vec<_> = splits
+        .iter()
+        .map(|(_, all)| all.iter().filter(is_row).collect::<Vec<_>>())
+        .collect();
     // Rows with numbers are the best evidence. Tables of names alone have none.
     let has_names = |record: &Record, separator| separator != b' ' && record.width() > 1;
     for test in [has_numbers as fn(&Record, u8) -> bool, has_names] {
@@ -75,7 +74,8 @@ fn has_decimal_commas(records: &[&Record]) -> bool {
     let headings = records
         .iter()
         .take_while(|record| number(record.field(0)).is_none());
-    let (heading, rows) = (headings.clone().last(), &records[headings.count()..]);
+    let heading = headings.clone().last();
+    let rows = &records[headings.count()..];
     let parts = || rows.iter().map(|row| (row.field(0), row.field(1)));
     let is_fraction = |(whole, digits): (&str, &str)| {
         let is_digits = digits.starts_with(|c: char| c.is_ascii_digit()) && !digits.contains('.');

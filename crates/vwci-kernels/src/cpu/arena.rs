@@ -71,7 +71,8 @@ impl Arena {
     }
 
     pub fn give_back(&mut self, piece: Piece) {
-        let (free, mut range) = (&mut self.0[piece.mapping].free, piece.range);
+        let free = &mut self.0[piece.mapping].free;
+        let mut range = piece.range;
         let next = free.partition_point(|gap| gap.start < range.start);
         if free.get(next).is_some_and(|gap| gap.start == range.end) {
             range.end = free.remove(next).end;
@@ -104,7 +105,8 @@ mod tests {
 
     #[test]
     fn pieces_never_overlap_and_join_up_again() {
-        let (mut arena, mut held) = (Arena::default(), Vec::<(Piece, usize)>::new());
+        let mut arena = Arena::default();
+        let mut held = Vec::<(Piece, usize)>::new();
         for turn in 1..3000 {
             if turn % 5 < 3 || held.is_empty() {
                 let len = turn * 7919 % 40_000;

@@ -110,7 +110,8 @@ impl State<'_> {
             })
             .collect();
 
-        let (context, tape) = (self.context, &self.tape);
+        let context = self.context;
+        let tape = &self.tape;
         let sinks: Vec<Sink<'_>> = views
             .iter()
             .zip(&adds)
@@ -120,7 +121,8 @@ impl State<'_> {
         let input = || tape.source(context.isa, &stage.sources[0], passes, self.parameters);
         let (kind, sums) = match stage.work {
             Work::Conv { weight, .. } => {
-                let (filter, input) = (tape.filter(stage, self.parameters), input());
+                let filter = tape.filter(stage, self.parameters);
+                let input = input();
                 let maps = Backward {
                     input: &input,
                     output_gradient: &gradient,
@@ -180,7 +182,8 @@ impl State<'_> {
 
     /// The gradient of the channels that a stage wrote.
     fn source(&self, stage: &Stage, passes: &[usize]) -> Source<'_> {
-        let (value, channels) = (stage.target, stage.channels.clone());
+        let value = stage.target;
+        let channels = stage.channels.clone();
         let reader = |&pass: &usize| {
             let gradient = &self.gradients[value][pass];
             let rows = self
@@ -191,10 +194,8 @@ impl State<'_> {
             let Some(correction) = &gradient.correction else {
                 return Reader::plain(rows);
             };
-            let (scale, shift) = (
-                correction.scale[channels.clone()].to_vec(),
-                correction.shift[channels.clone()].to_vec(),
-            );
+            let scale = correction.scale[channels.clone()].to_vec();
+            let shift = correction.shift[channels.clone()].to_vec();
             Reader {
                 affine: Some(Affine {
                     scale,
@@ -229,15 +230,16 @@ impl State<'_> {
             ),
             add,
             mask: tape.mask(view, pass),
-            tally: match view.depends_on_value() {
-                true => Tally::Gradient {
+            tally: if view.depends_on_value() {
+                Tally::Gradient {
                     input: tape.rows(view.value, pass).read_only(),
                     affine: tape
                         .affine(view, pass, self.parameters)
                         .unwrap_or_else(|| Affine::uniform(view.channels, 1.0)),
                     relu: view.relu,
-                },
-                false => Tally::Nothing,
+                }
+            } else {
+                Tally::Nothing
             },
         };
         Stream {
@@ -251,7 +253,8 @@ impl State<'_> {
     fn settle(&mut self, view: &View, pass: usize, sums: &Sums, index: usize, into: &mut [f32]) {
         let Some(shift) = view.shift else { return };
         let [sums, moments] = sums.of_pass(index);
-        let (tape, slots) = (&self.tape, self.tape.graph.parameters());
+        let tape = &self.tape;
+        let slots = self.tape.graph.parameters();
         let (Shift::Bias(added) | Shift::Norm(Norm { shift: added, .. })) = shift;
         into[slots[added].range()]
             .iter_mut()
@@ -269,10 +272,8 @@ impl State<'_> {
         if tape.mode != Mode::Train {
             return;
         }
-        let (scale, count) = (
-            &self.parameters[slots[norm.scale].range()],
-            tape.shape(view.value, 1).pixels() as f64,
-        );
+        let scale = &self.parameters[slots[norm.scale].range()];
+        let count = tape.shape(view.value, 1).pixels() as f64;
         let correction = &mut self.gradients[view.value][tape.copy(view.value, pass)].correction;
         let correction = correction
             .get_or_insert_with(|| Affine::uniform(tape.plan.values[view.value].channels, 0.0));

@@ -7,9 +7,10 @@
 use std::mem::MaybeUninit;
 
 use super::elementwise::each_vector;
-use super::gemm::{Left, Panels, Product, Right, multiply_with};
+use super::product::{Left, Panels, Product, Right};
 use super::rows::{Rows, RowsMut};
 use super::simd::{MOST_LANES, Vector};
+use super::tiles::multiply_with;
 use super::{Context, Isa, pieces};
 
 /// The most of the inner dimension that `right` is repacked at once, so that it stays near. It is even.
@@ -65,7 +66,8 @@ unsafe fn repack_and_multiply<V: Vector>(
         out,
         ..
     } = product;
-    let (pairs, width) = (depth.div_ceil(2), 2 * V::LANES);
+    let pairs = depth.div_ceil(2);
+    let width = 2 * V::LANES;
     let (count, stride) = match product.left {
         Left::Plain(_) => (rows, context.isa.stride(pairs)),
         Left::Rounded(_) => (0, 0),
@@ -76,11 +78,13 @@ unsafe fn repack_and_multiply<V: Vector>(
         Right::Weights(_) => (depth, columns, 0),
     };
     let len = 2 * panel_stride + count * stride;
-    let (mut stack, mut pooled) = (Stack(MaybeUninit::uninit()), None);
-    let rights = match len <= STACK_VALUES {
+    let mut stack = Stack(MaybeUninit::uninit());
+    let mut pooled = None;
+    let rights = if len <= STACK_VALUES {
         // SAFETY: the stack holds so many values, and each is written before it is read.
-        true => unsafe { RowsMut::from_raw(stack.0.as_mut_ptr().cast(), len, width) },
-        false => pooled.insert(context.memory.take(len)).rows_mut(width),
+        unsafe { RowsMut::from_raw(stack.0.as_mut_ptr().cast(), len, width) }
+    } else {
+        pooled.insert(context.memory.take(len)).rows_mut(width)
     };
     let lefts = rights.at(0, 2 * panel_stride).with_stride(stride);
     // SAFETY: the caller's.
@@ -134,18 +138,21 @@ unsafe fn repack_and_multiply<V: Vector>(
 /// Pairs each even column with the next, or the last with zero.
 #[inline(always)]
 unsafe fn pair_columns<V: Vector>(from: Rows<'_>, [rows, columns]: [usize; 2], to: RowsMut<'_>) {
-    let (whole, rest) = (columns / (2 * V::LANES), columns % (2 * V::LANES));
+    let whole = columns / (2 * V::LANES);
+    let rest = columns % (2 * V::LANES);
     let source = from.checked(rows, columns);
     let target = to.checked(rows, columns.div_ceil(2 * V::LANES) * V::LANES);
     for row in 0..rows {
         // SAFETY: both extents are checked.
         unsafe {
-            let (mut from, mut to) = (source.add(row * from.stride), target.add(row * to.stride));
+            let mut from = source.add(row * from.stride);
+            let mut to = target.add(row * to.stride);
             for _ in 0..whole {
                 V::load(from)
                     .pair_neighbours(V::load(from.add(V::LANES)))
                     .store(to);
-                (from, to) = (from.add(2 * V::LANES), to.add(V::LANES));
+                from = from.add(2 * V::LANES);
+                to = to.add(V::LANES);
             }
             if rest >= V::LANES {
                 let next = V::load_part(from.add(V::LANES), rest - V::LANES);
@@ -167,10 +174,8 @@ unsafe fn pair_rows<V: Vector>(from: Rows<'_>, [rows, columns]: [usize; 2], to: 
     for row in (0..rows).step_by(2) {
         // SAFETY: both extents are checked.
         unsafe {
-            let (first, to) = (
-                source.add(row * from.stride),
-                target.add(row / 2 * to.stride),
-            );
+            let first = source.add(row * from.stride);
+            let to = target.add(row / 2 * to.stride);
             let next = (row + 1 < rows).then_some(from.stride);
             each_vector!(columns, pair_vectors::<V>(first, next, to));
         }

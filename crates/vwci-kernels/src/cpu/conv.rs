@@ -44,9 +44,10 @@ impl Filter<'_> {
     }
 
     fn forward_tile(&self, source: &Source<'_>, inference: bool) -> Option<Tile> {
-        let images = match inference {
-            true => NOMINAL_INFERENCE_IMAGES,
-            false => source.images(),
+        let images = if inference {
+            NOMINAL_INFERENCE_IMAGES
+        } else {
+            source.images()
         };
         // Few weights cost Winograd's method little to fetch.
         let is_sparse = source.passes[0].relu

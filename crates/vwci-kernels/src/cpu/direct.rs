@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::elementwise::Scaled;
 use super::filter::{Backward, Filter};
-use super::gemm::{Left, Panels, Product};
 use super::packed::{Packed, transpose};
 use super::patches::{BLOCK_PIXELS, Patches, locate};
+use super::product::{Left, Panels, Product};
 use super::rows::{Rows, RowsMut};
 use super::sparse::Sparse;
 use super::stream::{Line, Sink, Source, Sums};
@@ -17,7 +17,8 @@ const BLOCK_CHANNELS: usize = 256;
 
 /// The weights as depth × outputs.
 pub fn pack_forward(context: Context<'_>, filter: Filter<'_>) -> Packed {
-    let (depth, width) = (filter.depth(), context.isa.panel());
+    let depth = filter.depth();
+    let width = context.isa.panel();
     let mut packed = Packed::for_weights(context, 1, depth, filter.outputs);
     let window = packed.window_mut();
     let task = |panels: Range<usize>| {
@@ -50,7 +51,8 @@ pub fn forward(
     source: &Source<'_>,
     sink: &Sink<'_>,
 ) -> Sums {
-    let (isa, shape) = (context.isa, sink.shape);
+    let isa = context.isa;
+    let shape = sink.shape;
     let task = |lines: Range<usize>, channels: Range<usize>| {
         let mut sums = sink.sums();
         let mut patches = Patches::new(context, filter, source.shape, shape, lines.len());
@@ -59,7 +61,8 @@ pub fn forward(
         let outputs = outputs.rows_mut(stride);
         for block in pieces(lines, patches.block_lines) {
             let left = patches.gather(source, block.clone());
-            let (rows, depth) = (block.len() * shape.width, filter.depth());
+            let rows = block.len() * shape.width;
+            let depth = filter.depth();
             let sparse = Sparse::new(isa, left, [rows, depth, channels.len()]);
             for channels in pieces(channels.clone(), BLOCK_CHANNELS) {
                 let outputs = sink
@@ -93,7 +96,8 @@ pub fn forward(
         sums
     };
     let work = sink.len() * filter.depth() / PRODUCTS_PER_VALUE;
-    let (lines, width) = (sink.images() * shape.height, isa.panel());
+    let lines = sink.images() * shape.height;
+    let width = isa.panel();
     let by_panels = |panels: Range<usize>| {
         task(
             0..lines,
@@ -104,9 +108,10 @@ pub fn forward(
     let many_pixels = lines * shape.width >= context.threads * BLOCK_PIXELS.start;
     // SAFETY: a task writes only its own lines or channels of the sink, which no source overlaps.
     Sums::total(unsafe {
-        match many_pixels || panels < context.threads {
-            true => context.split_writing(lines, work, |lines| task(lines, 0..shape.channels)),
-            false => context.split_writing(panels, work, by_panels),
+        if many_pixels || panels < context.threads {
+            context.split_writing(lines, work, |lines| task(lines, 0..shape.channels))
+        } else {
+            context.split_writing(panels, work, by_panels)
         }
     })
 }
@@ -117,11 +122,14 @@ pub fn backward(
     maps: Backward<'_>,
     weight_gradient: &mut [f32],
 ) -> Sums {
-    let (isa, shape, depth) = (context.isa, maps.output_gradient.shape, filter.depth());
+    let isa = context.isa;
+    let shape = maps.output_gradient.shape;
+    let depth = filter.depth();
     let packed = maps
         .input_gradient
         .map(|sink| (sink, Packed::of_matrix(context, filter.weights, depth)));
-    let (stride, share_stride) = (isa.stride(filter.outputs), isa.stride(depth));
+    let stride = isa.stride(filter.outputs);
+    let share_stride = isa.stride(depth);
     let work = maps.output_gradient.len() * depth / PRODUCTS_PER_VALUE;
     let task = |images: Range<usize>| {
         let mut sums = maps.input_gradient.map(Sink::sums).unwrap_or_default();

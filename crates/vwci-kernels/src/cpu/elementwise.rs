@@ -75,17 +75,20 @@ unsafe fn scale_with<V: Vector>(job: &Scaled<'_>) {
         gain,
         add,
     } = job;
-    let (source, target) = (from.checked(rows, columns), to.checked(rows, columns));
+    let source = from.checked(rows, columns);
+    let target = to.checked(rows, columns);
     let ahead = LINES_AHEAD * rows * to.stride;
     // Rows without gaps are one run, and short ones would cost more to start than to copy.
-    let (rows, columns) = match [from.stride, to.stride] == [columns; 2] {
-        true => (1, rows * columns),
-        false => (rows, columns),
+    let (rows, columns) = if [from.stride, to.stride] == [columns; 2] {
+        (1, rows * columns)
+    } else {
+        (rows, columns)
     };
     for row in 0..rows {
         // SAFETY: both extents are checked.
         unsafe {
-            let (source, target) = (source.add(row * from.stride), target.add(row * to.stride));
+            let source = source.add(row * from.stride);
+            let target = target.add(row * to.stride);
             each_vector!(
                 columns,
                 scale_vector::<V>(source, target, V::splat(gain), add, ahead)
@@ -159,7 +162,8 @@ unsafe fn sgd_with<V: Vector>(
 ) {
     let len = parameters.len();
     assert!(velocity.len() == len && gradient.len() == len);
-    let (parameters, velocity) = (parameters.as_mut_ptr(), velocity.as_mut_ptr());
+    let parameters = parameters.as_mut_ptr();
+    let velocity = velocity.as_mut_ptr();
     // SAFETY: all three hold `len` values.
     unsafe {
         each_vector!(

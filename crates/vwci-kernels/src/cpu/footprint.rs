@@ -11,7 +11,8 @@ impl Graph {
     /// and with no block dropped. The layers before a [`cut`](crate::Builder::cut) keep none.
     pub fn training_floats(&self, height: usize, width: usize, passes: usize) -> Result<u64> {
         let sizes = self.sizes(height, width)?;
-        let (mut kept, mut largest) = (0, 0);
+        let mut kept = 0;
+        let mut largest = 0;
         for value in Plan::new(self, passes > 1).values {
             let (height, width) = sizes[value.layer];
             let copies = if value.per_pass { passes } else { 1 };

@@ -99,7 +99,8 @@ impl Tape {
         let plan = Arc::clone(&self.plan);
         let mut stages = plan.stages.iter().enumerate();
         while let Some((index, stage)) = stages.next() {
-            let (context, channels) = (context.of_stage(stage), stage.channels.len());
+            let context = context.of_stage(stage);
+            let channels = stage.channels.len();
             // Inference has no masks or gains, and needs neither term of a sum again.
             let in_place = plan
                 .sum_after(index)
@@ -174,7 +175,8 @@ impl Tape {
                 )
             }
             Work::Conv { weight, .. } => {
-                let (filter, source) = (self.filter(stage, inputs.parameters), source(0));
+                let filter = self.filter(stage, inputs.parameters);
+                let source = source(0);
                 let sums = conv::forward(
                     context,
                     filter,

@@ -12,7 +12,8 @@ use super::{Context, Shape};
 const RING: usize = 3;
 
 pub fn forward(context: Context<'_>, source: &Source<'_>, sink: &Sink<'_>) -> Sums {
-    let (input, output) = (source.shape, sink.shape);
+    let input = source.shape;
+    let output = sink.shape;
     let stride = context.isa.padded(input.channels);
     let task = |lines: Range<usize>| {
         let mut sums = sink.sums();
@@ -36,7 +37,9 @@ pub fn backward(
     source: &Source<'_>,
     sink: &Sink<'_>,
 ) -> Sums {
-    let (isa, input, output) = (context.isa, source.shape, gradient.shape);
+    let isa = context.isa;
+    let input = source.shape;
+    let output = gradient.shape;
     let stride = isa.padded(input.channels);
     let len = input.width * stride;
     let task = |images: Range<usize>| {
@@ -110,7 +113,8 @@ unsafe fn largest_with<V: Vector>(pixels: &[f32], input: Shape, y: usize, best: 
             *seen = &pixels[(row % RING * input.width + column) * stride..][..stride];
         }
         for (channel, best) in best[..stride].iter_mut().enumerate() {
-            let (mut largest, mut is_nan) = (f32::NEG_INFINITY, false);
+            let mut largest = f32::NEG_INFINITY;
+            let mut is_nan = false;
             for seen in seen {
                 let value = seen[channel];
                 largest = if value > largest { value } else { largest };
@@ -137,7 +141,8 @@ unsafe fn claim_with<V: Vector>(
         for row in around(y, input.height) {
             for column in around(x, input.width) {
                 let at = (row % RING * input.width + column) * stride;
-                let (values, shares) = (&pixels[at..][..stride], &mut shares[at..][..stride]);
+                let values = &pixels[at..][..stride];
+                let shares = &mut shares[at..][..stride];
                 for channel in 0..stride {
                     let claimed = if values[channel] == best[channel] {
                         unclaimed[channel]

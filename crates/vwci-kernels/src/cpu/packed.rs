@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::buffer::Buffer;
 use super::elementwise::Scaled;
-use super::gemm::Panels;
+use super::product::Panels;
 use super::rows::{Rows, RowsMut};
 use super::simd::{Vector, dispatch};
 use super::{Context, Isa, bf16, pieces};
@@ -69,7 +69,8 @@ impl Packed {
 
     /// One row-major matrix of weights.
     pub fn of_matrix(context: Context<'_>, weights: &[f32], columns: usize) -> Self {
-        let (rows, matrix) = (weights.len() / columns, Rows::new(weights, columns));
+        let rows = weights.len() / columns;
+        let matrix = Rows::new(weights, columns);
         let mut packed = Self::for_weights(context, 1, rows, columns);
         let window = packed.window_mut();
         let copy = |rows: Range<usize>, to: Window<'_, true>| {
@@ -188,15 +189,14 @@ dispatch!(transpose_on = transpose_with(from: Rows<'_>, rows: usize, columns: us
 
 #[inline(always)]
 unsafe fn transpose_with<V: Vector>(from: Rows<'_>, rows: usize, columns: usize, to: RowsMut<'_>) {
-    let (source, target) = (from.checked(rows, columns), to.checked(columns, rows));
+    let source = from.checked(rows, columns);
+    let target = to.checked(columns, rows);
     for top in (0..rows).step_by(8) {
         for left in (0..columns).step_by(8) {
             // SAFETY: each block is clipped to the checked extents.
             unsafe {
-                let (source, target) = (
-                    source.add(top * from.stride + left),
-                    target.add(left * to.stride + top),
-                );
+                let source = source.add(top * from.stride + left);
+                let target = target.add(left * to.stride + top);
                 if top + 8 <= rows && left + 8 <= columns {
                     V::transpose8(source, from.stride, target, to.stride);
                     continue;

@@ -52,9 +52,10 @@ impl<'a> Patches<'a> {
         let row_stride = isa.stride(filter.depth());
         let pixels = (BLOCK_VALUES / row_stride).clamp(BLOCK_PIXELS.start, BLOCK_PIXELS.end);
         let block_lines = lines.div_ceil((lines * output.width / pixels).max(1));
-        let ring_stride = match filter.is_pointwise() {
-            true => 0,
-            false => isa.stride((input.width + filter.size) * filter.inputs),
+        let ring_stride = if filter.is_pointwise() {
+            0
+        } else {
+            isa.stride((input.width + filter.size) * filter.inputs)
         };
         Self {
             isa,
@@ -110,9 +111,10 @@ impl<'a> Patches<'a> {
                 let (pixels, entries) = self.sides(1, y * stride + tap, pixel, tap);
                 self.transfer(entries, pixels, true);
             }
-            let complete = match y + 1 < self.output.height {
-                true => (y + 1) * stride,
-                false => self.input.height + size,
+            let complete = if y + 1 < self.output.height {
+                (y + 1) * stride
+            } else {
+                self.input.height + size
             };
             (y * stride..complete).for_each(|row| self.flush(sink, image, row, sums));
         }
@@ -157,7 +159,8 @@ impl<'a> Patches<'a> {
 
     /// A ring's row within its borders, and the staged row if a stream needs other padding.
     fn interior(&self, ring: usize, row: usize) -> (RowsMut<'_>, Option<RowsMut<'_>>) {
-        let (inputs, padded) = (self.filter.inputs, self.isa.padded(self.filter.inputs));
+        let inputs = self.filter.inputs;
+        let padded = self.isa.padded(self.filter.inputs);
         let dense = window(&self.rings, inputs).at(self.filter.size / 2, self.start(ring, row));
         (
             dense,

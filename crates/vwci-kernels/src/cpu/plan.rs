@@ -109,7 +109,8 @@ impl Plan {
     /// If the stage after this convolution adds its output to another map, and is the last to read either:
     /// the views of the output and of the other map.
     pub fn sum_after(&self, index: usize) -> Option<[View; 2]> {
-        let (conv, sum) = (&self.stages[index], self.stages.get(index + 1)?);
+        let conv = &self.stages[index];
+        let sum = self.stages.get(index + 1)?;
         let (Work::Conv { .. }, &[first, second]) = (conv.work, &sum.sources[..]) else {
             return None;
         };
@@ -223,7 +224,8 @@ impl Lowering<'_> {
     }
 
     fn concat(&mut self, index: usize, inputs: Vec<View>, per_pass: bool) -> View {
-        let (mut first, second) = (inputs[0], inputs[1]);
+        let mut first = inputs[0];
+        let second = inputs[1];
         let value = &self.plan.values[first.value];
         if !(first.is_plain()
             && value.concatenation
@@ -265,11 +267,9 @@ impl Lowering<'_> {
         like: usize,
         per_pass: bool,
     ) -> View {
-        let (value, stage, channels) = (
-            self.plan.values.len(),
-            self.plan.stages.len(),
-            self.graph.layers[like].channels,
-        );
+        let value = self.plan.values.len();
+        let stage = self.plan.stages.len();
+        let channels = self.graph.layers[like].channels;
         self.plan.values.push(Value {
             channels,
             layer: like,

@@ -13,13 +13,16 @@ pub fn forward(context: Context<'_>, kind: Pool, source: &Source<'_>, sink: &Sin
     if kind == Pool::OverlappingMax {
         return overlapping_pool::forward(context, source, sink);
     }
-    let (isa, input, output) = (context.isa, source.shape, sink.shape);
+    let isa = context.isa;
+    let input = source.shape;
+    let output = sink.shape;
     let task = |rows: Range<usize>| {
         let mut sums = sink.sums();
         let mut scratch = context.memory.take(Strip::len(context, source));
         let strip = Strip::new(context, kind, source, &mut scratch);
         for row in rows {
-            let (image, y) = (row / output.height, row % output.height);
+            let image = row / output.height;
+            let y = row % output.height;
             if kind == Pool::GlobalMean {
                 let gain = 1.0 / (input.height * input.width) as f32;
                 for y in 0..input.height {
@@ -62,14 +65,17 @@ pub fn backward(
     if let (Pool::OverlappingMax, Some(input)) = (kind, input) {
         return overlapping_pool::backward(context, gradient, input, sink);
     }
-    let (isa, shape, height) = (context.isa, sink.shape, gradient.shape.height);
+    let isa = context.isa;
+    let shape = sink.shape;
+    let height = gradient.shape.height;
     let task = |rows: Range<usize>| {
         let mut sums = sink.sums();
         let mut scratch = context.memory.take(Strip::len(context, sink));
         let strip = Strip::new(context, kind, sink, &mut scratch);
         let stride = strip.upper.stride;
         for row in rows {
-            let (image, y) = (row / height, row % height);
+            let image = row / height;
+            let y = row % height;
             gradient.read(gradient.line(image, y), strip.pooled);
             if kind == Pool::GlobalMean {
                 let gain = 1.0 / (shape.height * shape.width) as f32;
@@ -189,21 +195,21 @@ dispatch!(reduce = reduce_with(strip: &Strip<'_>));
 
 #[inline(always)]
 unsafe fn reduce_with<V: Vector>(strip: &Strip<'_>) {
-    let (([a, b, c, d], pooled), stride) = (strip.checked(), strip.upper.stride);
+    let ([a, b, c, d], pooled) = strip.checked();
+    let stride = strip.upper.stride;
     for window in 0..strip.windows {
         for channel in (0..stride).step_by(V::LANES) {
             let at = 2 * window * stride + channel;
             // SAFETY: the strip is checked, and its stride is whole vectors.
             unsafe {
-                let (a, b, c, d) = (
-                    V::load(a.add(at)),
-                    V::load(b.add(at)),
-                    V::load(c.add(at)),
-                    V::load(d.add(at)),
-                );
-                let value = match strip.max {
-                    true => a.at_least(b).at_least(c.at_least(d)),
-                    false => a.add(b).add(c.add(d)).mul(V::splat(0.25)),
+                let a = V::load(a.add(at));
+                let b = V::load(b.add(at));
+                let c = V::load(c.add(at));
+                let d = V::load(d.add(at));
+                let value = if strip.max {
+                    a.at_least(b).at_least(c.at_least(d))
+                } else {
+                    a.add(b).add(c.add(d)).mul(V::splat(0.25))
                 };
                 value.store(pooled.add(window * stride + channel));
             }
@@ -216,22 +222,24 @@ dispatch!(spread = spread_with(strip: &Strip<'_>));
 /// Replaces the two rows by their gradients.
 #[inline(always)]
 unsafe fn spread_with<V: Vector>(strip: &Strip<'_>) {
-    let ((corners, pooled), stride) = (strip.checked(), strip.upper.stride);
+    let (corners, pooled) = strip.checked();
+    let stride = strip.upper.stride;
     for window in 0..strip.windows {
         for channel in (0..stride).step_by(V::LANES) {
             let at = 2 * window * stride + channel;
             // SAFETY: the strip is checked, and its stride is whole vectors.
             unsafe {
-                let (gradient, zero) = (
-                    V::load(pooled.add(window * stride + channel)),
-                    V::splat(0.0),
-                );
+                let gradient = V::load(pooled.add(window * stride + channel));
+                let zero = V::splat(0.0);
                 let shares = if strip.max {
-                    let (a, b) = (V::load(corners[0].add(at)), V::load(corners[1].add(at)));
-                    let (c, d) = (V::load(corners[2].add(at)), V::load(corners[3].add(at)));
+                    let a = V::load(corners[0].add(at));
+                    let b = V::load(corners[1].add(at));
+                    let c = V::load(corners[2].add(at));
+                    let d = V::load(corners[3].add(at));
                     let lower = c.at_least(d).if_greater(a.at_least(b), gradient, zero);
                     let upper = gradient.sub(lower);
-                    let (to_b, to_d) = (b.if_greater(a, upper, zero), d.if_greater(c, lower, zero));
+                    let to_b = b.if_greater(a, upper, zero);
+                    let to_d = d.if_greater(c, lower, zero);
                     [upper.sub(to_b), to_b, lower.sub(to_d), to_d]
                 } else {
                     [gradient.mul(V::splat(0.25)); 4]

@@ -236,8 +236,9 @@ unsafe fn moments_vector<V: Vector, const WHOLE: bool>(
     // Summing about the first pixel keeps f32 exact enough when the mean dwarfs the spread.
     // SAFETY: the caller's.
     let [pivots, sums, squares] = unsafe {
-        let (pivot, mut sum, mut square) =
-            (V::load(staged.at(0, at)), V::splat(0.0), V::splat(0.0));
+        let pivot = V::load(staged.at(0, at));
+        let mut sum = V::splat(0.0);
+        let mut square = V::splat(0.0);
         for pixel in 1..pixels {
             let offset = V::load(staged.at(pixel, at)).sub(pivot);
             sum = sum.add(offset);
@@ -245,7 +246,8 @@ unsafe fn moments_vector<V: Vector, const WHOLE: bool>(
         }
         [widen(pivot), widen(sum), widen(square)]
     };
-    let (first, second) = (&mut first[at..at + count], &mut second[at..at + count]);
+    let first = &mut first[at..at + count];
+    let second = &mut second[at..at + count];
     for lane in 0..count {
         let total = sums[lane] + pixels as f64 * pivots[lane];
         first[lane] += total;
@@ -255,7 +257,8 @@ unsafe fn moments_vector<V: Vector, const WHOLE: bool>(
 
 #[inline(always)]
 fn widen<V: Vector>(vector: V) -> [f64; MOST_LANES] {
-    let (mut narrow, mut wide) = ([0.0; MOST_LANES], [0.0; MOST_LANES]);
+    let mut narrow = [0.0; MOST_LANES];
+    let mut wide = [0.0; MOST_LANES];
     // SAFETY: `narrow` holds any vector.
     unsafe { vector.store(narrow.as_mut_ptr()) };
     for lane in 0..V::LANES {
@@ -309,7 +312,8 @@ unsafe fn unload_vector<V: Vector, const WHOLE: bool>(
         let shift = V::get::<WHOLE>(shift.add(at), count);
         let mean = V::get::<WHOLE>(mean.add(at), count);
         let zero = V::splat(0.0);
-        let (mut sum, mut moment) = (zero, zero);
+        let mut sum = zero;
+        let mut moment = zero;
         for pixel in 0..pixels {
             let value = V::get::<WHOLE>(map.fetching::<V>(pixel, at), count);
             let gradient =

@@ -1,11 +1,11 @@
 //! Matrix products that skip the zeros which a ReLU leaves in the left operand.
 //!
 //! A row is multiplied on its own, so a weight is loaded for one product only, and a product costs more
-//! than in [`gemm`]. Both add in the same order, so the choice between them changes no bit of the result.
+//! than in a dense tile. Both add in the same order, so the choice between them changes no bit of the result.
 
 use std::ops::Range;
 
-use super::gemm::{self, LINE, Panels};
+use super::product::{LINE, MASK_DEPTH, Panels, depth_block};
 use super::rows::{Rows, RowsMut};
 use super::simd::{Vector, dispatch};
 use super::{Context, Isa, pieces};
@@ -13,7 +13,7 @@ use super::{Context, Isa, pieces};
 /// The sums of a row that are kept in registers. Fewer would wait on FMA latency.
 const VECTORS: usize = 8;
 /// The depth that one mask covers. So many rows of weights stay in L1.
-pub const BLOCK: usize = u64::BITS as usize;
+const BLOCK: usize = MASK_DEPTH;
 /// With a larger share of values that aren't zero, a dense product is faster.
 const MOST_DENSITY: f64 = 0.62;
 /// With fewer rows, either product waits for the weights to arrive.
@@ -61,7 +61,8 @@ impl<'a> Sparse<'a> {
         let width = VECTORS * context.isa.lanes();
         let mut partial = context.memory.take(self.rows * width);
         for tile in 0..columns / width {
-            let (partial, out) = (partial.rows_mut(width), out.at(0, tile * width));
+            let partial = partial.rows_mut(width);
+            let out = out.at(0, tile * width);
             // SAFETY: `multiply_with` checks every bound.
             unsafe { multiply(context.isa, self, right, partial, out) };
             right.first = right.first.at(0, VECTORS / 2 * right.panel_stride);
@@ -102,10 +103,12 @@ unsafe fn multiply_with<V: Vector>(
     partial: RowsMut<'_>,
     out: RowsMut<'_>,
 ) {
-    let (rows, depth, panel) = (left.rows, left.depth, 2 * V::LANES);
+    let rows = left.rows;
+    let depth = left.depth;
+    let panel = 2 * V::LANES;
     assert!(right.first.stride == panel && partial.stride == VECTORS * V::LANES);
     right.checked(VECTORS / 2 - 1, depth, panel);
-    for sum in pieces(0..depth, gemm::depth_block(depth)) {
+    for sum in pieces(0..depth, depth_block(depth)) {
         for Range { start, end } in pieces(sum.clone(), BLOCK) {
             let to = if end == sum.end { out } else { partial };
             let block = Block {
@@ -115,9 +118,10 @@ unsafe fn multiply_with<V: Vector>(
                 weights: right.first.at(start, 0).checked(BLOCK, panel),
                 panel_stride: right.panel_stride,
                 // After the last block come the next tile's panels.
-                ahead: match end < depth {
-                    true => BLOCK * panel,
-                    false => VECTORS / 2 * right.panel_stride - start * panel,
+                ahead: if end < depth {
+                    BLOCK * panel
+                } else {
+                    VECTORS / 2 * right.panel_stride - start * panel
                 },
                 partial: partial.checked(rows, partial.stride),
                 to: to.checked(rows, partial.stride),
@@ -189,7 +193,8 @@ impl Block<'_> {
                     mask &= mask - 1;
                 }
                 for vector in 0..VECTORS {
-                    let (sum, to) = (sums[vector], self.to.add(vector * V::LANES));
+                    let sum = sums[vector];
+                    let to = self.to.add(vector * V::LANES);
                     if ADD { sum.add(V::load(to)) } else { sum }.store(to);
                 }
                 self.values = self.values.wrapping_add(self.values_row);

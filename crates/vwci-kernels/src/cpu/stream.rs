@@ -159,7 +159,8 @@ impl Source<'_> {
     /// Stages a line in `rows`, one pixel to a row.
     pub fn read(&self, line: Line, rows: RowsMut<'_>) {
         let (pass, pixel, staged) = self.locate(&line, rows);
-        let (reader, first) = (&self.passes[pass], line.channels.start);
+        let reader = &self.passes[pass];
+        let first = line.channels.start;
         let job = Load {
             map: reader.map.at(pixel, first),
             scale_shift: scale_shift(&reader.affine, first),
@@ -190,10 +191,8 @@ impl Sink<'_> {
             width,
             channels,
         } = self.shape;
-        let (pass, first) = (
-            lines.start / (batch * height),
-            lines.start % (batch * height),
-        );
+        let pass = lines.start / (batch * height);
+        let first = lines.start % (batch * height);
         let writer = &self.passes[pass];
         let overwrites = !writer.add && !matches!(writer.tally, Tally::Residual { .. });
         let fits = first + lines.len() <= batch * height && self.isa.padded(channels) == channels;
@@ -203,7 +202,8 @@ impl Sink<'_> {
     /// Writes the line that is staged in `rows`, which it may change.
     pub fn write(&self, line: Line, rows: RowsMut<'_>, sums: &mut Sums) {
         let (pass, pixel, staged) = self.locate(&line, rows);
-        let (writer, first) = (&self.passes[pass], line.channels.start);
+        let writer = &self.passes[pass];
+        let first = line.channels.start;
         self.apply_mask(writer.mask, pixel, &line, staged);
         match &writer.tally {
             Tally::Nothing => {}

@@ -13,7 +13,8 @@ pub fn forward(
     branch: Option<(&Source<'_>, f32)>,
     sink: &Sink<'_>,
 ) -> Sums {
-    let (shape, stride) = (sink.shape, context.isa.padded(sink.shape.channels));
+    let shape = sink.shape;
+    let stride = context.isa.padded(sink.shape.channels);
     let task = |rows: Range<usize>| {
         let mut sums = sink.sums();
         let mut scratch = context.memory.take(2 * shape.width * stride);
@@ -45,7 +46,8 @@ pub fn backward(
     first: &Sink<'_>,
     branch: Option<(&Sink<'_>, f32)>,
 ) -> [Sums; 2] {
-    let (shape, stride) = (gradient.shape, context.isa.padded(gradient.shape.channels));
+    let shape = gradient.shape;
+    let stride = context.isa.padded(gradient.shape.channels);
     let task = |rows: Range<usize>| {
         let mut sums = (
             first.sums(),

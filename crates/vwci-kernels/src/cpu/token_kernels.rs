@@ -33,7 +33,8 @@ unsafe fn standardise_with<V: Vector>(from: &[f32], to: &mut [f32]) {
     let count = from.len() as f32;
     // SAFETY: each chunk is one vector.
     unsafe {
-        let (mut sums, mut squares) = (V::splat(0.0), V::splat(0.0));
+        let mut sums = V::splat(0.0);
+        let mut squares = V::splat(0.0);
         for chunk in from.chunks_exact(V::LANES) {
             sums = sums.add(V::load(chunk.as_ptr()));
         }
@@ -71,7 +72,8 @@ unsafe fn gelu_with<V: Vector>(row: &mut [f32]) {
     ];
     // SAFETY: each chunk is one vector.
     unsafe {
-        let (zero, one) = (V::splat(0.0), V::splat(1.0));
+        let zero = V::splat(0.0);
+        let one = V::splat(1.0);
         for chunk in row.chunks_exact_mut(V::LANES) {
             let x = V::load(chunk.as_ptr());
             let size = x.at_least(zero.sub(x));
@@ -88,7 +90,8 @@ unsafe fn gelu_with<V: Vector>(row: &mut [f32]) {
 unsafe fn exponentiate_with<V: Vector>(row: &mut [f32]) -> f32 {
     // SAFETY: each chunk is one vector.
     unsafe {
-        let (mut highest, mut sums) = (V::splat(f32::NEG_INFINITY), V::splat(0.0));
+        let mut highest = V::splat(f32::NEG_INFINITY);
+        let mut sums = V::splat(0.0);
         for chunk in row.chunks_exact(V::LANES) {
             highest = highest.at_least(V::load(chunk.as_ptr()));
         }

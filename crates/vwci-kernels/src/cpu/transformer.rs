@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::buffer::{self, Buffer, Pool};
 use super::elementwise::Scaled;
-use super::gemm::{Left, Panels, Product};
 use super::packed::{Packed, transpose};
+use super::product::{Left, Panels, Product};
 use super::rows::{Rows, RowsMut};
 use super::{Context, Isa, pieces, token_kernels};
 use crate::{Affine, Result, TokenLayer, Transformer};
@@ -83,7 +83,8 @@ fn values(tensor: &Tensor) -> Result<Vec<f32>> {
 
 impl Linear {
     fn new(map: Affine, context: Context<'_>) -> Result<Self> {
-        let ((inputs, outputs), weights) = (map.weight.dims2()?, values(&map.weight)?);
+        let (inputs, outputs) = map.weight.dims2()?;
+        let weights = values(&map.weight)?;
         Ok(Self {
             inputs,
             outputs,
@@ -136,7 +137,8 @@ impl PackedTransformer {
     }
 
     fn encode(&self, image: &[f32]) -> Vec<f32> {
-        let (isa, mut output) = (self.isa, Vec::new());
+        let isa = self.isa;
+        let mut output = Vec::new();
         let mut branch = self.patches(image);
         let mut stream = self.map(&branch, &self.embedding);
         for layer in &self.layers {
@@ -157,7 +159,8 @@ impl PackedTransformer {
                     self.add_product(&branch, linear, &mut stream);
                 }
                 Layer::Pool(tokens, [scale, shift]) => {
-                    let (mut sums, count) = (vec![0.0; branch.width], tokens.len() as f32);
+                    let mut sums = vec![0.0; branch.width];
+                    let count = tokens.len() as f32;
                     let rows = branch.rows().take(tokens.end).skip(tokens.start);
                     rows.for_each(|row| add(&mut sums, row));
                     output
@@ -179,7 +182,8 @@ impl PackedTransformer {
 
     /// The class token's row is zeros.
     fn patches(&self, image: &[f32]) -> Matrix {
-        let (across, line) = (self.side / self.patch, 3 * self.patch);
+        let across = self.side / self.patch;
+        let line = 3 * self.patch;
         let mut patches = self.matrix(self.tokens, self.embedding.inputs);
         patches.values[..patches.stride].fill(0.0);
         for (index, row) in patches.rows_mut().skip(1).enumerate() {
@@ -224,13 +228,17 @@ impl PackedTransformer {
     }
 
     fn attend(&self, input: &Matrix, heads: usize) -> Matrix {
-        let (isa, tokens, width) = (self.isa, self.tokens, input.width / 3);
-        let (size, padded) = (width / heads, isa.padded(tokens));
+        let isa = self.isa;
+        let tokens = self.tokens;
+        let width = input.width / 3;
+        let size = width / heads;
+        let padded = isa.padded(tokens);
         let panel = isa.panel();
         // Both as panels, one below another.
         let mut keys = self.memory.zeros(padded.next_multiple_of(panel) * size);
         let mut values = self.memory.take(size.next_multiple_of(panel) * tokens);
-        let (mut scores, mut output) = (self.matrix(QUERIES, padded), self.matrix(tokens, width));
+        let mut scores = self.matrix(QUERIES, padded);
+        let mut output = self.matrix(tokens, width);
         for column in (0..width).step_by(size) {
             for (index, part) in pieces(0..tokens, panel).enumerate() {
                 let from = input.window().at(part.start, width + column);

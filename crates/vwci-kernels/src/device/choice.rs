@@ -11,7 +11,6 @@ use crate::{Error, Result};
 
 /// Where to compute, as `auto`, `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum DeviceChoice {
     /// The first GPU if this build can see one, else the CPU. A driver that fails is an error.
     #[default]

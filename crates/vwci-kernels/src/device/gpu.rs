@@ -2,7 +2,6 @@
 
 /// A GPU, as its driver describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Gpu {
     /// The N of `cuda:N`.
     pub ordinal: usize,

@@ -9,7 +9,6 @@ use crate::{Error, Path, Precision, Result};
 
 /// The kernels for a device.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Selection {
     /// The kernels to run.
     pub path: Path,
@@ -125,7 +124,7 @@ mod tests {
             ("UNSUPPORTED_PTX_VERSION", "update NVIDIA's driver"),
         ] {
             let refused = choose("cuda:0", Path::Cudnn, Precision::Bf16, |path| {
-                Some(Check::run("sum", (path, Precision::Bf16), 0.1, || {
+                Some(Check::run("sum", path, Precision::Bf16, 0.1, || {
                     Err(format!("CUDA_ERROR_{code}"))
                 }))
             });

@@ -45,7 +45,8 @@ const CASES: &[Case] = &[
         net.norm("a", x)
     }),
     ("max pooling", [3, 8, 6, 4], |net, x| {
-        let (first, second) = (net.max_pool(x), net.overlapping_max_pool(x));
+        let first = net.max_pool(x);
+        let second = net.overlapping_max_pool(x);
         net.add(first, second)
     }),
     ("mean pooling", [3, 8, 12, 6], |net, x| {
@@ -54,7 +55,8 @@ const CASES: &[Case] = &[
         net.global_mean(x)
     }),
     ("pooling at odd sizes", [2, 3, 5, 7], |net, x| {
-        let (first, second) = (net.max_pool(x), net.overlapping_max_pool(x));
+        let first = net.max_pool(x);
+        let second = net.overlapping_max_pool(x);
         net.add(first, second)
     }),
     ("dropout and concatenation", [3, 4, 3, 5], |net, x| {
@@ -80,7 +82,7 @@ pub fn self_check(device: &Device, path: Path, precision: Precision) -> Vec<Chec
     };
     type Results<'a> = dyn Fn(&Device, Path, Precision) -> Result<Vec<Tensor>> + 'a;
     let check = |name: &str, results: &Results<'_>| {
-        Check::run(name, (path, precision), tolerance, || -> Result<_> {
+        Check::run(name, path, precision, tolerance, || -> Result<_> {
             let expected = results(&Device::Cpu, Path::Portable, Precision::F32)?;
             let found = results(device, path, precision)?;
             Ok(found.into_iter().zip(expected).map(Into::into).collect())
@@ -97,7 +99,7 @@ pub fn self_check(device: &Device, path: Path, precision: Precision) -> Vec<Chec
         check(name, &|device, path, precision| {
             let (mut net, images) = Builder::new(shape[1]);
             let output = build(&mut net, images);
-            run_layers(net.finish(output)?, (shape, gain), device, path, precision)
+            run_layers(net.finish(output)?, shape, gain, device, path, precision)
         })
     });
     let optimiser = || {
@@ -114,7 +116,8 @@ pub fn self_check(device: &Device, path: Path, precision: Precision) -> Vec<Chec
 
 fn run_layers(
     graph: Graph,
-    (shape, gain): ([usize; 4], f64),
+    shape: [usize; 4],
+    gain: f64,
     device: &Device,
     path: Path,
     precision: Precision,
@@ -128,7 +131,7 @@ fn run_layers(
     let images = values(0).take(251).collect::<Vec<_>>().into_iter().cycle();
     let images = Tensor::from_iter(images.take(shape.iter().product()), device)?.reshape(&shape)?;
     let images = (images * gain)?;
-    let engine = Engine::with_precision(graph, path, precision)?;
+    let engine = Engine::new(graph, path, precision)?;
 
     let forward = engine.forward(weights, &images, Mode::Train, DRAW)?;
     let mut results = vec![forward.output().clone(), forward.statistics().clone()];
@@ -152,9 +155,10 @@ fn run_ties(device: &Device, path: Path, precision: Precision) -> Result<Vec<Ten
     let (mut net, x) = Builder::new(8);
     let x = net.max_pool(x);
     let output = net.overlapping_max_pool(x);
-    let engine = Engine::with_precision(net.finish(output)?, path, precision)?;
+    let engine = Engine::new(net.finish(output)?, path, precision)?;
     let [none, gradient] = [(); 2].map(|()| Var::zeros(0, DType::F32, device));
-    let (none, images) = (none?, Tensor::ones((2, 8, 8, 8), DType::F32, device)?);
+    let none = none?;
+    let images = Tensor::ones((2, 8, 8, 8), DType::F32, device)?;
     let forward = engine.forward(
         Weights::new(&none, &none),
         &images,
@@ -168,7 +172,9 @@ fn run_ties(device: &Device, path: Path, precision: Precision) -> Result<Vec<Ten
 
 fn run_optimiser(device: &Device, path: Path) -> Result<Vec<Tensor>> {
     let vector = |seed| Ok::<_, crate::Error>(Var::from_tensor(&tensor(&[1001], seed, device)?)?);
-    let (parameters, velocity, gradient) = (vector(0)?, vector(1)?, vector(2)?);
+    let parameters = vector(0)?;
+    let velocity = vector(1)?;
+    let gradient = vector(2)?;
     for nesterov in [false, true] {
         let step = SgdStep {
             rate: 0.5,
@@ -237,7 +243,7 @@ mod tests {
     fn a_wrong_value_a_nan_or_an_error_fails() {
         let vector = |values: [f32; 2]| Tensor::new(&values, &Device::Cpu).unwrap();
         let check = |found: Result<[f32; 2], &str>| {
-            Check::run("sum", (Path::Cudnn, Precision::F32), 0.1, || {
+            Check::run("sum", Path::Cudnn, Precision::F32, 0.1, || {
                 let pair = |found| [vector(found), vector([3.0, 4.0])];
                 found.map(|found| vec![pair(found), pair([3.0, 4.25])])
             })

@@ -74,8 +74,10 @@ impl Tape {
 
 impl<'a> Run<'a> {
     fn stage(&mut self, stage: &Stage, saved: Saved, dy: &Tensor) -> Result<()> {
-        let (tape, input) = (self.tape, stage.inputs[0]);
-        let (backend, lanes) = (tape.backend, &tape.lanes[stage.output]);
+        let tape = self.tape;
+        let input = stage.inputs[0];
+        let backend = tape.backend;
+        let lanes = &tape.lanes[stage.output];
         match (stage.kind, saved) {
             (
                 Kind::Conv {
@@ -152,7 +154,8 @@ impl<'a> Run<'a> {
         dy: &Tensor,
     ) -> Result<()> {
         let tape = self.tape;
-        let (backend, lanes) = (tape.backend, &tape.lanes[stage.output]);
+        let backend = tape.backend;
+        let lanes = &tape.lanes[stage.output];
         if let Some(Op::Bias { bias }) = chain.affine {
             let part = self.part(bias, DType::F32)?;
             kernels::sum_rows(backend, dy, &part.tensor)?;
@@ -211,14 +214,16 @@ impl<'a> Run<'a> {
         passes: &[usize],
         write: impl FnOnce(Target<&Tensor>) -> Result<()>,
     ) -> Result<()> {
-        let (backend, lanes) = (self.tape.backend, &self.tape.lanes[layer]);
+        let backend = self.tape.backend;
+        let lanes = &self.tape.lanes[layer];
         let Gradient { map, begun } = self.gradient(layer)?;
         let add = begun[0];
         if lanes.passes == passes && begun.iter().all(|&begun| begun == add) {
             begun.fill(true);
             return write(Target { into: map, add });
         }
-        let (into, images) = (&lanes.allocate(backend, passes.len())?, lanes.dims[0]);
+        let into = &lanes.allocate(backend, passes.len())?;
+        let images = lanes.dims[0];
         write(Target { into, add: false })?;
         passes.iter().enumerate().try_for_each(|(index, &pass)| {
             let share = into.narrow(0, index * images, images)?;

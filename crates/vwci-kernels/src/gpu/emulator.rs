@@ -91,7 +91,8 @@ impl Emulator {
         }
         let values = values.to_dtype(into.dtype())?.force_contiguous()?;
         let bytes = into.elem_count() * into.dtype().size_in_bytes();
-        let (from, into) = (self.address(&values)?, self.address(into)?);
+        let from = self.address(&values)?;
+        let into = self.address(into)?;
         // SAFETY: both are contiguous tensors of this size, which no other thread has.
         unsafe { std::ptr::copy_nonoverlapping(from as *const u8, into as *mut u8, bytes) };
         Ok(())
@@ -154,7 +155,7 @@ impl Backend for Emulator {
             Word::Integer(_) => b'i',
             Word::Float(_) => b'f',
         };
-        let kinds = CString::new(Vec::from_iter(words.iter().map(kind))).unwrap();
+        let kinds = CString::new(words.iter().map(kind).collect::<Vec<_>>()).unwrap();
         let bits: Vec<u64> = words.iter().map(|word| word.bits()).collect();
         let name = CString::new(kernel).unwrap();
         let launch = Launch {
@@ -171,7 +172,8 @@ impl Backend for Emulator {
     }
 
     fn conv(&self, product: Product, conv: Conv<'_>, add: bool) -> Result<()> {
-        let (x, weights) = (self.read(conv.input)?, self.read(conv.weights)?);
+        let x = self.read(conv.input)?;
+        let weights = self.read(conv.weights)?;
         let y = portable::conv(&x, &weights, weights.dim(2)?, conv.stride)?;
         match product {
             Product::Output => self.write(conv.output, &y, add),

@@ -59,7 +59,8 @@ struct Run<'a> {
 impl Tape {
     pub(super) fn new(
         backend: &'static dyn Backend,
-        (graph, stages): (Arc<Graph>, Arc<[Stage]>),
+        graph: Arc<Graph>,
+        stages: Arc<[Stage]>,
         images: &Tensor,
         mode: Mode,
         draw: Draw,
@@ -100,9 +101,10 @@ impl Tape {
         let mut run = Run {
             tape: self,
             parameters: weights.parameters.detach(),
-            statistics: match training && statistics.elem_count() > 0 {
-                true => statistics.force_contiguous()?,
-                false => statistics,
+            statistics: if training && statistics.elem_count() > 0 {
+                statistics.force_contiguous()?
+            } else {
+                statistics
             },
             maps: vec![None; self.lanes.len()],
         };
@@ -146,7 +148,8 @@ impl Tape {
             return work();
         };
         device.synchronize()?;
-        let (start, result) = (Instant::now(), work()?);
+        let start = Instant::now();
+        let result = work()?;
         device.synchronize()?;
         profile.add(kind, start.elapsed());
         Ok(result)
@@ -192,7 +195,8 @@ impl Run<'_> {
     }
 
     fn stage(&mut self, stage: &Stage) -> Result<Saved> {
-        let (backend, lanes) = (self.tape.backend, &self.tape.lanes[stage.output]);
+        let backend = self.tape.backend;
+        let lanes = &self.tape.lanes[stage.output];
         if lanes.passes.is_empty() {
             return Ok(Saved::Nothing);
         }
@@ -205,7 +209,8 @@ impl Run<'_> {
                 size,
                 stride,
             } => {
-                let (x, weights) = (gathered()?, self.parameter(weight, backend.dtype())?);
+                let x = gathered()?;
+                let weights = self.parameter(weight, backend.dtype())?;
                 let weights = self.tape.filters(stage, size, &weights)?;
                 let conv = backend::Conv {
                     input: &x,
@@ -230,7 +235,8 @@ impl Run<'_> {
     }
 
     fn norm(&self, stage: &Stage, norm: Norm, x: Tensor, y: &Tensor) -> Result<Saved> {
-        let (backend, lanes) = (self.tape.backend, &self.tape.lanes[stage.output]);
+        let backend = self.tape.backend;
+        let lanes = &self.tape.lanes[stage.output];
         let [images, height, width, _] = lanes.dims;
         if images * height * width == 1 {
             let expected = "at least 2 values of each channel";
@@ -238,7 +244,8 @@ impl Run<'_> {
         }
         let scale = self.parameter(norm.scale, DType::F32)?;
         let shift = self.parameter(norm.shift, DType::F32)?;
-        let (mean, variance) = (self.statistic(norm.mean)?, self.statistic(norm.variance)?);
+        let mean = self.statistic(norm.mean)?;
+        let variance = self.statistic(norm.variance)?;
         let input = kernels::Norm {
             x: &x,
             lanes: lanes.passes.len(),
@@ -290,9 +297,10 @@ impl Run<'_> {
             let x = self.lane(stage.inputs[0], pass)?;
             kernels::activate(self.tape.backend, &x, &lanes.lane(y, pass)?, &parts)?;
         }
-        Ok(match chain.relu {
-            true => Saved::Relu { y: y.clone() },
-            false => Saved::Nothing,
+        Ok(if chain.relu {
+            Saved::Relu { y: y.clone() }
+        } else {
+            Saved::Nothing
         })
     }
 }

@@ -118,7 +118,8 @@ impl<'a> Launch<'a> {
 
 /// Copies or adds a map. Either may be a range of a wider map's channels.
 pub fn copy(backend: &dyn Backend, from: &Tensor, target: Target<&Tensor>) -> Result<()> {
-    let (count, width) = (from.elem_count(), from.dims4()?.3);
+    let count = from.elem_count();
+    let width = from.dims4()?.3;
     let mut launch = Launch::new(backend);
     for map in [target.into, from] {
         let (images, height, columns, _) = map.dims4()?;
@@ -134,7 +135,8 @@ pub fn copy(backend: &dyn Backend, from: &Tensor, target: Target<&Tensor>) -> Re
 }
 
 pub fn activate(backend: &dyn Backend, x: &Tensor, y: &Tensor, parts: &Activation) -> Result<()> {
-    let (count, channels) = (y.elem_count(), y.dims4()?.3);
+    let count = y.elem_count();
+    let channels = y.dims4()?.3;
     let mut launch = Launch::new(backend).map(y, count)?.map(x, count)?;
     assert!(matches!(parts.affine.len(), 0 | 1 | 4));
     for index in 0..4 {
@@ -189,7 +191,8 @@ impl Norm<'_> {
         y: &Tensor,
         running: [&Tensor; 2],
     ) -> Result<Tensor> {
-        let (sizes @ [_, channels, count], moments) = (self.sizes()?, self.means(backend, None)?);
+        let sizes @ [_, channels, count] = self.sizes()?;
+        let moments = self.means(backend, None)?;
         (Launch::new(backend).map(y, count)?.map(self.x, count)?)
             .vector(&moments, 2 * self.lanes * channels)?
             .vectors([self.scale, shift, running[0], running[1]], channels)?
@@ -222,16 +225,19 @@ impl Norm<'_> {
 
     /// A lane's pixels, the channels, and all the values.
     fn sizes(self) -> Result<[usize; 3]> {
-        let (count, channels) = (self.x.elem_count(), self.x.dims4()?.3);
+        let count = self.x.elem_count();
+        let channels = self.x.dims4()?.3;
         assert!(count.is_multiple_of(self.lanes * channels));
         Ok([count / channels / self.lanes, channels, count])
     }
 
     /// The moments, or given the output's gradient and those, what the backward pass needs.
     fn means(self, backend: &dyn Backend, backward: Option<(&Tensor, &Tensor)>) -> Result<Tensor> {
-        let ([rows, channels, count], (dy, moments)) = (self.sizes()?, backward.unzip());
+        let [rows, channels, count] = self.sizes()?;
+        let (dy, moments) = backward.unzip();
         // Both kernels' threads then have as many values to add.
-        let (chunks, pairs) = (rows.isqrt(), self.lanes * channels);
+        let chunks = rows.isqrt();
+        let pairs = self.lanes * channels;
         let parts = backend.allocate((2 * pairs * chunks).into(), DType::F32)?;
         let means = backend.allocate((2 * pairs).into(), DType::F32)?;
         (Launch::new(backend).vector(&parts, 2 * pairs * chunks)?)
@@ -252,7 +258,8 @@ impl Norm<'_> {
 
 /// Writes each channel's sum over a map.
 pub fn sum_rows(backend: &dyn Backend, map: &Tensor, sums: &Tensor) -> Result<()> {
-    let (count, channels) = (map.elem_count(), map.dims4()?.3);
+    let count = map.elem_count();
+    let channels = map.dims4()?.3;
     (Launch::new(backend).vector(sums, channels)?)
         .map(map, count)?
         .integers([count / channels, channels])
@@ -282,7 +289,8 @@ pub fn pool_backward(
     if let Some(window) = Window::of(pool, x.dim(1)?, x.dim(2)?) {
         return backend.pool_backward(window, [x, y], dy, dx);
     }
-    let ((sizes, count), inputs) = (pool_sizes(pool, x)?, x.elem_count());
+    let (sizes, count) = pool_sizes(pool, x)?;
+    let inputs = x.elem_count();
     (Launch::new(backend).map(dx.into, inputs)?.flag(dx.add))
         .map(dy, count)?
         .map(x, inputs)?

@@ -61,9 +61,10 @@ impl Lanes {
 /// It shares memory with `tensor` if it can.
 pub fn suited(backend: &dyn Backend, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     let tensor = tensor.to_dtype(dtype)?;
-    match tensor.is_contiguous() && backend.address(&tensor)?.is_multiple_of(ALIGNMENT) {
-        true => Ok(tensor),
-        false => Ok(tensor.force_contiguous()?),
+    if tensor.is_contiguous() && backend.address(&tensor)?.is_multiple_of(ALIGNMENT) {
+        Ok(tensor)
+    } else {
+        Ok(tensor.force_contiguous()?)
     }
 }
 

@@ -62,8 +62,8 @@ impl Executor {
         } else {
             &self.inference
         };
-        let plan = (Arc::clone(&self.graph), Arc::clone(stages));
-        let mut tape = Tape::new(backend, plan, images, mode, draw)?;
+        let graph = Arc::clone(&self.graph);
+        let mut tape = Tape::new(backend, graph, Arc::clone(stages), images, mode, draw)?;
         tape.profile.clone_from(&self.profile);
         let [output, statistics] = tape.record(weights, images)?;
         Ok((output, statistics, training.then_some(tape)))
@@ -71,10 +71,8 @@ impl Executor {
 
     /// [`Graph::weight_mask`], made on the device.
     pub fn weight_mask(&self, draw: Draw, rate: f32, device: &Device) -> Result<Tensor> {
-        let (backend, count) = (
-            backend_of(device, Precision::F32)?,
-            self.graph.parameter_count(),
-        );
+        let backend = backend_of(device, Precision::F32)?;
+        let count = self.graph.parameter_count();
         let (mask, ranges) = self.graph.drop_connect(draw, rate);
         let factors = Tensor::ones((1, 1, 1, count), DType::F32, device)?.contiguous()?;
         let drawn = backend.allocate(factors.shape().clone(), DType::F32)?;
@@ -83,7 +81,8 @@ impl Executor {
             ..Default::default()
         };
         kernels::activate(backend, &factors, &drawn, &parts)?;
-        let (factors, drawn) = (factors.flatten_all()?, drawn.flatten_all()?);
+        let factors = factors.flatten_all()?;
+        let drawn = drawn.flatten_all()?;
         for range in ranges {
             factors.slice_set(&drawn.narrow(0, range.start, range.len())?, 0, range.start)?;
         }

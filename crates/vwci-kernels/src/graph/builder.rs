@@ -248,9 +248,10 @@ impl Builder {
             rate,
             whole_images,
         };
-        match rate > 0.0 {
-            true => self.push(Op::Dropout(dropout), &[input], input.channels),
-            false => input,
+        if rate > 0.0 {
+            self.push(Op::Dropout(dropout), &[input], input.channels)
+        } else {
+            input
         }
     }
 

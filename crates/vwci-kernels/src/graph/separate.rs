@@ -50,7 +50,7 @@ impl Graph {
         for &(draw, after) in passes {
             moves = (moves + (after - before)?)?;
             for (layer, live) in self.layers.iter().zip(self.live(Mode::Train, draw, 0)) {
-                if let (Op::Norm(norm), true) = (layer.op, live) {
+                if live && let Op::Norm(norm) = layer.op {
                     let slots =
                         [norm.mean, norm.variance].map(|slot| self.statistics[slot].range());
                     slots.into_iter().flatten().for_each(|at| counts[at] += 1.0);

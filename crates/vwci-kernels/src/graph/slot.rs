@@ -8,7 +8,6 @@ use crate::{Error, Result};
 
 /// What a tensor does, which decides how it is initialised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Role {
     /// A convolution's weights: outputs × inputs × size × size.
     ConvWeight,

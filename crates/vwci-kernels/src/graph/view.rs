@@ -4,7 +4,6 @@ use super::{Graph, NORM_EPSILON, Op, Pool, Slot};
 
 /// One layer of a [`Graph`].
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct LayerView<'a> {
     /// What it computes.
     pub kind: LayerKind<'a>,
@@ -16,12 +15,10 @@ pub struct LayerView<'a> {
 
 /// What a layer computes. See the [`Builder`](super::Builder) method of the same name.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum LayerKind<'a> {
     /// The images.
     Input,
     /// A convolution padded by half its size. A linear layer has size 1, and a 2-D weight.
-    #[non_exhaustive]
     Conv {
         /// Its weights.
         weight: &'a Slot,
@@ -33,7 +30,6 @@ pub enum LayerKind<'a> {
     /// Adds a value to each channel.
     Bias(&'a Slot),
     /// Batch norm.
-    #[non_exhaustive]
     Norm {
         /// The factor on each channel.
         scale: &'a Slot,

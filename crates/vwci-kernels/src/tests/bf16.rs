@@ -3,7 +3,7 @@
 use candle_core::DType;
 
 use super::*;
-use crate::{Conv, Precision};
+use crate::Conv;
 
 fn with_bf16() -> impl Iterator<Item = Isa> {
     let native = Isa::with_precision(Path::Avx512, Precision::Bf16);
@@ -46,13 +46,17 @@ fn a_direct_convolution_equals_one_of_rounded_operands_in_f32() {
             let engine = Engine::with_isa(case.graph.clone(), isa);
             let forward = engine.forward(case.weights(), &case.images, Mode::Train, Draw::SINGLE);
             let forward = forward.unwrap();
-            let (output, by_output) = (flat(forward.output()), random(forward.output().dims(), 2));
+            let output = flat(forward.output());
+            let by_output = random(forward.output().dims(), 2);
             let into = Var::from_tensor(&case.parameters.copy().unwrap()).unwrap();
             let by_images = engine.backward_to_images(forward, &prepare(&by_output), &into);
             [output, flat(&by_images.unwrap()), flat(&into)]
         };
-        let found = Vec::from_iter(with_bf16().map(|isa| results(&case, Some(isa), Tensor::clone)));
-        (case.parameters, case.images) = (rounded(&case.parameters), rounded(&case.images));
+        let found: Vec<_> = with_bf16()
+            .map(|isa| results(&case, Some(isa), Tensor::clone))
+            .collect();
+        case.parameters = rounded(&case.parameters);
+        case.images = rounded(&case.images);
         let expected = results(&case, None, rounded);
         for (got, want) in found.iter().flat_map(|found| found.iter().zip(&expected)) {
             assert_close(&format!("{shape:?}"), got, want, largest(want) / 10.0);
@@ -64,7 +68,7 @@ fn a_direct_convolution_equals_one_of_rounded_operands_in_f32() {
 fn error(got: &[f32], want: &[f32]) -> f32 {
     assert!(got.iter().all(|value| value.is_finite()));
     let differences = got.iter().zip(want).map(|(got, want)| got - want);
-    largest(&Vec::from_iter(differences)) / largest(want)
+    largest(&differences.collect::<Vec<_>>()) / largest(want)
 }
 
 #[test]
@@ -101,7 +105,8 @@ fn winograd_tiles_are_near_those_in_f32() {
 
 #[test]
 fn a_transformer_block_is_near_the_one_in_f32() {
-    let (block, images) = (transformer::block(8, 48, 3), random(&[2, 3, 16, 16], 11));
+    let block = transformer::block(8, 48, 3);
+    let images = random(&[2, 3, 16, 16], 11);
     let want = transformer::run(&block, None, &images);
     for isa in with_bf16() {
         let error = error(&transformer::run(&block, Some(isa), &images), &want);

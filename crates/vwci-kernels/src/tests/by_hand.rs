@@ -54,7 +54,8 @@ fn max_pooling_gives_the_whole_gradient_to_the_first_maximum() {
 fn batch_norm_with_relu_as_a_candle_op() {
     // Mean 4 and variance 4: x̂ = (−1, −1, 1, 1), and relu(3x̂ + 1) = (0, 0, 4, 4).
     let images = variable(&[2., 2., 6., 6.], &[4, 1, 1, 1]);
-    let (scale, shift) = (variable(&[3.], &[1]), variable(&[1.], &[1]));
+    let scale = variable(&[3.], &[1]);
+    let shift = variable(&[1.], &[1]);
     for path in Path::available() {
         let output = ops::batch_norm_relu(path, &images, &scale, &shift).unwrap();
         assert_values(path, &output, &[0., 0., 4., 4.]);
@@ -85,7 +86,7 @@ fn running_statistics_move_once_and_only_in_passes_that_ran() {
     case.images = variable(&[2., 2., 6., 6.], &[4, 1, 1, 1]).as_detached_tensor();
     case.statistics = Tensor::new(&[0f32, 1.], &Device::Cpu).unwrap();
     for path in Path::available() {
-        let engine = Engine::new(case.graph.clone(), path).unwrap();
+        let engine = Engine::new(case.graph.clone(), path, Precision::F32).unwrap();
         let mut seen = [false; 4];
         for step in 0..40 {
             let draw = Draw {
@@ -149,7 +150,7 @@ fn faults_are_named() {
     assert!(fault(|net, x| net.dropout(x, 1.0)).contains("drop rate is 1"));
 
     let case = Case::new([2, 3, 4, 4], |net, x| net.conv("conv", x, Conv::to(4)));
-    let engine = Engine::new(case.graph.clone(), Path::fastest()).unwrap();
+    let engine = Engine::new(case.graph.clone(), Path::fastest(), Precision::F32).unwrap();
     let wrong = [
         random(&[2, 1, 4, 4], 0),
         random(&[0, 3, 4, 4], 0),

@@ -1,10 +1,10 @@
 //! The GPU path on its emulator, beyond the comparisons that `VWCI_EMULATE_GPU` adds to every case.
 
 use super::*;
-use crate::{Conv, Precision};
+use crate::Conv;
 
 fn output(case: &Case, path: Path, precision: Precision, mode: Mode, draw: Draw) -> Vec<f32> {
-    let engine = Engine::with_precision(case.graph.clone(), path, precision).unwrap();
+    let engine = Engine::new(case.graph.clone(), path, precision).unwrap();
     let forward = engine.forward(case.weights(), &case.images, mode, draw);
     flat(forward.unwrap().output())
 }
@@ -62,8 +62,8 @@ fn emulated_blocks_may_be_dropped_by_any_set_of_passes() {
         let shortcut = net.mean_pool(x);
         net.stochastic_add(shortcut, branch, 0.5)
     });
-    let [gpu, portable] =
-        [Path::Cudnn, Path::Portable].map(|path| Engine::new(case.graph.clone(), path).unwrap());
+    let [gpu, portable] = [Path::Cudnn, Path::Portable]
+        .map(|path| Engine::new(case.graph.clone(), path, Precision::F32).unwrap());
     let mut seen = [false; 8];
     for step in 0..40 {
         let draw = Draw {
@@ -85,10 +85,10 @@ fn emulated_blocks_may_be_dropped_by_any_set_of_passes() {
 #[ignore = "needs a C++ compiler"]
 fn emulated_profile_names_each_kind_that_ran() {
     let case = Case::new([2, 4, 3, 3], |net, x| net.norm("a", x));
-    let mut engine = Engine::new(case.graph.clone(), Path::Cudnn).unwrap();
+    let mut engine = Engine::new(case.graph.clone(), Path::Cudnn, Precision::F32).unwrap();
     engine.set_profiling(true);
     case.run(&engine, Mode::Train, Draw::SINGLE);
-    let mut kinds = Vec::from_iter(engine.profile().into_iter().map(|(kind, _)| kind));
+    let mut kinds: Vec<_> = engine.profile().into_iter().map(|(kind, _)| kind).collect();
     kinds.sort_unstable();
     assert_eq!(kinds, ["batch norm, backward", "batch norm, forward"]);
 }
@@ -101,7 +101,7 @@ fn emulated_weight_masks_are_the_cpus_bit_for_bit() {
         let x = net.norm("b", x);
         net.linear("c", x, 7)
     });
-    let engine = Engine::with_precision(case.graph.clone(), Path::Cudnn, Precision::Bf16).unwrap();
+    let engine = Engine::new(case.graph.clone(), Path::Cudnn, Precision::Bf16).unwrap();
     let found = engine.weight_mask(Draw::SINGLE, 0.3, &Device::Cpu).unwrap();
     assert_eq!(flat(&found), case.graph.weight_mask(Draw::SINGLE, 0.3));
 }

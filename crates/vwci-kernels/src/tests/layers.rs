@@ -99,7 +99,7 @@ fn skipping_zeros_changes_no_bit() {
         .into_iter()
         .filter(|&path| path != Path::Portable)
     {
-        let engine = Engine::new(case.graph.clone(), path).unwrap();
+        let engine = Engine::new(case.graph.clone(), path, Precision::F32).unwrap();
         let frozen = engine.freeze(case.weights());
         let [alone, together] = [&case.images, &company].map(|images| {
             one_thread.install(|| flat(&frozen.apply(images).unwrap().get(0).unwrap()))
@@ -173,7 +173,7 @@ fn a_nan_reaches_the_output() {
     pixels[5] = f32::NAN;
     case.images = Tensor::from_vec(pixels, case.images.shape(), &Device::Cpu).unwrap();
     for path in Path::available() {
-        let engine = Engine::new(case.graph.clone(), path).unwrap();
+        let engine = Engine::new(case.graph.clone(), path, Precision::F32).unwrap();
         let forward = engine
             .forward(case.weights(), &case.images, Mode::Train, Draw::SINGLE)
             .unwrap();

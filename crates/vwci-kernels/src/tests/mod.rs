@@ -10,7 +10,7 @@ mod transformer;
 use candle_core::{Device, Tensor, Var};
 
 use crate::cpu::Isa;
-use crate::{Builder, Draw, Engine, Graph, Mode, Node, Path, Role, Slot, Weights};
+use crate::{Builder, Draw, Engine, Graph, Mode, Node, Path, Precision, Role, Slot, Weights};
 
 /// Of a tensor's largest value. F(4×4, 3×3) multiplies f32's rounding error by about a hundred.
 const TOLERANCE: f32 = 2e-4;
@@ -82,10 +82,8 @@ impl Case {
         let (mut net, input) = Builder::new(shape[1]);
         let output = build(&mut net, input);
         let graph = net.finish(output).unwrap();
-        let (parameters, statistics) = (
-            random_weights(graph.parameters()),
-            random_weights(graph.statistics()),
-        );
+        let parameters = random_weights(graph.parameters());
+        let statistics = random_weights(graph.statistics());
         Self {
             graph,
             parameters,
@@ -106,10 +104,12 @@ impl Case {
                 .unwrap()
         };
         let first = forward();
-        let (output, statistics) = (flat(first.output()), flat(first.statistics()));
+        let output = flat(first.output());
+        let statistics = flat(first.statistics());
         let by_output = random(first.output().dims(), 2);
         let into = || Var::new(vec![f32::NAN; self.graph.parameter_count()], &Device::Cpu).unwrap();
-        let (with_images, alone) = (into(), into());
+        let with_images = into();
+        let alone = into();
         let by_images = engine
             .backward_to_images(first, &by_output, &with_images)
             .unwrap();
@@ -143,7 +143,7 @@ impl Case {
             (format!("{isa:?}"), engine, &[1, 3][..])
         });
         let gpu = std::env::var_os("VWCI_EMULATE_GPU").map(|_| {
-            let engine = Engine::new(self.graph.clone(), Path::Cudnn).unwrap();
+            let engine = Engine::new(self.graph.clone(), Path::Cudnn, Precision::F32).unwrap();
             ("emulated GPU".to_owned(), engine, &[1][..])
         });
         for (name, engine, thread_counts) in cpu.chain(gpu) {

@@ -55,13 +55,13 @@ fn stochastic_depth_for_each_example() {
 #[test]
 fn an_image_is_dropped_or_kept_whole() {
     let case = Case::new([400, 3, 2, 2], |net, x| net.drop_images(x, 0.25));
-    let engine = Engine::new(case.graph.clone(), Path::fastest()).unwrap();
+    let engine = Engine::new(case.graph.clone(), Path::fastest(), Precision::F32).unwrap();
     let [(_, output), ..] = case.run(&engine, Mode::Train, Draw::SINGLE);
     let mut dropped = 0;
     for (got, image) in output.chunks(12).zip(flat(&case.images).chunks(12)) {
         let gain = if got[0] == 0.0 { 0.0 } else { 4.0 / 3.0 };
         dropped += usize::from(gain == 0.0);
-        let want = Vec::from_iter(image.iter().map(|value| value * gain));
+        let want: Vec<_> = image.iter().map(|value| value * gain).collect();
         assert_close("image", got, &want, 1.0);
     }
     // 100, give or take four standard deviations.
@@ -71,16 +71,15 @@ fn an_image_is_dropped_or_kept_whole() {
 #[test]
 fn separate_passes_move_a_statistic_by_those_that_ran_its_layer() {
     let case = Case::new([3, 2, 6, 6], residual_blocks);
-    let draws = Vec::from_iter(
-        Draw {
-            passes: 6,
-            ..Draw::SINGLE
-        }
-        .separate(),
-    );
+    let draws: Vec<_> = Draw {
+        passes: 6,
+        ..Draw::SINGLE
+    }
+    .separate()
+    .collect();
     let before = case.statistics.zeros_like().unwrap();
     // The layers that ran move by the same amounts in every pass.
-    let engine = Engine::new(case.graph.clone(), Path::fastest()).unwrap();
+    let engine = Engine::new(case.graph.clone(), Path::fastest(), Precision::F32).unwrap();
     let moved = |&draw: &Draw| {
         let [_, (_, after), ..] = case.run(&engine, Mode::Train, draw);
         let after = Tensor::new(after, &Device::Cpu).unwrap();
@@ -90,9 +89,9 @@ fn separate_passes_move_a_statistic_by_those_that_ran_its_layer() {
             .to_dtype(before.dtype())
             .unwrap()
     };
-    let moved = Vec::from_iter(draws.iter().map(moved));
+    let moved: Vec<_> = draws.iter().map(moved).collect();
     assert!(moved.iter().any(|after| flat(after).contains(&0.0)));
-    let passes = Vec::from_iter(draws.into_iter().zip(&moved));
+    let passes: Vec<_> = draws.into_iter().zip(&moved).collect();
     let merged = case.graph.merge_statistics(&before, &passes).unwrap();
     assert_eq!(flat(&merged), vec![1.0; case.graph.statistic_count()]);
 }
@@ -194,7 +193,7 @@ fn a_large_batch_is_inferred_in_parts() {
 #[test]
 fn a_step_repeats_bit_for_bit() {
     let case = Case::new([6, 2, 8, 8], residual_blocks);
-    let engine = Engine::new(case.graph.clone(), Path::fastest()).unwrap();
+    let engine = Engine::new(case.graph.clone(), Path::fastest(), Precision::F32).unwrap();
     let run = |step| {
         case.run(
             &engine,

@@ -75,10 +75,8 @@ fn attention_and_gelu_are_as_worked_by_hand() {
     let eye = Tensor::eye(16, candle_core::DType::F32, &Device::Cpu).unwrap();
     let queries = (&eye * (3f64.ln() / 32.0)).unwrap();
     let weight = Tensor::cat(&[&queries, &eye, &(&eye * 2.0).unwrap()], 1).unwrap();
-    let (ones, bias) = (
-        signs.abs().unwrap(),
-        Tensor::new(&[0f32; 48], &Device::Cpu).unwrap(),
-    );
+    let ones = signs.abs().unwrap();
+    let bias = Tensor::new(&[0f32; 48], &Device::Cpu).unwrap();
     let token = |row: usize| TokenLayer::Pool {
         rows: row..row + 1,
         scale: ones.clone(),

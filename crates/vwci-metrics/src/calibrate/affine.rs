@@ -26,7 +26,6 @@ pub(super) struct Affine {
 /// The numbers of an affine calibrator, for applying it elsewhere: the calibrated logits are
 /// `weights` × max(log-probabilities, `floor`) + `biases`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct AffineMap<'a> {
     /// One for each class, or a classes × classes matrix, row after row.
     pub weights: &'a [f64],
@@ -67,9 +66,10 @@ impl Affine {
     /// Whether numbers read from a file are such as a fit would give.
     pub fn is_valid(&self, classes: Option<usize>) -> bool {
         let size = self.biases.len();
-        let has_classes = match self.top_label {
-            true => classes.is_none() && size == 2,
-            false => classes == Some(size),
+        let has_classes = if self.top_label {
+            classes.is_none() && size == 2
+        } else {
+            classes == Some(size)
         };
         has_classes
             && [size, size.saturating_mul(size)].contains(&self.weights.len())

@@ -3,14 +3,26 @@
 //! Structured scaling spans the other scalings, and estimates how much of that span to use. Trying
 //! them too would only add to the noise of the choice.
 
-use super::{Candidate, Method, structured};
-use crate::Predictions;
+use super::{Method, structured};
+use crate::{Predictions, Result, Summary};
 
 /// A curve can reach 0, where one new row adds about this much to the summed NLL. The rows at hand
 /// may well hold no such row.
 const CURVE_HANDICAP: f64 = 15.0;
 /// A curve cannot be exported and ties many rows, so it must also gain 1%.
 const CURVE_FACTOR: f64 = 1.01;
+
+/// How one method did in cross-validation.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    /// The method.
+    pub method: Method,
+    /// Its cross-validated figures, or why there are none.
+    pub summary: Result<Summary>,
+    /// What `Auto` ranks by: the NLL or, for top-label predictions, the NLL of being right or
+    /// wrong. Infinite where there are no figures.
+    pub loss: f64,
+}
 
 /// The methods that suit the rows, from the simplest on.
 pub(super) fn methods(held_out: &Predictions) -> &'static [Method] {

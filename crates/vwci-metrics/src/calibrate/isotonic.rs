@@ -95,10 +95,9 @@ impl Block {
     };
 
     fn at(probability: f64, rows: f64, positives: f64) -> Self {
-        let (lowest, highest) = (probability, probability);
         Self {
-            lowest,
-            highest,
+            lowest: probability,
+            highest: probability,
             rows,
             positives,
         }
@@ -135,9 +134,12 @@ struct Gap {
 impl Blocks {
     fn around(mut positives: Vec<Weighted>) -> Self {
         positives.sort_unstable_by_key(order);
-        let (tied, above) = (0.0, Block::EMPTY);
+        let empty = Gap {
+            tied: 0.0,
+            above: Block::EMPTY,
+        };
         Self {
-            gaps: vec![Gap { tied, above }; positives.len() + 1],
+            gaps: vec![empty; positives.len() + 1],
             waiting: Vec::new(),
             positives,
         }
@@ -171,11 +173,12 @@ impl Blocks {
             {
                 gap += 1;
             }
-            match probability == self.positives[gap - 1].0 {
-                true => self.gaps[gap].tied += weight,
-                false => self.gaps[gap]
+            if probability == self.positives[gap - 1].0 {
+                self.gaps[gap].tied += weight;
+            } else {
+                self.gaps[gap]
                     .above
-                    .absorb(Block::at(probability, weight, 0.0)),
+                    .absorb(Block::at(probability, weight, 0.0))
             }
         }
     }
@@ -189,7 +192,8 @@ impl Blocks {
             .chunk_by(|a, b| a.0 == b.0)
             .flat_map(|equal| {
                 seen += equal.len();
-                let (gap, weight) = (self.gaps[seen], equal.iter().map(|row| row.1).sum::<f64>());
+                let gap = self.gaps[seen];
+                let weight = equal.iter().map(|row| row.1).sum::<f64>();
                 [Block::at(equal[0].0, weight + gap.tied, weight), gap.above]
             });
         let blocks = [self.gaps[0].above].into_iter().chain(rest);

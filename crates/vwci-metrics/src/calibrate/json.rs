@@ -8,11 +8,15 @@ use serde_json::Value;
 
 use super::affine::Affine;
 use super::{Calibrator, Map, temperature};
-use crate::stored::{self, Header};
-use crate::{Error, Result};
+use crate::Result;
+use crate::stored::{self, Format, Header};
 
-const FORMAT: &str = "vwci-calibrator";
-const VERSION: u64 = 2;
+const FORMAT: Format = Format {
+    name: "vwci-calibrator",
+    version: 2,
+    what: "calibrator",
+    command: "calibrate",
+};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -42,7 +46,7 @@ impl Calibrator {
     /// The calibrator as versioned JSON, from which it is restored exactly.
     pub fn to_json(&self) -> String {
         stored::print(&Stored {
-            header: Header::new(FORMAT, first_version(&self.map)),
+            header: FORMAT.header(first_version(&self.map)),
             classes: self.classes,
             class_names: self.class_names.clone(),
             _fitted_on: IgnoredAny,
@@ -52,21 +56,15 @@ impl Calibrator {
 
     /// Reads and checks what [`Self::to_json`] wrote.
     pub fn from_json(text: &str) -> Result<Self> {
-        let header = Header::read(text, FORMAT).map_err(bad)?;
-        if !(1..=VERSION).contains(&header.version) {
-            return Err(Error::CalibratorVersion {
-                found: header.version,
-                supported: VERSION,
-            });
-        }
         let Stored {
+            header,
             classes,
             class_names,
             map,
             ..
-        } = stored::parse(text).map_err(bad)?;
+        } = FORMAT.read(text)?;
         if header.version < first_version(&map) {
-            return Err(bad("its method is newer than its format version"));
+            return Err(FORMAT.bad("its method is newer than its format version"));
         }
         let is_plain = |affine: &Affine, power: u32| {
             let weights = affine.biases.len().checked_pow(power);
@@ -83,7 +81,7 @@ impl Calibrator {
             Map::Histogram(curves) => curves.is_valid(classes),
         };
         if !valid {
-            return Err(bad(
+            return Err(FORMAT.bad(
                 "its numbers are out of range, out of order or not as many as its classes need",
             ));
         }
@@ -91,7 +89,7 @@ impl Calibrator {
             .as_ref()
             .is_some_and(|names| Some(names.len()) != classes)
         {
-            return Err(bad("it does not have one name for each class"));
+            return Err(FORMAT.bad("it does not have one name for each class"));
         }
         Ok(Self {
             map: Arc::new(map),
@@ -107,9 +105,4 @@ fn first_version(map: &Map) -> u64 {
         Map::Platt(_) | Map::Beta(_) | Map::Structured(_) => 2,
         _ => 1,
     }
-}
-
-fn bad(reason: impl Into<String>) -> Error {
-    let reason = reason.into();
-    Error::BadCalibrator { reason }
 }

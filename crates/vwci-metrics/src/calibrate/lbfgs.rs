@@ -57,7 +57,9 @@ pub(super) fn minimise(
             });
             history.truncate(MEMORY);
         }
-        (point, value, gradient) = (next, next_value, next_gradient);
+        point = next;
+        value = next_value;
+        gradient = next_gradient;
     }
     Err(Error::NotConverged { steps: MAX_STEPS })
 }

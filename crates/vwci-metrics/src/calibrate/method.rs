@@ -11,7 +11,6 @@ use crate::error::find_by_name;
 /// A way to calibrate. It parses from, and displays as, its lower-case name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Method {
     /// A temperature or structured scaling, whichever has the lower cross-validated NLL, or a curve
     /// if that is clearly better still.

@@ -20,8 +20,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use affine::AffineMap;
+pub use auto::Candidate;
 pub use method::Method;
-pub use plan::{Calibration, CalibrationPlan, Candidate};
+pub use plan::{Calibration, CalibrationPlan};
 
 use crate::error::check_lengths;
 use crate::predictions::{RowSource, Table};
@@ -210,8 +211,10 @@ impl Calibrator {
         }
         if let Some(classes) = self.classes {
             check_lengths(
-                (classes, "classes in the calibrator"),
-                (predictions.classes(), "in the predictions"),
+                classes,
+                "classes in the calibrator",
+                predictions.classes(),
+                "in the predictions",
             )?;
         }
         match &self.class_names {

@@ -1,10 +1,10 @@
 //! Fitting a calibrator, and finding out by cross-validation what it is worth.
 
+use super::auto::{self, Candidate};
 use super::regression::Shape;
 use super::weights::{effective_rows, rows_that_count};
 use super::{
-    Calibrator, Map, Method, apply_by_row, auto, histogram, isotonic, structured, temperature,
-    vector,
+    Calibrator, Map, Method, apply_by_row, histogram, isotonic, structured, temperature, vector,
 };
 use crate::bins::check_bins;
 use crate::error::check_setting;
@@ -36,7 +36,6 @@ pub struct CalibrationPlan {
 
 /// A fitted calibrator and its effect.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Calibration {
     /// Fitted on all the rows.
     pub calibrator: Calibrator,
@@ -49,19 +48,6 @@ pub struct Calibration {
     pub folds: usize,
     /// Every method that was tried: one, unless the plan was for [`Method::Auto`].
     pub candidates: Vec<Candidate>,
-}
-
-/// How one method did in cross-validation.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Candidate {
-    /// The method.
-    pub method: Method,
-    /// Its cross-validated figures, or why there are none.
-    pub summary: Result<Summary>,
-    /// What `Auto` ranks by: the NLL or, for top-label predictions, the NLL of being right or
-    /// wrong. Infinite where there are no figures.
-    pub loss: f64,
 }
 
 impl Calibrator {
@@ -234,9 +220,12 @@ impl CalibrationPlan {
 
 fn top_label_nll(predictions: &Predictions) -> f64 {
     let rows = predictions.outcomes().iter().filter(|row| row.weight > 0.0);
-    let losses = rows.map(|row| match row.is_correct() {
-        true => -row.weight * row.confidence.ln(),
-        false => -row.weight * (1.0 - row.confidence).ln(),
+    let losses = rows.map(|row| {
+        if row.is_correct() {
+            -row.weight * row.confidence.ln()
+        } else {
+            -row.weight * (1.0 - row.confidence).ln()
+        }
     });
     total(losses) / predictions.total_weight()
 }

@@ -74,9 +74,12 @@ pub(super) struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(held_out: &'a Predictions, table: &Table) -> Self {
-        let (rows, classes) = (held_out.rows(), table.classes);
+        let rows = held_out.rows();
+        let classes = table.classes;
         let mut scratch = vec![0.0; classes];
-        let shifts = Vec::from_iter((0..rows).map(|row| LogSoftmax::of(table, row, &mut scratch)));
+        let shifts: Vec<_> = (0..rows)
+            .map(|row| LogSoftmax::of(table, row, &mut scratch))
+            .collect();
         let mut table = Table {
             source: Arc::new(LogProbabilities(table.clone(), shifts)),
             kind: ScoreKind::Logits,
@@ -172,7 +175,7 @@ impl Regression<'_> {
         tolerance: f64,
     ) -> Result<(Vec<f64>, f64)> {
         let diagonal = curvatures.iter().zip(&self.precisions);
-        let diagonal = Vec::from_iter(diagonal.map(|(a, b)| (a + b) / self.rows.count));
+        let diagonal: Vec<_> = diagonal.map(|(a, b)| (a + b) / self.rows.count).collect();
         let objective = |point: &[f64]| self.objective(point);
         let (optimum, loss) = lbfgs::minimise(start, &diagonal, tolerance, objective)?;
         Ok((optimum, loss * self.rows.count))
@@ -248,14 +251,14 @@ impl Regression<'_> {
         let classes = self.means.len();
         let (biases, weights) = point[1..].split_at(classes);
         let scaled = weights.iter().zip(self.scales.iter().cycle());
-        let mut weights = Vec::from_iter(scaled.map(|(weight, scale)| weight * scale));
+        let mut weights: Vec<_> = scaled.map(|(weight, scale)| weight * scale).collect();
         weights.resize(weights.len().max(classes), 0.0);
         for row in weights.chunks_exact_mut(classes) {
             let middle = self.centring * mean(row);
             row.iter_mut().for_each(|weight| *weight -= middle);
         }
         let mut biases = biases.to_vec();
-        let shift = Vec::from_iter(self.means.iter().map(|mean| -mean));
+        let shift: Vec<_> = self.means.iter().map(|mean| -mean).collect();
         add_product(&mut biases, &weights, &shift);
         let stride = if weights.len() == classes {
             1
@@ -299,7 +302,9 @@ mod tests {
 
     /// Calls `check(regression, point)` for each shape, with weights, a floor and a class left out.
     fn for_each_shape(check: impl Fn(&Regression, &[f64])) {
-        let logits = Vec::from_iter((0..48).map(|index| 3.0 * f64::from(index * index).sin()));
+        let logits: Vec<_> = (0..48)
+            .map(|index| 3.0 * f64::from(index * index).sin())
+            .collect();
         let held_out = Predictions::from_logits(logits, 4, &[0, 1, 3].repeat(4)).unwrap();
         let held_out = held_out
             .with_weights(&[1.0, 0.5, 3.0, 2.0].repeat(3))
@@ -320,11 +325,13 @@ mod tests {
                 means: rows.means(|_, value| value),
                 scales: vec![0.5, 0.6, 0.7, 0.8],
                 left_out: &[2],
-                precisions: Vec::from_iter((1..=size).map(|index| 0.1 * index as f64)),
+                precisions: (1..=size).map(|index| 0.1 * index as f64).collect(),
             };
             check(
                 &regression,
-                &Vec::from_iter((0..size).map(|index| (index as f64).cos())),
+                &(0..size)
+                    .map(|index| (index as f64).cos())
+                    .collect::<Vec<_>>(),
             );
         }
     }
@@ -332,8 +339,8 @@ mod tests {
     #[test]
     fn the_gradient_and_the_curvatures_match_finite_differences() {
         for_each_shape(|regression, point| {
-            let (gradient, curvatures) =
-                (regression.objective(point).1, regression.curvatures(point));
+            let gradient = regression.objective(point).1;
+            let curvatures = regression.curvatures(point);
             for index in 0..point.len() {
                 let [below, above] = [-1e-6, 1e-6].map(|by| {
                     let mut point = point.to_vec();

@@ -46,7 +46,9 @@ pub(super) fn absent_classes(held_out: &Predictions) -> Vec<usize> {
     for row in held_out.outcomes().iter().filter(|row| row.weight > 0.0) {
         is_absent[row.label()] = false;
     }
-    Vec::from_iter((0..is_absent.len()).filter(|&class| is_absent[class]))
+    (0..is_absent.len())
+        .filter(|&class| is_absent[class])
+        .collect()
 }
 
 /// Fits the entries of `shape`. [`Shape::Full`] also fits the floor, and falls back on the diagonal
@@ -56,10 +58,13 @@ pub(super) fn fit(shape: Shape, penalty: f64, held_out: &Predictions) -> Result<
         return fit_classes(shape, penalty, held_out, &absent_classes(held_out));
     }
     let rows = || held_out.outcomes().iter();
-    let scores = Vec::from_iter(rows().flat_map(|row| [1.0 - row.confidence, row.confidence]));
-    let labels = Vec::from_iter(rows().map(|row| u8::from(row.is_correct())));
-    let wrong_or_right = Predictions::from_probabilities(scores, 2, &labels)?
-        .with_weights(&Vec::from_iter(rows().map(|row| row.weight)))?;
+    let scores: Vec<_> = rows()
+        .flat_map(|row| [1.0 - row.confidence, row.confidence])
+        .collect();
+    let labels: Vec<_> = rows().map(|row| u8::from(row.is_correct())).collect();
+    let weights: Vec<_> = rows().map(|row| row.weight).collect();
+    let wrong_or_right =
+        Predictions::from_probabilities(scores, 2, &labels)?.with_weights(&weights)?;
     Ok(Affine {
         top_label: true,
         ..fit_classes(shape, penalty, &wrong_or_right, &[])?
@@ -149,10 +154,8 @@ impl<'a> Fit<'a> {
     fn with_best_floor(self) -> Result<Self> {
         let Regression { rows, left_out, .. } = self.regression.clone();
         let lowest = -(FLOOR_MARGIN * rows.count * rows.table.classes as f64).ln() / self.scale();
-        let (lowest, highest) = (
-            lowest.max(LOWEST_FLOOR),
-            HIGHEST_FLOOR / self.scale().max(1.0),
-        );
+        let lowest = lowest.max(LOWEST_FLOOR);
+        let highest = HIGHEST_FLOOR / self.scale().max(1.0);
         let floors = (0..).map(|step| lowest * FLOOR_RATIO.powi(step));
         let mut best = (self.loss + FLOOR_EVIDENCE, self.clone());
         let mut start = self.point;
@@ -173,7 +176,8 @@ impl<'a> Fit<'a> {
 
     /// Adds the entries of `shape`, and fits them and their precisions in turn.
     fn with_departures(self, shape: Shape) -> Result<Affine> {
-        let (classes, scale) = (self.regression.means.len(), self.scale());
+        let classes = self.regression.means.len();
+        let scale = self.scale();
         let roles = shape.roles(classes);
         let guess = |role| first_guess(role, classes, self.spread);
         let mut regression = Regression {

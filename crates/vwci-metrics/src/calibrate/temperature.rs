@@ -42,8 +42,10 @@ pub(super) fn fit(held_out: &Predictions) -> Result<f64> {
     }
     check_optimum_exists(held_out, table)?;
 
-    let (mut lower, mut upper) = (f64::NEG_INFINITY, f64::INFINITY);
-    let (mut log_beta, mut reach) = (0.0, 1.0);
+    let mut lower = f64::NEG_INFINITY;
+    let mut upper = f64::INFINITY;
+    let mut log_beta = 0.0;
+    let mut reach = 1.0;
     for _ in 0..MAX_PASSES {
         let [expected, variance, observed] = depths(held_out, table, f64::exp(log_beta));
         let excess = (expected / observed).ln();

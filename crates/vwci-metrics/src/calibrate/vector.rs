@@ -36,9 +36,12 @@ pub(super) fn fit(shape: Shape, penalty: f64, held_out: &Predictions) -> Result<
     };
     let means = rows.means(|_, value| value);
     let variances = rows.means(|class, value| (value - means[class]).powi(2));
-    let scale = |variance: f64| match variance > 1e-16 {
-        true => variance.sqrt().recip(),
-        false => 0.0,
+    let scale = |variance: f64| {
+        if variance > 1e-16 {
+            variance.sqrt().recip()
+        } else {
+            0.0
+        }
     };
     let precision = |role| match role {
         Role::OffDiagonal => penalty * OFF_DIAGONAL_PRECISION * classes as f64,

@@ -12,7 +12,7 @@ pub(super) fn rows_that_count(held_out: &Predictions) -> Result<Predictions> {
     let rows = (0..outcomes.len()).filter(|&row| outcomes[row].weight > 0.0);
     let kept = held_out.select(rows).map_err(|_| Error::NoWeight)?;
     // A subset's weights may all be too small for sums in fixed point, so they are scaled again.
-    let weights = Vec::from_iter(kept.outcomes().iter().map(|row| row.weight));
+    let weights: Vec<_> = kept.outcomes().iter().map(|row| row.weight).collect();
     kept.with_weights(&weights)
 }
 

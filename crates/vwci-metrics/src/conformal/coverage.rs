@@ -13,7 +13,6 @@ pub(super) struct Measured {
 
 /// How conformal sets did on labelled rows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ConformalSummary {
     /// The number of rows measured.
     pub rows: usize,
@@ -27,7 +26,6 @@ pub struct ConformalSummary {
 
 /// How the sets did on the rows of one class.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ClassCoverage {
     /// The index of the class.
     pub class: usize,

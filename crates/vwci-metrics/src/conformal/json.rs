@@ -3,12 +3,16 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Conformal, ConformalMethod, ConformalPlan, ConformalThreshold};
-use crate::stored::{self, Header};
-use crate::{Calibrator, Error, Result};
+use crate::stored::{self, Format, Header};
+use crate::{Calibrator, Result};
 
-const FORMAT: &str = "vwci-conformal";
 /// Version 2 adds thresholds for each class, and a calibrator. A predictor with neither is saved as 1.
-const VERSION: u64 = 2;
+const FORMAT: Format = Format {
+    name: "vwci-conformal",
+    version: 2,
+    what: "conformal predictor",
+    command: "conformal",
+};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -42,7 +46,7 @@ impl Conformal {
         } = self;
         let is_plain = self.class_thresholds.is_empty() && self.calibrator.is_none();
         stored::print(&Stored {
-            header: Header::new(FORMAT, if is_plain { 1 } else { VERSION }),
+            header: FORMAT.header(if is_plain { 1 } else { FORMAT.version }),
             classes: self.classes,
             class_names: self.class_names.clone(),
             method: plan.method,
@@ -62,14 +66,7 @@ impl Conformal {
 
     /// Reads and checks what [`Self::to_json`] wrote.
     pub fn from_json(text: &str) -> Result<Self> {
-        let header = Header::read(text, FORMAT).map_err(bad)?;
-        if !(1..=VERSION).contains(&header.version) {
-            return Err(Error::ConformalVersion {
-                found: header.version,
-                supported: VERSION,
-            });
-        }
-        let stored: Stored = stored::parse(text).map_err(bad)?;
+        let stored: Stored = FORMAT.read(text)?;
         let plan = ConformalPlan::new(stored.method, stored.miscoverage)
             .randomised(stored.randomised)
             .allow_empty(stored.allow_empty)
@@ -83,7 +80,7 @@ impl Conformal {
             value: stored.threshold.unwrap_or(f64::INFINITY),
         };
         if threshold.is_trivial() != stored.threshold.is_none() {
-            return Err(bad("its threshold does not agree with its rank and rows"));
+            return Err(FORMAT.bad("its threshold does not agree with its rank and rows"));
         }
         let Stored {
             classes,
@@ -93,13 +90,13 @@ impl Conformal {
             ..
         } = stored;
         if ![0, classes].contains(&class_thresholds.len()) {
-            return Err(bad("it does not have one threshold for each class"));
+            return Err(FORMAT.bad("it does not have one threshold for each class"));
         }
         if class_names
             .as_ref()
             .is_some_and(|names| names.len() != classes)
         {
-            return Err(bad("it does not have one name for each class"));
+            return Err(FORMAT.bad("it does not have one name for each class"));
         }
         Ok(Self {
             plan,
@@ -110,9 +107,4 @@ impl Conformal {
             calibrator: calibrator.map(Calibrator::unnest).transpose()?,
         })
     }
-}
-
-fn bad(reason: impl Into<String>) -> Error {
-    let reason = reason.into();
-    Error::BadConformal { reason }
 }

@@ -11,7 +11,6 @@ use crate::{Error, Result};
 /// How a class is scored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum ConformalMethod {
     /// 1 − its probability. This gives the smallest sets on average.
     Threshold,

@@ -139,13 +139,9 @@ impl ConformalPlan {
         })
     }
 
-    /// Fits on each half of the rows and measures the sets of the other half.
-    pub fn cross_validate(&self, held_out: &Predictions) -> Result<ConformalSummary> {
-        Ok(self.cross_validate_by_class(held_out)?.0)
-    }
-
-    /// [`Self::cross_validate`], with the figures of each class that occurs as a label.
-    pub fn cross_validate_by_class(
+    /// Fits on each half of the rows and measures the sets of the other half, as
+    /// [`Conformal::evaluate`] does.
+    pub fn cross_validate(
         &self,
         held_out: &Predictions,
     ) -> Result<(ConformalSummary, Vec<ClassCoverage>)> {
@@ -157,8 +153,10 @@ impl ConformalPlan {
         // Each half keeps the rows' own order, in which their scores lie in memory.
         let half =
             |wanted| held_out.select((0..order.len()).filter(|&row| is_first[row] == wanted));
-        let (first, second) = (&half(true)?, &half(false)?);
-        let (mut sets, mut trivial) = (Vec::new(), false);
+        let first = &half(true)?;
+        let second = &half(false)?;
+        let mut sets = Vec::new();
+        let mut trivial = false;
         for (fitted, measured) in [(first, second), (second, first)] {
             let conformal = self.fit(fitted)?;
             sets.extend(conformal.sizes_and_hits(measured)?);
@@ -294,13 +292,8 @@ impl Conformal {
             })
     }
 
-    /// The coverage and size of the sets of these rows.
-    pub fn evaluate(&self, predictions: &Predictions) -> Result<ConformalSummary> {
-        Ok(self.evaluate_by_class(predictions)?.0)
-    }
-
-    /// [`Self::evaluate`], with the figures of each class that occurs as a label.
-    pub fn evaluate_by_class(
+    /// The coverage and size of the sets of these rows: of all, and of each class that occurs as a label.
+    pub fn evaluate(
         &self,
         predictions: &Predictions,
     ) -> Result<(ConformalSummary, Vec<ClassCoverage>)> {
@@ -335,8 +328,10 @@ impl Conformal {
 
     fn calibrated(&self, predictions: &Predictions) -> Result<Predictions> {
         check_lengths(
-            (self.classes, "classes in the held-out rows"),
-            (predictions.classes(), "in the predictions"),
+            self.classes,
+            "classes in the held-out rows",
+            predictions.classes(),
+            "in the predictions",
         )?;
         match &self.calibrator {
             Some(calibrator) => calibrator.apply(predictions),

@@ -7,7 +7,6 @@ use crate::error::{check_no_nan, check_setting};
 
 /// The score up to which a class belongs in the set.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct ConformalThreshold {
     /// The number of held-out rows.
     pub rows: usize,

@@ -122,7 +122,7 @@ impl PredictionsBuilder {
         labels: &[L],
     ) -> Result<Predictions> {
         let rows = count_rows(scores.len(), classes)?;
-        check_lengths((rows, "rows of scores"), (labels.len(), "labels"))?;
+        check_lengths(rows, "rows of scores", labels.len(), "labels")?;
         let mut outcomes = Vec::with_capacity(rows);
         for row in self.kept_rows(labels) {
             let label = class_index(row, labels[row], classes)?;
@@ -158,8 +158,8 @@ impl PredictionsBuilder {
         labels: &[L],
     ) -> Result<Predictions> {
         let rows = confidences.len();
-        check_lengths((rows, "confidences"), (labels.len(), "labels"))?;
-        check_lengths((rows, "confidences"), (predicted.len(), "predicted labels"))?;
+        check_lengths(rows, "confidences", labels.len(), "labels")?;
+        check_lengths(rows, "confidences", predicted.len(), "predicted labels")?;
         let named = self.class_names.as_ref().map(|names| names.len().max(1));
         let limit = named.unwrap_or(MAX_UNSCORED_CLASSES);
         let mut outcomes = Vec::with_capacity(rows);

@@ -1,11 +1,6 @@
-//! Rows that belong together, such as one patient's, and folds that keep them so.
+//! Rows that belong together, such as one patient's.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-
-use super::Predictions;
-use crate::Result;
-use crate::error::{check_lengths, check_setting};
 
 #[derive(Clone)]
 pub(super) struct Groups {
@@ -15,78 +10,33 @@ pub(super) struct Groups {
 }
 
 impl Groups {
+    /// From the name of each row's group.
+    pub fn new(groups: &[impl AsRef<str>]) -> Self {
+        let mut names: Vec<_> = groups.iter().map(AsRef::as_ref).collect();
+        names.sort_unstable();
+        names.dedup();
+        let place = |group: &_| names.partition_point(|&name| name < AsRef::<str>::as_ref(group));
+        Self {
+            of_row: groups.iter().map(|group| place(group) as u32).collect(),
+            names: names.into_iter().map(String::from).collect(),
+        }
+    }
+
     pub fn subset(&self, rows: &[usize]) -> Self {
         Self {
             names: self.names.clone(),
             of_row: rows.iter().map(|&row| self.of_row[row]).collect(),
         }
     }
-}
 
-impl Predictions {
-    /// Names each row's group. Cross-validation and the bootstrap then keep a group's rows together.
-    pub fn with_groups(mut self, groups: &[impl AsRef<str>]) -> Result<Self> {
-        check_lengths((groups.len(), "rows of groups"), (self.rows(), "rows"))?;
-        let mut names = Vec::from_iter(groups.iter().map(AsRef::as_ref));
-        names.sort_unstable();
-        names.dedup();
-        let place = |group: &_| names.partition_point(|&name| name < AsRef::<str>::as_ref(group));
-        self.groups = Some(Groups {
-            of_row: groups.iter().map(|group| place(group) as u32).collect(),
-            names: names.into_iter().map(String::from).collect(),
-        });
-        Ok(self)
-    }
-
-    /// The same rows as if each stood alone.
-    pub fn without_groups(mut self) -> Self {
-        self.groups = None;
-        self
-    }
-
-    /// The name and the rows of each group, in the order of the names. It is empty without groups.
-    pub fn groups(&self) -> Vec<(&str, Vec<usize>)> {
-        let Some(Groups { names, of_row }) = &self.groups else {
-            return Vec::new();
-        };
-        let mut rows = Vec::from_iter(0..self.rows());
+    /// The name and the rows of each group that has any, in the order of the names.
+    pub fn members(&self) -> Vec<(&str, Vec<usize>)> {
+        let Self { names, of_row } = self;
+        let mut rows: Vec<_> = (0..of_row.len()).collect();
         rows.sort_by_key(|&row| of_row[row]);
         let named = |rows: &[usize]| (names[of_row[rows[0]] as usize].as_str(), rows.to_vec());
         rows.chunk_by(|&a, &b| of_row[a] == of_row[b])
             .map(named)
             .collect()
-    }
-
-    /// The fold of each row, and the number of folds: `wanted`, which is at most 256, or fewer if
-    /// there are fewer rows or groups. Without groups, every fold has its share of each label.
-    pub(crate) fn folds(&self, wanted: usize, seed: u64) -> Result<(Vec<u8>, usize)> {
-        let (mut fold_of_row, mut groups) = (vec![0; self.rows()], self.groups());
-        if groups.is_empty() {
-            let labels = Vec::from_iter(self.outcomes.iter().map(|row| row.label));
-            let mut by_label = BTreeMap::<u32, Vec<usize>>::new();
-            for row in self.rows_for_folds(seed)? {
-                by_label.entry(labels[row]).or_default().push(row);
-            }
-            let folds = wanted.min(self.rows());
-            for (place, row) in by_label.into_values().flatten().enumerate() {
-                fold_of_row[row] = (place % folds) as u8;
-            }
-            return Ok((fold_of_row, folds));
-        }
-        let enough = "at least 2 to cross-validate";
-        check_setting(groups.len() >= 2, "the number of groups", 1.0, enough)?;
-        fastrand::Rng::with_seed(seed).shuffle(&mut groups);
-        // Large groups go first, each to the emptiest fold, so that the folds end up even.
-        groups.sort_by_key(|(_, rows)| std::cmp::Reverse(rows.len()));
-        let mut sizes = vec![0; wanted.min(groups.len())];
-        for (_, rows) in groups {
-            let fold = (0..sizes.len())
-                .min_by_key(|&fold| sizes[fold])
-                .unwrap_or(0);
-            sizes[fold] += rows.len();
-            rows.into_iter()
-                .for_each(|row| fold_of_row[row] = fold as u8);
-        }
-        Ok((fold_of_row, sizes.len()))
     }
 }

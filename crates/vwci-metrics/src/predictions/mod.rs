@@ -1,6 +1,7 @@
 //! A classifier's checked outputs: the input of every metric and calibrator.
 
 mod builder;
+mod folds;
 mod groups;
 mod outcome;
 mod source;
@@ -43,7 +44,7 @@ impl Predictions {
         if self.table.is_none() {
             self.classes = self.classes.max(names.len());
         }
-        check_lengths((names.len(), "class names"), (self.classes, "classes"))?;
+        check_lengths(names.len(), "class names", self.classes, "classes")?;
         self.class_names = Some(names.into());
         Ok(self)
     }
@@ -118,12 +119,14 @@ impl Predictions {
             })
         };
         let is_other = |ours: &str, theirs: &str| {
-            let (ours, theirs) = (ours.to_lowercase(), theirs.to_lowercase());
+            let ours = ours.to_lowercase();
+            let theirs = theirs.to_lowercase();
             !ours.contains(&theirs) && !theirs.contains(&ours)
         };
         match differing().find(|(_, (ours, theirs))| is_other(ours, theirs)) {
             Some((_, (found, wanted))) if !is_numbered(given) && !is_numbered(expected) => {
-                let (found, expected) = (found.clone(), wanted.clone());
+                let found = found.clone();
+                let expected = wanted.clone();
                 Err(Error::OtherClass { found, expected })
             }
             _ => Ok(()),
@@ -241,7 +244,7 @@ impl Predictions {
     pub(crate) fn sorted_rows(&self) -> Vec<usize> {
         // Looking up every key would miss the cache, so only rows of equal confidence are looked up.
         let keys = self.outcomes.iter().map(|row| row.confidence.to_bits());
-        let mut order = Vec::from_iter(keys.zip(0..self.rows()));
+        let mut order: Vec<_> = keys.zip(0..self.rows()).collect();
         order.sort_unstable_by_key(|&(confidence, _)| confidence);
         for tied in order.chunk_by_mut(|a, b| a.0 == b.0) {
             tied.sort_by_cached_key(|&(_, row)| self.outcomes[row].sort_key());

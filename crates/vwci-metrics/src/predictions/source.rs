@@ -12,7 +12,6 @@ const MAX_TASKS: usize = 64;
 
 /// Scores, row after row, in the precision they came in. They are moved, never copied or widened.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Scores {
     /// Single precision.
     F32(Vec<f32>),
@@ -50,7 +49,6 @@ impl From<Vec<f64>> for Scores {
 /// What a row of scores means. The caller says which; nothing is guessed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum ScoreKind {
     /// Inputs to a softmax. Log-probabilities are logits too.
     Logits,
@@ -174,7 +172,8 @@ impl Table {
     ) -> S {
         let step = rows.div_ceil(tasks).max(self.least_rows_per_task());
         let run = |task: usize| {
-            let (mut state, mut scratch) = (start(), vec![0.0; self.classes]);
+            let mut state = start();
+            let mut scratch = vec![0.0; self.classes];
             for row in task * step..rows.min((task + 1) * step) {
                 visit(&mut state, row, &mut scratch);
             }

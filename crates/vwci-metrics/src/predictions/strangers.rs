@@ -9,7 +9,7 @@ impl Predictions {
     /// *stranger*. No [`Rule`](crate::Rule) answers a stranger, and a [`Shift`](crate::Shift) compares
     /// the distances too. The other figures stay as they are.
     pub fn with_distances(mut self, distances: &[f32]) -> Result<Self> {
-        check_lengths((distances.len(), "distances"), (self.rows(), "rows"))?;
+        check_lengths(distances.len(), "distances", self.rows(), "rows")?;
         for &distance in distances {
             check_setting(distance >= 0.0, "a distance", distance.into(), "at least 0")?;
         }

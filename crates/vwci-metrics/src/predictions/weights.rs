@@ -17,7 +17,7 @@ impl Predictions {
     /// # Ok::<(), vwci_metrics::Error>(())
     /// ```
     pub fn with_weights(mut self, weights: &[f64]) -> Result<Self> {
-        check_lengths((weights.len(), "weights"), (self.rows(), "rows"))?;
+        check_lengths(weights.len(), "weights", self.rows(), "rows")?;
         let is_bad = |weight: &f64| !(weight.is_finite() && *weight >= 0.0);
         if let Some(row) = weights.iter().position(is_bad) {
             let weight = weights[row];
@@ -46,9 +46,10 @@ impl Predictions {
 
     /// Refuses weights for `what`, whose guarantee holds only for rows that count alike.
     pub(crate) fn check_unweighted(&self, what: &'static str) -> Result<()> {
-        match self.is_weighted() {
-            true => Err(Error::Weighted { what }),
-            false => Ok(()),
+        if self.is_weighted() {
+            Err(Error::Weighted { what })
+        } else {
+            Ok(())
         }
     }
 }

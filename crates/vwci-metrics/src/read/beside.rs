@@ -37,7 +37,8 @@ impl Reader {
     ) -> error::Result<Loaded<Vec<String>>> {
         let mut loaded = self.beside(
             file.as_ref(),
-            ("groups", GROUPS),
+            "groups",
+            GROUPS,
             pairing,
             |table, row, place| match table.text(row, place) {
                 name if name.is_empty() => Err(bad_cell(table, row, place, "the row's group")),
@@ -46,7 +47,7 @@ impl Reader {
         )?;
         // `North` and `north` may be one site or two, and either guess would change its figures unseen.
         let mut spellings = HashMap::new();
-        let distinct = BTreeSet::from_iter(&loaded.value);
+        let distinct: BTreeSet<_> = loaded.value.iter().collect();
         let alike = distinct.into_iter().find_map(|name| {
             Some([spellings.insert(fold(name), name)?, name].map(|name| quoted(name)))
         });
@@ -62,7 +63,8 @@ impl Reader {
     ) -> error::Result<Loaded<Vec<String>>> {
         self.beside(
             file.as_ref(),
-            ("labels", LABELS),
+            "labels",
+            LABELS,
             pairing,
             |table, row, place| match table.text(row, place) {
                 name if name.is_empty() => Err(bad_cell(table, row, place, "a label")),
@@ -79,7 +81,8 @@ impl Reader {
     ) -> error::Result<Loaded<Vec<f64>>> {
         self.beside(
             file.as_ref(),
-            ("weights", WEIGHTS),
+            "weights",
+            WEIGHTS,
             pairing,
             |table, row, place| match table.number(row, place) {
                 weight if weight.is_finite() && weight >= 0.0 => Ok(weight),
@@ -96,7 +99,8 @@ impl Reader {
     fn beside<T>(
         &self,
         file: &Path,
-        (role, usual): (&str, &str),
+        role: &str,
+        usual: &str,
         pairing: Pairing<'_>,
         cell: impl Fn(&Table, usize, usize) -> Result<T>,
     ) -> error::Result<Loaded<Vec<T>>> {
@@ -180,7 +184,7 @@ fn join(table: &Table, value: usize, pairing: Pairing<'_>) -> Result<Option<(usi
             c.place != value && may_name
         });
         for key in keys {
-            let cells = Vec::from_iter((0..table.rows).map(|row| table.text(row, key)));
+            let cells: Vec<_> = (0..table.rows).map(|row| table.text(row, key)).collect();
             let column = &table.columns[key];
             let is_named = is_same(&column.name) && is_identifier(&column.name);
             if !is_unique(table, key) {
@@ -228,7 +232,9 @@ fn shuffled_index(table: &Table, pairing: Pairing<'_>) -> Option<Error> {
         || (0..table.rows).map(|row| row.to_string()).collect(),
         |ours| ours.cells.clone(),
     );
-    let mut theirs = Vec::from_iter((0..table.rows).map(|row| table.text(row, index).to_string()));
+    let mut theirs: Vec<_> = (0..table.rows)
+        .map(|row| table.text(row, index).to_string())
+        .collect();
     let differs = ours != theirs;
     ours.sort_unstable();
     theirs.sort_unstable();
@@ -263,7 +269,8 @@ fn look_up(identifiers: &[String], cells: &[impl AsRef<str>]) -> Vec<Option<usiz
 
 /// The table may list the ignored rows too, and may start with a heading that nothing gave away.
 fn in_order(table: &Table, place: usize, role: &str, pairing: Pairing<'_>) -> Result<Vec<usize>> {
-    let (first, all) = (table.text(0, place), pairing.rows + pairing.ignored.len());
+    let first = table.text(0, place);
+    let all = pairing.rows + pairing.ignored.len();
     let is_word = table.number(0, place).is_nan() && !is_missing(&first);
     let is_heading = table.rows == all + 1
         && !table.has_header()

@@ -23,7 +23,6 @@ type Header = Option<Vec<String>>;
 
 /// What each decision costs for each true class.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Costs {
     /// The decisions' names.
     pub decisions: Vec<String>,
@@ -43,10 +42,12 @@ impl Reader {
             Ok::<_, String>(rows.concat())
         };
         // Two rows of two cells can be read either way, but only one way has the classes' names.
-        let (down, across) = (shares(&grid), shares(&across.collect()));
-        let found = match grid.len() == 1 {
-            true => across,
-            false => down.or_else(|problem| {
+        let down = shares(&grid);
+        let across = shares(&across.collect());
+        let found = if grid.len() == 1 {
+            across
+        } else {
+            down.or_else(|problem| {
                 across.map_err(|other| {
                     if grid.len() == 2 && grid[0].len() > 2 {
                         other
@@ -54,7 +55,7 @@ impl Reader {
                         problem
                     }
                 })
-            }),
+            })
         };
         Ok(found.map_err(|problem| table.origin.error(problem))?)
     }
@@ -94,7 +95,9 @@ impl Reader {
         let table = self.open(&Location::parse(file, None)?, arrays, Some("*"))?;
         let mut places = table.find(|_| true);
         // The classes' names go first, wherever they stand.
-        if let (true, &[names]) = (table.rows > 1, &table.find(|column| column.is_text())[..]) {
+        if table.rows > 1
+            && let [names] = table.find(|column| column.is_text())[..]
+        {
             places.sort_by_key(|&place| place != names);
         }
         if !(1..=MAX_CELLS).contains(&(table.rows * places.len())) {
@@ -127,7 +130,9 @@ fn by_class(
     width: Option<usize>,
 ) -> Result<(Header, Vec<Vec<f64>>), String> {
     let classes = named.classes();
-    let names = Vec::from_iter((0..classes).map(|class| loosely(&named.class_name(class))));
+    let names: Vec<_> = (0..classes)
+        .map(|class| loosely(&named.class_name(class)))
+        .collect();
     // `true` is a number only where it is a class.
     let is_heading = |cell: &String| number(cell).is_none() || cell.eq_ignore_ascii_case("true");
     // Numbers head the columns only if they are the classes, and there is a row to spare.
@@ -147,7 +152,7 @@ fn by_class(
             rows.len()
         ));
     }
-    let first = BTreeSet::from_iter(rows.iter().map(|row| loosely(&row[0])));
+    let first: BTreeSet<_> = rows.iter().map(|row| loosely(&row[0])).collect();
     let has_names = rows.iter().any(|row| is_heading(&row[0]))
         || match (width, header.first().map(|header| &header[0])) {
             (Some(width), _) => grid[0].len() > width,
@@ -178,12 +183,13 @@ fn by_class(
     let mut numbers = vec![None; classes];
     for (place, row) in rows.iter().enumerate() {
         let name = loosely(&row[0]);
-        let class = match has_names {
-            true => names.iter().position(|own| *own == name).ok_or_else(|| {
+        let class = if has_names {
+            names.iter().position(|own| *own == name).ok_or_else(|| {
                 let known = listed((0..classes).map(|class| quoted(&named.class_name(class))));
                 format!("{} is none of the scores' classes, which are {known}; name them with --class-names", quoted(&row[0]))
-            })?,
-            false => place,
+            })?
+        } else {
+            place
         };
         let read =
             |cell: &String| number(cell).ok_or_else(|| format!("{} is not a number", quoted(cell)));

@@ -78,7 +78,8 @@ impl Classes {
 
     /// The class of each distinct label.
     pub fn find(&mut self, labels: &Labels) -> Result<Vec<i64>> {
-        let (wanted, count) = (labels.names(), self.count);
+        let wanted = labels.names();
+        let count = self.count;
         if labels.is_one_hot && wanted.len() != count {
             let problem = format!(
                 "the one-hot labels have {} columns, but the scores have {count} classes",
@@ -86,12 +87,10 @@ impl Classes {
             );
             return Err(labels.origin.error(problem));
         }
-        let (headings, names) = (
-            self.headings.clone(),
-            self.names.clone().unwrap_or_default(),
-        );
+        let headings = self.headings.clone();
+        let names = self.names.clone().unwrap_or_default();
         let [headings, names] =
-            [&headings, &names].map(|all| Vec::from_iter(all.iter().map(String::as_str)));
+            [&headings, &names].map(|all| all.iter().map(String::as_str).collect::<Vec<_>>());
         let has_words = wanted.iter().any(|label| number(label).is_none());
         // The places of a vector are no names.
         let is_vector = headings.first().is_some_and(|first| first.ends_with("[0]"));
@@ -113,9 +112,10 @@ impl Classes {
         };
         let are_numbered =
             !is_vector && !names.is_empty() && names.iter().all(|name| number(name).is_some());
-        let places = match labels.is_one_hot {
-            true => (!wanted.iter().enumerate().any(is_moved)).then(|| (0..count as i64).collect()),
-            false => labels.numbers(),
+        let places = if labels.is_one_hot {
+            (!wanted.iter().enumerate().any(is_moved)).then(|| (0..count as i64).collect())
+        } else {
+            labels.numbers()
         };
         match places {
             // Such as −1 and 1, or 1 to 3: to ignore one of these would drop a whole class.
@@ -154,7 +154,8 @@ impl Classes {
 
     /// With one column of scores, its heading says which of two named classes is the positive one.
     fn find_positive(&mut self, labels: &Labels) -> Result<Vec<i64>> {
-        let (wanted, heading) = (labels.names(), self.headings[0].as_str());
+        let wanted = labels.names();
+        let heading = self.headings[0].as_str();
         let class = split_score_name(heading).map_or(heading, |split| split.1);
         let is_positive = |label: &str| {
             [heading, class]
@@ -183,7 +184,8 @@ impl Classes {
             .iter()
             .map(|label| is_positive(label).into())
             .collect();
-        (self.names, self.is_by_name) = (Some(vec![negative, positive.to_string()]), true);
+        self.names = Some(vec![negative, positive.to_string()]);
+        self.is_by_name = true;
         Ok(indices)
     }
 }

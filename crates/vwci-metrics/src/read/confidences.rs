@@ -19,12 +19,14 @@ use crate::{Error, Predictions};
 impl Reader {
     /// Reads a table of `true_label`, `pred_label` and `confidence`.
     pub fn confidences(&self, file: impl AsRef<Path>) -> error::Result<Loaded<Predictions>> {
-        let (at, mut remarks) = (Location::parse(file.as_ref(), None)?, Remarks::default());
+        let at = Location::parse(file.as_ref(), None)?;
+        let mut remarks = Remarks::default();
         let table = self.open(&at, names::CONFIDENCES, Some("*"))?;
         remarks.notes.clone_from(&table.notes);
         let places = choose(&table, at.key.as_deref().filter(|_| !table.is_array), self)?;
-        let ([label, predicted, share], mut rows) = (places, Vec::from_iter(0..table.rows));
-        let shares = Vec::from_iter(rows.iter().map(|&row| table.number(row, share)));
+        let [label, predicted, share] = places;
+        let mut rows: Vec<_> = (0..table.rows).collect();
+        let shares: Vec<_> = rows.iter().map(|&row| table.number(row, share)).collect();
         let truth = Labels::read(&table, &[label], &rows, self.ignore_label)?;
         // An ignored row's prediction may be anything, so it is read from a row that is kept.
         let kept = truth.codes.iter().position(Option::is_some).unwrap_or(0);
@@ -39,7 +41,8 @@ impl Reader {
         let roles = format!("confidences {c}; predicted labels {b}; labels {a}, matched by {how}");
         remarks.roles.push(roles);
 
-        let (labels, guesses) = (truth.indices(&classes[0]), guesses.indices(&classes[1]));
+        let labels = truth.indices(&classes[0]);
+        let guesses = guesses.indices(&classes[1]);
         let builder = Predictions::builder().ignore_label(IGNORED);
         let built = (builder.class_names(names)).confidences(&shares, &guesses, &labels);
         let value = built.map_err(|cause| match cause {
@@ -112,10 +115,14 @@ fn number_classes(
     if let [Some(truth), Some(predicted)] = labels.map(Labels::numbers) {
         return Ok(([truth, predicted], None));
     }
-    let [truth, mut predicted] =
-        labels.map(|all| Vec::from_iter(all.distinct.iter().map(|name| normalise(name))));
+    let [truth, mut predicted] = labels.map(|all| {
+        all.distinct
+            .iter()
+            .map(|name| normalise(name))
+            .collect::<Vec<_>>()
+    });
     let [ours, theirs] =
-        [&truth, &predicted].map(|all| Vec::from_iter(all.iter().map(String::as_str)));
+        [&truth, &predicted].map(|all| all.iter().map(String::as_str).collect::<Vec<_>>());
     let find = names::finder(&ours);
     if theirs.iter().all(|name| find(name).is_none()) {
         let [these, those] =
@@ -129,7 +136,7 @@ fn number_classes(
         }
     }
     let seen =
-        [&truth, &predicted].map(|all| HashSet::<&str>::from_iter(all.iter().map(String::as_str)));
+        [&truth, &predicted].map(|all| all.iter().map(String::as_str).collect::<HashSet<&str>>());
     let is_shared = |name: &str| seen.iter().all(|names| names.contains(name));
     let has_indices = places[..2]
         .iter()
@@ -168,7 +175,8 @@ fn number_classes(
     ) {
         alike.entry(names::loosely(name)).or_default().push(name);
     }
-    let (mut names, mut indices) = (Vec::new(), HashMap::new());
+    let mut names = Vec::new();
+    let mut indices = HashMap::new();
     for spellings in alike.values_mut() {
         spellings.sort_unstable();
         spellings.dedup();
@@ -189,8 +197,11 @@ fn number_classes(
             indices.insert(name, names.len() as i64 - 1);
         }
     }
-    let classes = [&truth, &predicted]
-        .map(|all| Vec::from_iter(all.iter().map(|name| indices[name.as_str()])));
+    let classes = [&truth, &predicted].map(|all| {
+        all.iter()
+            .map(|name| indices[name.as_str()])
+            .collect::<Vec<_>>()
+    });
     doubt::synonyms(
         [0, 1].map(|side| labels[side].indices(&classes[side])),
         &names,

@@ -19,7 +19,8 @@ type Pairs = [(usize, usize)];
 
 /// The accuracy, and what it would be if the same labels and predictions were independent.
 fn accuracy_and_chance(pairs: &Pairs) -> (f64, f64) {
-    let (mut counts, rows) = (BTreeMap::<usize, [f64; 2]>::new(), pairs.len() as f64);
+    let mut counts = BTreeMap::<usize, [f64; 2]>::new();
+    let rows = pairs.len() as f64;
     for &(label, predicted) in pairs {
         counts.entry(label).or_default()[0] += 1.0 / rows;
         counts.entry(predicted).or_default()[1] += 1.0 / rows;
@@ -37,11 +38,12 @@ fn best_pairing(pairs: &Pairs) -> BTreeMap<usize, usize> {
     pairs
         .iter()
         .for_each(|&pair| *counts.entry(pair).or_default() += 1);
-    let mut cells = Vec::from_iter(counts);
+    let mut cells: Vec<_> = counts.into_iter().collect();
     cells.sort_unstable_by_key(|&((label, predicted), count)| {
         (-count, label != predicted, label, predicted)
     });
-    let (mut pairing, mut taken) = (BTreeMap::new(), HashSet::new());
+    let mut pairing = BTreeMap::new();
+    let mut taken = HashSet::new();
     for ((label, predicted), _) in cells {
         if !pairing.contains_key(&predicted) && taken.insert(label) {
             pairing.insert(predicted, label);
@@ -53,13 +55,13 @@ fn best_pairing(pairs: &Pairs) -> BTreeMap<usize, usize> {
 /// Doubts an accuracy near chance where shifted rows, shifted labels or another pairing of columns
 /// and classes does far better. If the accuracy is well above chance, that is only a warning.
 pub(super) fn pairing(predictions: &Predictions, origin: &Origin, remarks: &mut Remarks) {
-    let pairs = Vec::from_iter(
-        predictions
-            .outcomes()
-            .iter()
-            .map(|row| (row.label(), row.predicted())),
-    );
-    let ((accuracy, chance), rows) = (accuracy_and_chance(&pairs), pairs.len() as f64);
+    let pairs: Vec<_> = predictions
+        .outcomes()
+        .iter()
+        .map(|row| (row.label(), row.predicted()))
+        .collect();
+    let (accuracy, chance) = accuracy_and_chance(&pairs);
+    let rows = pairs.len() as f64;
     let mut found: Option<(f64, f64, String)> = None;
     let mut try_other = |other: Vec<(usize, usize)>, log_choices: f64, how: String| {
         let (better, luck) = accuracy_and_chance(&other);
@@ -107,7 +109,7 @@ pub(super) fn pairing(predictions: &Predictions, origin: &Origin, remarks: &mut 
         }
     }
     let best = best_pairing(&pairs);
-    let moved = Vec::from_iter(best.iter().filter(|(from, to)| from != to));
+    let moved: Vec<_> = best.iter().filter(|(from, to)| from != to).collect();
     let name = |class: &usize| quoted(&predictions.class_name(*class));
     let how = listed(
         moved
@@ -182,7 +184,9 @@ fn are_separated(rows: impl Iterator<Item = (bool, f64)>) -> bool {
     let mut groups = [(0, f64::INFINITY, f64::NEG_INFINITY); 2];
     for (group, value) in rows {
         let (count, low, high) = &mut groups[usize::from(group)];
-        (*count, *low, *high) = (*count + 1, value.min(*low), value.max(*high));
+        *count += 1;
+        *low = value.min(*low);
+        *high = value.max(*high);
     }
     let [a, b] = groups;
     a.0.min(b.0) >= ROWS_FOR_A_PATTERN && (a.2 < b.1 || b.2 < a.1)
@@ -196,8 +200,12 @@ pub(super) fn labels(
     found: &Found,
     remarks: &mut Remarks,
 ) {
-    let (outcomes, rows) = (predictions.outcomes(), predictions.rows());
-    let pairs = Vec::from_iter(outcomes.iter().map(|row| (row.label(), row.predicted())));
+    let outcomes = predictions.outcomes();
+    let rows = predictions.rows();
+    let pairs: Vec<_> = outcomes
+        .iter()
+        .map(|row| (row.label(), row.predicted()))
+        .collect();
     let (accuracy, chance) = accuracy_and_chance(&pairs);
     let positive = |row: &Outcome| {
         (
@@ -245,7 +253,7 @@ pub(super) fn positive_probability(
     remarks: &mut Remarks,
 ) {
     let rows = predictions.outcomes();
-    let classes = HashSet::<usize>::from_iter(rows.iter().map(Outcome::predicted));
+    let classes: HashSet<usize> = rows.iter().map(Outcome::predicted).collect();
     let by_class = rows
         .iter()
         .map(|row| (row.predicted() == rows[0].predicted(), row.confidence()));
@@ -269,7 +277,8 @@ pub(super) fn order(
     has_labels: bool,
     remarks: &mut Remarks,
 ) {
-    let (rows, outcomes) = (predictions.rows(), predictions.outcomes());
+    let rows = predictions.rows();
+    let outcomes = predictions.outcomes();
     let are_all = |test: fn(&f64, &f64) -> bool| {
         (0..rows).all(|row| {
             predictions
@@ -277,8 +286,13 @@ pub(super) fn order(
                 .is_ok_and(|all| all.is_sorted_by(test))
         })
     };
-    let levels =
-        || HashSet::<u64>::from_iter(outcomes.iter().map(|row| row.confidence().to_bits())).len();
+    let levels = || {
+        outcomes
+            .iter()
+            .map(|row| row.confidence().to_bits())
+            .collect::<HashSet<u64>>()
+            .len()
+    };
     if !(are_all(f64::ge) || are_all(f64::le)) || levels() < ROWS_FOR_A_PATTERN {
         return;
     }
@@ -288,7 +302,10 @@ pub(super) fn order(
         .sum();
     let disagrees = has_labels && excess > (0.15 * rows as f64).max((rows as f64).sqrt());
     if predictions.classes() > 2 || disagrees {
-        let others = String::from_iter(left_out.iter().map(|columns| format!(" ({columns})")));
+        let others: String = left_out
+            .iter()
+            .map(|columns| format!(" ({columns})"))
+            .collect();
         remarks.doubts.push(origin.note(format!(
             "the scores are sorted in every row, so they may go by rank and not by class{others}; give one \
              column for each class, or the top class and its score as confidences"
@@ -341,7 +358,8 @@ pub(super) fn several_models(table: &Table, labelled: &[i64], remarks: &mut Rema
 /// In a table of nothing but logits, a column that is no class changes every figure without failing
 /// any check. `labelled` holds the classes that occur among the labels.
 pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks: &mut Remarks) {
-    let (rows, width) = (table.rows, table.columns.len());
+    let rows = table.rows;
+    let width = table.columns.len();
     let is_label = |place: usize| labelled.contains(&(place as i64));
     let is_absent = |place: usize| !labelled.is_empty() && !is_label(place);
     let stem = |c: &Column| c.name.replace(|c: char| c.is_ascii_digit(), "");
@@ -371,8 +389,8 @@ pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks:
     }
     let top =
         |row| (0..width).max_by(|&a, &b| table.number(row, a).total_cmp(&table.number(row, b)));
-    let tops = Vec::from_iter((0..rows).flat_map(top));
-    let leaders = HashSet::<usize>::from_iter(tops.iter().copied());
+    let tops: Vec<_> = (0..rows).flat_map(top).collect();
+    let leaders: HashSet<usize> = tops.iter().copied().collect();
     // A large measurement before the classes leads every row, and moves each label one place down.
     let is_shifted = leaders.len() == 1 && is_absent(width - 1);
     suspects.retain(|&at| leaders.contains(&at) == is_shifted || is_absent(at));
@@ -398,9 +416,14 @@ pub(super) fn strays(table: &Table, labelled: &[i64], is_by_name: bool, remarks:
 
 /// The mean, the standard deviation and the share that isn't negative.
 fn shape(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let (mut count, mut sum, mut squares, mut positive) = (0.0, 0.0, 0.0, 0.0);
+    let mut count = 0.0;
+    let mut sum = 0.0;
+    let mut squares = 0.0;
+    let mut positive = 0.0;
     for value in values.filter(|value| value.is_finite()) {
-        (count, sum, squares) = (count + 1.0, sum + value, squares + value * value);
+        count += 1.0;
+        sum += value;
+        squares += value * value;
         positive += f64::from(value >= 0.0);
     }
     let variance = squares / count - (sum / count) * (sum / count);

@@ -17,7 +17,6 @@ const ARRAYS: &str = "features feature embeddings embedding x";
 
 /// Finite numbers, as many for each row.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct FeatureRows {
     /// Row after row.
     pub values: Vec<f32>,
@@ -46,7 +45,7 @@ impl Reader {
             .aside
             .iter()
             .flat_map(|key| columns::select(&table, key).unwrap_or_default());
-        let mut used = HashSet::from_iter(aside);
+        let mut used: HashSet<_> = aside.collect();
         let is_free = |column: &Column| !used.contains(&column.place);
         let places = match at.key.as_deref() {
             _ if table.is_array => table.find(|_| true),

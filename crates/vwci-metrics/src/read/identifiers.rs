@@ -82,7 +82,8 @@ pub(super) fn join(
             !pair.is_same,
         )
     });
-    let (mut refusal, mut agreeing) = (None, None);
+    let mut refusal = None;
+    let mut agreeing = None;
     for pair in pairs {
         let is_named = pair.are_named && (pair.is_same || pair.are_words);
         let must_match = !pair.has_index && (is_named || (pair.is_same && !pair.are_unique));
@@ -136,7 +137,10 @@ fn candidates([scores, labels]: [&Table; 2], label: &[usize]) -> Vec<Pair> {
                 is_count && !column.is_text(),
             )
         };
-        Vec::from_iter(keys.iter().take(MAX_CANDIDATES).map(describe))
+        keys.iter()
+            .take(MAX_CANDIDATES)
+            .map(describe)
+            .collect::<Vec<_>>()
     });
     let pairs = ours
         .iter()
@@ -188,16 +192,19 @@ fn join_on(
         .take(2 + usize::from(has_numbers))
     {
         let cells = |table: &Table, place| {
-            Vec::from_iter((0..table.rows).map(|row| spell(&table.text(row, place))))
+            (0..table.rows)
+                .map(|row| spell(&table.text(row, place)))
+                .collect::<Vec<_>>()
         };
-        let (ours, theirs) = (cells(scores, columns[0]), cells(labels, columns[1]));
+        let ours = cells(scores, columns[0]);
+        let theirs = cells(labels, columns[1]);
         let mut places: HashMap<&String, usize> = theirs.iter().zip(0..).collect();
         let is_unique = places.len() == theirs.len();
         if ours == theirs && (is_unique || closest.is_empty()) {
             let rows = (0..ours.len()).collect();
             return Ok(Some(Join { columns, rows }));
         }
-        let found = Vec::from_iter(ours.iter().map(|cell| places.remove(cell)));
+        let found: Vec<_> = ours.iter().map(|cell| places.remove(cell)).collect();
         let is_whole =
             ours.len() == theirs.len() || (may_have_heading && !found.contains(&Some(0)));
         if is_whole && !found.contains(&None) {
@@ -210,7 +217,8 @@ fn join_on(
     if !must_match && closest.iter().flatten().count() * 2 <= scores.rows {
         return Ok(None);
     }
-    let (file, title) = (&labels.origin.file, labels.columns[columns[1]].title());
+    let file = &labels.origin.file;
+    let title = labels.columns[columns[1]].title();
     let advice = "list the same rows in both files, or give \"none\" as the identifier if they are in the same order";
     Err(match closest.iter().position(Option::is_none) {
         Some(_) if !is_unique(labels, columns[1]) => labels.origin.error(format!(

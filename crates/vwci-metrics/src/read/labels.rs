@@ -31,11 +31,18 @@ impl Labels {
         ignored: Option<i64>,
     ) -> Result<Self> {
         let mut origin = table.origin.clone();
-        origin.lines = Vec::from_iter(rows.iter().flat_map(|&row| origin.lines.get(row)).copied());
-        let (mut distinct, mut known) = (Vec::new(), HashMap::new());
-        let (mut codes, is_one_hot) = (Vec::with_capacity(rows.len()), places.len() > 1);
+        origin.lines = rows
+            .iter()
+            .flat_map(|&row| origin.lines.get(row))
+            .copied()
+            .collect();
+        let mut distinct = Vec::new();
+        let mut known = HashMap::new();
+        let mut codes = Vec::with_capacity(rows.len());
+        let is_one_hot = places.len() > 1;
         for &row in rows {
-            let (text, value) = (table.text(row, places[0]), table.number(row, places[0]));
+            let text = table.text(row, places[0]);
+            let value = table.number(row, places[0]);
             codes.push(if is_one_hot {
                 Some(place_of_one(table, places, row)?).filter(|&at| Some(at.into()) != ignored)
             } else if ignored.is_some_and(|label| label as f64 == value) {
@@ -188,7 +195,8 @@ pub(super) fn rows_in_order(
     place: usize,
     remarks: &mut Remarks,
 ) -> Result<Vec<usize>> {
-    let (first, one_too_many) = (table.text(0, place), table.rows == scores.rows + 1);
+    let first = table.text(0, place);
+    let one_too_many = table.rows == scores.rows + 1;
     let may_have_heading = one_too_many && !table.has_header() && !table.origin.lines.is_empty();
     let has_column = |name: &str| {
         scores
@@ -220,6 +228,8 @@ pub(super) fn rows_in_order(
         }
         _ => "",
     };
-    let (labels, file, rows) = (table.rows, &scores.origin.file, scores.rows);
+    let labels = table.rows;
+    let file = &scores.origin.file;
+    let rows = scores.rows;
     Err(table.origin.error(format!("found {labels} labels, but {file} has {rows} rows of scores; they must match one for one{hint}")))
 }

@@ -7,7 +7,6 @@ use crate::Scores;
 
 /// What was read, with the choices made on the way.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Loaded<T> {
     /// What was asked for.
     pub value: T,
@@ -25,7 +24,6 @@ pub struct Loaded<T> {
 
 /// Rows of scores without labels.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ScoreRows {
     /// Rows × classes values.
     pub scores: Scores,
@@ -39,7 +37,6 @@ pub struct ScoreRows {
 
 /// A column that names the rows, such as `id` or `file`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Identifier {
     /// Its heading, which is empty for the index that pandas writes.
     pub name: String,

@@ -73,7 +73,8 @@ impl Reader {
         rows: usize,
         labels: Option<LabelColumn<'_>>,
     ) -> Result<Matched> {
-        let (origin, given) = (Origin::new(source), self.class_names.as_deref());
+        let origin = Origin::new(source);
+        let given = self.class_names.as_deref();
         if rows == 0 || headings.is_empty() {
             return Err(invalid(&origin, Error::NoRows));
         }
@@ -83,10 +84,11 @@ impl Reader {
             given.or(self.expected_classes.as_deref()),
         )?;
         let mut classes = Classes::of(headings.clone(), &origin, given)?;
-        let (mut labelled, mut remarks) = (Vec::new(), Remarks::default());
+        let mut labelled = Vec::new();
+        let mut remarks = Remarks::default();
         let mut codes = Vec::new();
         if let Some(column) = labels {
-            check_lengths((rows, "rows of scores"), (column.values.len(), "labels"))
+            check_lengths(rows, "rows of scores", column.values.len(), "labels")
                 .map_err(|cause| invalid(&origin, cause))?;
             let labels = encode(column, self.ignore_label, &origin)?;
             labelled = classes.find(&labels)?;
@@ -125,7 +127,8 @@ impl Reader {
         source: &str,
         predictions: Predictions,
     ) -> Result<Loaded<Predictions>> {
-        let (origin, mut remarks) = (Origin::new(source), Remarks::default());
+        let origin = Origin::new(source);
+        let mut remarks = Remarks::default();
         doubt::positive_probability(&predictions, &origin, &mut remarks);
         doubt_labels(&predictions, &origin, &mut remarks);
         remarks.finish(predictions, &origin, self.insists)
@@ -139,7 +142,9 @@ impl Matched {
             doubt_logits([self.rows, self.width], &self.origin, &mut self.remarks);
         }
         let mut value = self.measure(scores, 0..self.rows)?;
-        let (origin, mut remarks, has_labels) = (self.origin, self.remarks, !self.codes.is_empty());
+        let origin = self.origin;
+        let mut remarks = self.remarks;
+        let has_labels = !self.codes.is_empty();
         if let Some(names) = self.classes.names {
             value = (value.with_class_names(names)).map_err(|cause| invalid(&origin, cause))?;
         }
@@ -159,12 +164,12 @@ impl Matched {
         scores: impl Fn(Range<usize>) -> Scores + Sync,
         bins: usize,
     ) -> Result<Loaded<Summary>> {
-        let (rows, step) = (self.rows, BATCH_SCORES.div_ceil(self.width));
-        let batches = Vec::from_iter(
-            (0..rows)
-                .step_by(step)
-                .map(|start| start..rows.min(start + step)),
-        );
+        let rows = self.rows;
+        let step = BATCH_SCORES.div_ceil(self.width);
+        let batches: Vec<_> = (0..rows)
+            .step_by(step)
+            .map(|start| start..rows.min(start + step))
+            .collect();
         if (batches.iter()).all(|batch| self.may_be_probabilities(&scores(batch.clone()))) {
             doubt_logits([rows, self.width], &self.origin, &mut self.remarks);
         }
@@ -195,8 +200,9 @@ impl Matched {
             (1, Scores::F64(all)) => both_classes(self.kind, all.into_iter()),
             (_, scores) => scores,
         };
-        let (builder, first) = (Predictions::builder().ignore_label(IGNORED), rows.start);
-        let labels = Vec::from_iter(rows.map(|row| self.class(row)));
+        let builder = Predictions::builder().ignore_label(IGNORED);
+        let first = rows.start;
+        let labels: Vec<_> = rows.map(|row| self.class(row)).collect();
         let built = builder.scores(self.kind, scores, self.classes.count, &labels);
         built.map_err(|mut cause| {
             cause.row_mut().into_iter().for_each(|row| *row += first);
@@ -228,7 +234,8 @@ fn doubt_labels(predictions: &Predictions, origin: &Origin, remarks: &mut Remark
         doubt::pairing(rows, origin, remarks);
         doubt::labels(rows, origin, &Found::Named, remarks);
     };
-    let (rows, mut found) = (predictions.rows(), Remarks::default());
+    let rows = predictions.rows();
+    let mut found = Remarks::default();
     if rows >= MANY_ROWS
         && let Ok(sample) = predictions.select((0..rows).filter(|row| row % 1000 < 100))
     {
@@ -242,7 +249,8 @@ fn doubt_labels(predictions: &Predictions, origin: &Origin, remarks: &mut Remark
 
 /// Spells each distinct label once.
 fn encode(column: LabelColumn<'_>, ignored: Option<i64>, origin: &Origin) -> Result<Labels> {
-    let (mut distinct, mut known) = (Vec::new(), HashMap::new());
+    let mut distinct = Vec::new();
+    let mut known = HashMap::new();
     let mut code_of = |value: i64| {
         *known.entry(value).or_insert_with(|| {
             let name = usize::try_from(value)
@@ -259,12 +267,16 @@ fn encode(column: LabelColumn<'_>, ignored: Option<i64>, origin: &Origin) -> Res
     };
     // Hashing every label would take longer than measuring a row of two classes.
     let mut recent = [None; 1024];
-    let codes = Vec::from_iter(column.values.iter().map(|&value| {
-        match &mut recent[value.rem_euclid(1024) as usize] {
-            Some((seen, code)) if *seen == value => *code,
-            slot => slot.insert((value, code_of(value))).1,
-        }
-    }));
+    let codes: Vec<_> = column
+        .values
+        .iter()
+        .map(
+            |&value| match &mut recent[value.rem_euclid(1024) as usize] {
+                Some((seen, code)) if *seen == value => *code,
+                slot => slot.insert((value, code_of(value))).1,
+            },
+        )
+        .collect();
     if let Some(label) = ignored.filter(|_| distinct.is_empty()) {
         return Err(invalid(origin, Error::AllRowsIgnored { label }));
     }

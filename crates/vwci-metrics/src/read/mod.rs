@@ -43,4 +43,3 @@ pub use features::FeatureRows;
 pub use loaded::{Identifier, Loaded, ScoreRows};
 pub use memory::{LabelColumn, Matched};
 pub use settings::Reader;
-pub use vwci_files::{NpyElement, write_npy};

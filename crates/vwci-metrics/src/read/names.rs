@@ -119,13 +119,12 @@ fn cuts<'a>(names: &[&'a str]) -> Vec<Vec<&'a str>> {
                 .iter()
                 .all(|name| length < name.len() && test(name, length))
         };
-        Vec::from_iter(
-            (1..first.len().min(200))
-                .rev()
-                .filter(is_shared)
-                .take(16)
-                .chain([0]),
-        )
+        (1..first.len().min(200))
+            .rev()
+            .filter(is_shared)
+            .take(16)
+            .chain([0])
+            .collect::<Vec<_>>()
     };
     let starts =
         shared(&|name, length| may_cut(name, length) && first.starts_with(&name[..length]));
@@ -154,7 +153,8 @@ pub(super) fn finder(names: &[&str]) -> impl Fn(&str) -> Option<usize> + use<> {
         }
         places
     };
-    let (exact, loose) = (index(str::to_owned), index(loosely));
+    let exact = index(str::to_owned);
+    let loose = index(loosely);
     move |name| *exact.get(name).or_else(|| loose.get(&loosely(name)))?
 }
 
@@ -164,7 +164,10 @@ pub(super) fn match_all<'a>(
     wanted: &[&str],
     names: &[&'a str],
 ) -> Option<(Vec<usize>, Vec<&'a str>)> {
-    let finders = Vec::from_iter(cuts(names).into_iter().map(|names| (finder(&names), names)));
+    let finders: Vec<_> = cuts(names)
+        .into_iter()
+        .map(|names| (finder(&names), names))
+        .collect();
     cuts(wanted).iter().find_map(|wanted| {
         finders.iter().find_map(|(find, names)| {
             let places: Option<_> = wanted.iter().map(|name| find(name)).collect();

@@ -31,9 +31,10 @@ impl Reader {
         let at = Location::parse(scores.as_ref(), self.score_columns.as_deref())?;
         let labels_at = Location::parse(labels.unwrap_or(&at.path), self.label_column.as_deref())?;
         let mut reading = Reading::start(self, kind, &at, labels_at.key.as_deref())?;
-        let (labels, source) = match at.is_same_file(&labels_at) && !reading.table.is_array {
-            true => reading.labels_among_scores(labels_at.key.as_deref())?,
-            false => reading.labels_apart(&labels_at)?,
+        let (labels, source) = if at.is_same_file(&labels_at) && !reading.table.is_array {
+            reading.labels_among_scores(labels_at.key.as_deref())?
+        } else {
+            reading.labels_apart(&labels_at)?
         };
         let chosen = reading.choose_scores(Some(&labels))?;
         let (value, _) = reading.check_scores(&chosen, Some(&labels))?;
@@ -62,10 +63,12 @@ impl Reader {
         reading.label = label.unwrap_or(None);
         let chosen = reading.choose_scores(None)?;
         let (checked, scores) = reading.check_scores(&chosen, None)?;
-        let (classes, class_names) = (checked.classes(), checked.class_names().map(<[_]>::to_vec));
+        let classes = checked.classes();
+        let class_names = checked.class_names().map(<[_]>::to_vec);
         // Once the checked predictions are gone, the scores can be handed on without a copy.
         drop(checked);
-        let (scores, remarks) = (Arc::unwrap_or_clone(scores), reading.remarks);
+        let scores = Arc::unwrap_or_clone(scores);
+        let remarks = reading.remarks;
         let identifiers = remarks.identifiers.clone();
         let rows = ScoreRows {
             scores,
@@ -104,7 +107,8 @@ impl<'a> Reading<'a> {
             ScoreKind::Logits => "logits logit scores",
             ScoreKind::Probabilities => "probabilities probs prob proba probas yprob yproba scores",
         };
-        let (table, mut remarks) = (reader.open(at, arrays, label)?, Remarks::default());
+        let table = reader.open(at, arrays, label)?;
+        let mut remarks = Remarks::default();
         remarks.notes.clone_from(&table.notes);
         let aside = reader.aside.iter().filter(|_| !table.is_array);
         let aside = aside.flat_map(|key| columns::select(&table, key).unwrap_or_default());
@@ -125,7 +129,8 @@ impl<'a> Reading<'a> {
     /// The labels, and where they were found.
     fn labels_among_scores(&mut self, key: Option<&str>) -> Result<(Labels, String)> {
         let (place, is_guess) = labels::among_scores(&self.table, key, self.id)?;
-        let (table, rows) = (&self.table, Vec::from_iter(0..self.table.rows));
+        let table = &self.table;
+        let rows: Vec<_> = (0..self.table.rows).collect();
         self.label = Some(place);
         self.found = match labels::rival(table, place).filter(|_| key.is_none()) {
             _ if is_guess => Found::Guessed,
@@ -139,7 +144,8 @@ impl<'a> Reading<'a> {
     /// The same from a file or array of their own, put in the order of the scores.
     fn labels_apart(&mut self, at: &Location) -> Result<(Labels, String)> {
         let table = self.reader.open(at, names::LABELS, Some("*"))?;
-        let (both, remarks) = ([&self.table, &table], &mut self.remarks);
+        let both = [&self.table, &table];
+        let remarks = &mut self.remarks;
         remarks.notes.extend_from_slice(&table.notes);
         if table.is_array && table.origin.file == self.table.origin.file {
             let problem =
@@ -164,18 +170,23 @@ impl<'a> Reading<'a> {
             ),
         };
         let labels = Labels::read(&table, &places, &rows, self.reader.ignore_label)?;
-        let (place, file) = (role(&table, &places), &table.origin.file);
+        let place = role(&table, &places);
+        let file = &table.origin.file;
         Ok((labels, format!("{place} of {file}, {paired}")))
     }
 
     /// Gives every other column its role, and returns the scores'.
     fn choose_scores(&mut self, labels: Option<&Labels>) -> Result<Vec<usize>> {
-        let (table, remarks) = (&self.table, &mut self.remarks);
+        let table = &self.table;
+        let remarks = &mut self.remarks;
         let predicted = columns::single(table, self.reader.predicted_column.as_deref(), |_| false)?;
-        let mut taken = Vec::from_iter([self.id, self.label, predicted].into_iter().flatten());
+        let mut taken: Vec<_> = [self.id, self.label, predicted]
+            .into_iter()
+            .flatten()
+            .collect();
         taken.extend(&self.aside);
         let chosen = scores::choose(table, self.key, self.kind, &taken, labels)?;
-        let mut used = HashSet::from_iter(chosen.iter().copied().chain(self.label));
+        let mut used: HashSet<_> = chosen.iter().copied().chain(self.label).collect();
         identifiers::collect(table, self.id, &mut used, labels, remarks);
         used.extend(&self.aside);
         let others = table.find(|c| !used.contains(&c.place) && !is_called(c, names::LABELS));
@@ -200,7 +211,9 @@ impl<'a> Reading<'a> {
         chosen: &[usize],
         labels: Option<&Labels>,
     ) -> Result<(Predictions, Arc<Scores>)> {
-        let (table, remarks, kind) = (&mut self.table, &mut self.remarks, self.kind);
+        let table = &mut self.table;
+        let remarks = &mut self.remarks;
+        let kind = self.kind;
         let what = if chosen.len() == 1 {
             "the positive class's score"
         } else {
@@ -209,14 +222,19 @@ impl<'a> Reading<'a> {
         let mut phrase = format!("{what} {}", role(table, chosen));
         table.keep(chosen);
         let given = self.reader.class_names.as_deref();
-        let headings = Vec::from_iter(table.columns.iter().map(|column| column.name.clone()));
+        let headings: Vec<_> = table
+            .columns
+            .iter()
+            .map(|column| column.name.clone())
+            .collect();
         refuse_negative(
             &headings,
             &table.origin,
             given.or(self.reader.expected_classes.as_deref()),
         )?;
         let mut classes = Classes::of(headings, &table.origin, given)?;
-        let (mut labelled, mut indices) = (Vec::new(), vec![0; table.rows]);
+        let mut labelled = Vec::new();
+        let mut indices = vec![0; table.rows];
         if let Some(labels) = labels {
             labelled = classes.find(labels)?;
             indices = labels.indices(&labelled);

@@ -16,9 +16,10 @@ pub(super) const LIST_THEM: &str =
 
 /// Refuses an array of labels that was given as scores.
 pub(super) fn refuse_labels(table: &Table) -> Result<()> {
-    match table.is_integers && table.columns.len() == 1 {
-        true => Err(table.origin.error("this is one column of integers, like labels; are the scores and labels swapped? Save scores as floats")),
-        false => Ok(()),
+    if table.is_integers && table.columns.len() == 1 {
+        Err(table.origin.error("this is one column of integers, like labels; are the scores and labels swapped? Save scores as floats"))
+    } else {
+        Ok(())
     }
 }
 
@@ -37,9 +38,10 @@ pub(super) fn choose(
     } else if let Some(key) = key {
         let mut chosen = columns::select(table, key)?;
         chosen.retain(|place| !taken.contains(place));
-        return match chosen.is_empty() {
-            true => refuse("one column can't be both scores and labels"),
-            false => Ok(chosen),
+        return if chosen.is_empty() {
+            refuse("one column can't be both scores and labels")
+        } else {
+            Ok(chosen)
         };
     }
     let is_other =
@@ -65,7 +67,7 @@ fn drop_derived(table: &Table, labels: &[&str], chosen: &mut Vec<usize>) -> Resu
     let is_score = |&place: &usize| {
         !(is(place, names::CONFIDENCES) || is(place, names::DERIVED)) || is_label(place)
     };
-    let scores = Vec::from_iter(chosen.iter().copied().filter(is_score));
+    let scores: Vec<_> = chosen.iter().copied().filter(is_score).collect();
     if scores.len() > 1 {
         *chosen = scores;
     } else if chosen.iter().any(|&place| !is(place, names::DERIVED)) {
@@ -88,8 +90,12 @@ fn best_family(
     labels: &[&str],
     chosen: Vec<usize>,
 ) -> Result<Vec<usize>> {
-    let names_of =
-        |places: &[usize]| Vec::from_iter(places.iter().map(|&at| &*table.columns[at].name));
+    let names_of = |places: &[usize]| {
+        places
+            .iter()
+            .map(|&at| &*table.columns[at].name)
+            .collect::<Vec<_>>()
+    };
     let has_words = labels.iter().any(|label| number(label).is_none());
     let matched =
         |places: &[usize]| names::match_all(labels, &names_of(places)).filter(|_| has_words);
@@ -130,7 +136,7 @@ fn best_family(
     let sum = |row| chosen.iter().map(|&at| table.number(row, at)).sum::<f64>();
     let is_set = chosen.len() > 2 || (0..table.rows).all(|row| (sum(row) - 1.0).abs() < 0.02);
     let singles = families.extract_if(.., |_, all| all.len() == 1 && is_set);
-    let mut rest = Vec::from_iter(singles.map(|(_, all)| all[0]));
+    let mut rest: Vec<_> = singles.map(|(_, all)| all[0]).collect();
     rest.extend(families.remove("").unwrap_or_default());
     rest.sort_unstable();
     families.insert(String::new(), rest);
@@ -156,7 +162,7 @@ fn best_family(
             places.clone(),
         )
     };
-    let mut ranked = Vec::from_iter(families.iter().map(rank));
+    let mut ranked: Vec<_> = families.iter().map(rank).collect();
     ranked.sort_unstable();
     match &ranked[..] {
         [.., (second, others), (best, places)] if second == best => Err(table.origin.error(format!(

@@ -95,12 +95,16 @@ impl Reader {
     /// Turns a file into columns. `arrays` are the usual names in an archive, and `label` is a
     /// column whose cells are names, or `*` for all.
     pub(super) fn open(&self, at: &Location, arrays: &str, label: Option<&str>) -> Result<Table> {
-        let (id, predicted) = (self.id_column.as_deref(), self.predicted_column.as_deref());
+        let id = self.id_column.as_deref();
+        let predicted = self.predicted_column.as_deref();
         let given = [label.filter(|&label| label != "*"), id, predicted]
             .into_iter()
             .flatten()
             .chain(self.aside.iter().map(String::as_str));
-        let given = Vec::from_iter(given.flat_map(|all| all.split(',')).map(names::fold));
+        let given: Vec<_> = given
+            .flat_map(|all| all.split(','))
+            .map(names::fold)
+            .collect();
         let is_usual = |name: &str| names::is_class(name) || names::is_identifier(name);
         let is_known = |name: &str| is_usual(name) || given.contains(&names::fold(name));
         let is_confidence = |name: &str| is_one_of(name, names::CONFIDENCES);

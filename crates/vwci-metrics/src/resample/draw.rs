@@ -40,13 +40,13 @@ impl Units {
 
     pub fn draw(&self, rng: &mut Rng) -> Vec<u8> {
         let counts = draw_counts(rng, self.count);
-        match self.group_at.is_empty() {
-            true => counts,
-            false => self
-                .group_at
+        if self.group_at.is_empty() {
+            counts
+        } else {
+            self.group_at
                 .iter()
                 .map(|&group| counts[group as usize])
-                .collect(),
+                .collect()
         }
     }
 }

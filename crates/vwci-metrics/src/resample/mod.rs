@@ -17,7 +17,6 @@ use crate::{DEFAULT_BINS, Error, Outcome, Predictions, Result, Summary};
 
 /// A figure with its percentile bootstrap interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Interval {
     /// The figure on the rows as given.
     pub estimate: f64,
@@ -39,7 +38,6 @@ impl Interval {
 /// Noise only ever adds to ECE and MCE, so their intervals sit too high when the true error is
 /// small. To ask whether a model is miscalibrated at all, use [`Resampling::perfect_calibration`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Intervals {
     /// The share of resamples that each interval holds.
     pub level: f64,
@@ -79,7 +77,6 @@ impl Intervals {
 
 /// The ECE that these confidences would show if each were exactly the chance of being right.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct PerfectCalibration {
     /// Its mean: the floor that this many rows allow.
     pub mean_ece: f64,
@@ -151,15 +148,14 @@ impl Resampling {
     pub fn intervals(&self, predictions: &Predictions) -> Result<Intervals> {
         self.check()?;
         let order = predictions.sorted_rows();
-        let (rows, units) = (
-            Rows::new(predictions, &order, self.bins),
-            Units::new(predictions, &order),
-        );
+        let rows = Rows::new(predictions, &order, self.bins);
+        let units = Units::new(predictions, &order);
         let draws = self.repeat(|rng| rows.figures(&units.draw(rng)));
         let found = self.summarise(figures_of(&predictions.summary(self.bins)?), &draws);
-        match units.are_few() {
-            true => Ok(found.spanning(self.intervals(&predictions.clone().without_groups())?)),
-            false => Ok(found),
+        if units.are_few() {
+            Ok(found.spanning(self.intervals(&predictions.clone().without_groups())?))
+        } else {
+            Ok(found)
         }
     }
 
@@ -168,10 +164,13 @@ impl Resampling {
     pub fn compare(&self, first: &Predictions, second: &Predictions) -> Result<Intervals> {
         self.check()?;
         check_lengths(
-            (first.rows(), "rows for one model"),
-            (second.rows(), "for the other"),
+            first.rows(),
+            "rows for one model",
+            second.rows(),
+            "for the other",
         )?;
-        let (left, right) = (first.outcomes(), second.outcomes());
+        let left = first.outcomes();
+        let right = second.outcomes();
         if let Some(row) = left.iter().zip(right).position(|(a, b)| a.label != b.label) {
             return Err(Error::Unpaired {
                 row,
@@ -193,9 +192,10 @@ impl Resampling {
             figures_of(&second.summary(self.bins)?),
         );
         let found = self.summarise(estimates, &draws);
-        match units.are_few() {
-            true => Ok(found.spanning(self.compare(&first.clone().without_groups(), second)?)),
-            false => Ok(found),
+        if units.are_few() {
+            Ok(found.spanning(self.compare(&first.clone().without_groups(), second)?))
+        } else {
+            Ok(found)
         }
     }
 
@@ -294,9 +294,7 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
         return f64::NAN;
     }
     let place = share * (sorted.len() - 1) as f64;
-    let (below, above) = (
-        sorted[place.floor() as usize],
-        sorted[place.ceil() as usize],
-    );
+    let below = sorted[place.floor() as usize];
+    let above = sorted[place.ceil() as usize];
     below + place.fract() * (above - below)
 }

@@ -4,11 +4,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Promise, Rule, check};
-use crate::stored::{self, Header};
-use crate::{Calibrator, Error, Result};
+use crate::stored::{self, Format, Header};
+use crate::{Calibrator, Result};
 
-const FORMAT: &str = "vwci-rule";
-const VERSION: u64 = 1;
+const FORMAT: Format = Format {
+    name: "vwci-rule",
+    version: 1,
+    what: "rule",
+    command: "threshold",
+};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -25,7 +29,7 @@ impl Rule {
     /// The rule as versioned JSON, from which it is restored exactly.
     pub fn to_json(&self) -> String {
         stored::print(&Stored {
-            header: Header::new(FORMAT, VERSION),
+            header: FORMAT.header(FORMAT.version),
             promise: self.promise,
             classes: self.classes,
             class_names: self.class_names.clone(),
@@ -35,32 +39,25 @@ impl Rule {
 
     /// Reads and checks what [`Self::to_json`] wrote.
     pub fn from_json(text: &str) -> Result<Self> {
-        let found = Header::read(text, FORMAT).map_err(bad)?.version;
-        if found != VERSION {
-            return Err(Error::RuleVersion {
-                found,
-                supported: VERSION,
-            });
-        }
         let Stored {
             promise,
             classes,
             class_names,
             calibrator,
             ..
-        } = stored::parse(text).map_err(bad)?;
+        } = FORMAT.read(text)?;
         check(promise.max_error, promise.level)?;
         if promise
             .threshold
             .is_some_and(|threshold| !(0.0..=1.0).contains(&threshold))
         {
-            return Err(bad("its threshold is not from 0 to 1"));
+            return Err(FORMAT.bad("its threshold is not from 0 to 1"));
         }
         if class_names
             .as_ref()
             .is_some_and(|names| Some(names.len()) != classes)
         {
-            return Err(bad("it does not have one name for each class"));
+            return Err(FORMAT.bad("it does not have one name for each class"));
         }
         let calibrator = calibrator.map(Calibrator::unnest).transpose()?;
         Ok(Self {
@@ -70,9 +67,4 @@ impl Rule {
             calibrator,
         })
     }
-}
-
-fn bad(reason: impl Into<String>) -> Error {
-    let reason = reason.into();
-    Error::BadRule { reason }
 }

@@ -34,7 +34,6 @@ pub struct RulePlan {
 
 /// What a rule promises, and the evidence for it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Promise {
     /// Rows with at least this confidence are answered. `None` answers none: nothing can be promised.
     pub threshold: Option<f64>,
@@ -63,7 +62,6 @@ pub struct Rule {
 
 /// What a rule does on labelled rows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct RuleEffect {
     /// The number of rows that it answers.
     pub answered: usize,
@@ -104,7 +102,8 @@ impl RulePlan {
     pub fn fit(&self, held_out: &Predictions) -> Result<Rule> {
         check(self.max_error, self.level)?;
         held_out.check_unweighted("a promised error rate")?;
-        let (rows, doubt) = (held_out.rows(), 1.0 - self.level);
+        let rows = held_out.rows();
+        let doubt = 1.0 - self.level;
         let mut familiar = calibrated(self.calibrator.as_ref(), held_out)?;
         if held_out.strangers().is_some_and(|strangers| strangers > 0) {
             familiar = familiar.select((0..rows).filter(|&row| !held_out.is_stranger(row)))?;
@@ -192,8 +191,10 @@ impl Rule {
     pub fn calibrate(&self, predictions: &Predictions) -> Result<Predictions> {
         if let Some(classes) = self.classes.filter(|_| predictions.has_all_scores()) {
             check_lengths(
-                (classes, "classes in the rule"),
-                (predictions.classes(), "in the predictions"),
+                classes,
+                "classes in the rule",
+                predictions.classes(),
+                "in the predictions",
             )?;
             predictions.check_class_names(self.class_names().unwrap_or_default())?;
         }
@@ -217,7 +218,8 @@ impl Rule {
             .filter(|&(place, row)| self.answers(row.confidence) && !calibrated.is_stranger(place))
             .map(|(_, row)| row);
         let wrong = answers.clone().filter(|row| !row.is_correct());
-        let (answered, errors) = (answers.clone().count(), wrong.clone().count());
+        let answered = answers.clone().count();
+        let errors = wrong.clone().count();
         let mass = total(answers.map(|row| row.weight));
         RuleEffect {
             answered,

@@ -26,7 +26,10 @@ pub(super) fn least_rows(max_error: f64, doubt: f64) -> usize {
 fn starts(rows: usize, max_error: f64, doubt: f64) -> Vec<(usize, f64)> {
     let first = least_rows(max_error, FIRST_SHARE * doubt);
     let is_apart = |&start: &usize| start as f64 > 1.5 * first as f64;
-    let later = Vec::from_iter([rows / 8, rows / 4, rows / 2].into_iter().filter(is_apart));
+    let later: Vec<_> = [rows / 8, rows / 4, rows / 2]
+        .into_iter()
+        .filter(is_apart)
+        .collect();
     if later.is_empty() {
         return vec![(least_rows(max_error, doubt), doubt)];
     }
@@ -41,8 +44,11 @@ fn starts(rows: usize, max_error: f64, doubt: f64) -> Vec<(usize, f64)> {
 /// Tests `rows`, which hold a confidence and whether it was right, from the least confident.
 pub(super) fn test(rows: &[(f64, bool, f64)], max_error: f64, doubt: f64) -> Option<Passed> {
     let mut starts = starts(rows.len(), max_error, doubt).into_iter().peekable();
-    let (mut tail, mut allowed, mut passed) = (RunningTail::new(max_error), 0.0, None);
-    let (mut answered, mut errors) = (0, 0);
+    let mut tail = RunningTail::new(max_error);
+    let mut allowed = 0.0;
+    let mut passed = None;
+    let mut answered = 0;
+    let mut errors = 0;
     for tied in rows.chunk_by(|a, b| a.0 == b.0).rev() {
         for &(_, is_right, _) in tied {
             tail.push(!is_right);

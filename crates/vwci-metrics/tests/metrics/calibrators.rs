@@ -37,19 +37,24 @@ fn auto(held_out: &Predictions) -> Calibrator {
 /// variance of 1.
 fn two_bells(seed: u64, rows: usize, distance: f64, score: impl Fn(f64) -> f64) -> Predictions {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let labels = Vec::from_iter((0..rows).map(|row| (row % 2) as u8));
-    let logits = Vec::from_iter(labels.iter().flat_map(|&label| {
-        let noise: f64 = (0..12).map(|_| rng.f64() - 0.5).sum();
-        [0.0, score(noise + distance * (f64::from(label) - 0.5))]
-    }));
+    let labels: Vec<_> = (0..rows).map(|row| (row % 2) as u8).collect();
+    let logits: Vec<_> = labels
+        .iter()
+        .flat_map(|&label| {
+            let noise: f64 = (0..12).map(|_| rng.f64() - 0.5).sum();
+            [0.0, score(noise + distance * (f64::from(label) - 0.5))]
+        })
+        .collect();
     Predictions::from_logits(logits, 2, &labels).unwrap()
 }
 
 fn top_label_of(predictions: &Predictions) -> Predictions {
     let rows = predictions.outcomes().iter();
-    top_label(&Vec::from_iter(
-        rows.map(|row| (row.confidence(), row.is_correct())),
-    ))
+    top_label(
+        &rows
+            .map(|row| (row.confidence(), row.is_correct()))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// The largest difference between the confidences that two calibrators give to `rows`.
@@ -302,11 +307,12 @@ fn auto_picks_the_method_that_undoes_the_distortion() {
 #[test]
 fn auto_takes_a_curve_where_no_scaling_fits() {
     let rows = (0..4000).map(|row| {
-        let (step, draw) = (row % 40, row / 40);
+        let step = row % 40;
+        let draw = row / 40;
         let percent = [5, 45, 50, 95][step / 10];
         (0.5 + step as f64 / 81.0, draw < percent)
     });
-    let calibrator = auto(&top_label(&Vec::from_iter(rows)));
+    let calibrator = auto(&top_label(&rows.collect::<Vec<_>>()));
     assert!([Method::Isotonic, Method::Histogram].contains(&calibrator.method()));
 }
 
@@ -317,9 +323,13 @@ fn a_class_with_no_rows_is_not_pushed_down() {
         let kept = rows.filter(|&row| (all.outcomes()[row].label() < 4) == absent);
         all.select(kept).unwrap()
     };
-    let (held_out, unseen) = (rows_of(0..3000, false), rows_of(3000..6000, true));
+    let held_out = rows_of(0..3000, false);
+    let unseen = rows_of(3000..6000, true);
     let weights = all.outcomes().iter().map(|row| f64::from(row.label() >= 4));
-    let weightless = all.clone().with_weights(&Vec::from_iter(weights)).unwrap();
+    let weightless = all
+        .clone()
+        .with_weights(&weights.collect::<Vec<_>>())
+        .unwrap();
     let recall = |rows: &Predictions| rows.summary(15).unwrap().accuracy;
     for held_out in [held_out, weightless] {
         let after = |method| {
@@ -368,7 +378,8 @@ fn auto_undoes_confused_classes() {
     // Each odd class's logit takes in the one before it.
     let last = std::cell::Cell::new(0.0);
     let confuse = |class, z| z + last.replace(z) * (class % 2) as f64;
-    let (held_out, new) = (simulate(6, 1000, 9, confuse), simulate(7, 5000, 9, confuse));
+    let held_out = simulate(6, 1000, 9, confuse);
+    let new = simulate(7, 5000, 9, confuse);
     let after = |method| {
         nll(&Calibrator::fit(method, &held_out)
             .unwrap()
@@ -383,7 +394,9 @@ fn auto_undoes_confused_classes() {
 fn a_floor_keeps_sure_mistakes_from_flattening_the_rest() {
     // Calibrated at 60% and at 90%, but no better where it is certain.
     let rows = [(0.6, 60), (0.9, 90), (1.0, 95)].map(|(confidence, right)| {
-        Vec::from_iter((0..1000).map(|row| (confidence, row % 100 < right)))
+        (0..1000)
+            .map(|row| (confidence, row % 100 < right))
+            .collect::<Vec<_>>()
     });
     let held_out = top_label(&rows.concat());
     let ece = |method| {
@@ -434,7 +447,7 @@ fn whole_weights_fit_as_repeated_rows_do() {
                     3
                 }
         };
-        let weights = Vec::from_iter((0..600).map(|row| times(row) as f64));
+        let weights: Vec<_> = (0..600).map(|row| times(row) as f64).collect();
         let weighted = rows.clone().with_weights(&weights).unwrap();
         let repeated = rows
             .select((0..600).flat_map(|row| vec![row; times(row)]))
@@ -443,7 +456,8 @@ fn whole_weights_fit_as_repeated_rows_do() {
             // Repeated rows count as more evidence against a penalty.
             let fit = |rows| CalibrationPlan::new(method).penalty(1e-9).fit(rows);
             let Ok(plain) = fit(&rows) else { continue };
-            let (by_weight, by_repeat) = (fit(&weighted).unwrap(), fit(&repeated).unwrap());
+            let by_weight = fit(&weighted).unwrap();
+            let by_repeat = fit(&repeated).unwrap();
             let tolerance = match method {
                 // The floors that are tried depend on the number of rows.
                 Method::Structured => 0.06,
@@ -558,7 +572,7 @@ fn settings_and_names_are_checked() {
 
 #[test]
 fn histogram_folds_that_would_fill_the_memory_are_left_out() {
-    let logits = Vec::from_iter((0..4000).map(|place| f64::from(place % 7)));
+    let logits: Vec<_> = (0..4000).map(|place| f64::from(place % 7)).collect();
     let held_out = Predictions::from_logits(logits, 40, &[0; 100]).unwrap();
     let plan = CalibrationPlan::new(Method::Histogram)
         .bins(10_000)

@@ -40,7 +40,7 @@ fn too_few_rows_give_full_sets_and_say_so() {
             .fit(&simulate(0, 8, 5, |_, z| z))
             .unwrap();
         assert_eq!(conformal.threshold().rank, 9);
-        let summary = conformal.evaluate(&simulate(1, 50, 5, |_, z| z)).unwrap();
+        let (summary, _) = conformal.evaluate(&simulate(1, 50, 5, |_, z| z)).unwrap();
         assert_eq!(
             (summary.trivial, summary.coverage, summary.mean_size),
             (true, 1.0, 5.0)
@@ -101,7 +101,8 @@ fn cross_validation_measures_every_row_once() {
     let plan = ConformalPlan::new(ConformalMethod::Aps, 0.1).allow_empty(true);
     let summary = plan
         .cross_validate(&simulate(2, 5001, 8, |_, z| 2.0 * z))
-        .unwrap();
+        .unwrap()
+        .0;
     assert_eq!(summary.rows, 5001);
     assert_close(summary.coverage, 0.9, 0.01);
 }
@@ -116,6 +117,7 @@ fn a_threshold_of_one_admits_every_last_class() {
         conformal
             .evaluate(&simulate(1, 200, 3, |_, z| z))
             .unwrap()
+            .0
             .mean_size,
         3.0
     );

@@ -7,18 +7,18 @@ use crate::{assert_close, assert_refused, simulate};
 #[test]
 fn confusions_and_auroc_match_hand_arithmetic() {
     let positive = [0.1, 0.4, 0.4, 0.8, 0.7];
-    let scores = Vec::from_iter(positive.iter().flat_map(|p| [1.0 - p, *p]));
+    let scores: Vec<_> = positive.iter().flat_map(|p| [1.0 - p, *p]).collect();
     let rows = Predictions::from_probabilities(scores, 2, &[0, 0, 1, 1, 0]).unwrap();
     // Of six pairs, the positive wins four and ties one.
     assert_eq!(
         rows.positive_class().unwrap().confidence_auroc(),
         Some(0.75)
     );
-    let found = Vec::from_iter(
-        rows.confusions()
-            .iter()
-            .map(|c| (c.label, c.predicted, c.rows, c.share)),
-    );
+    let found: Vec<_> = rows
+        .confusions()
+        .iter()
+        .map(|c| (c.label, c.predicted, c.rows, c.share))
+        .collect();
     assert_eq!(found, [(0, 1, 1, 1.0 / 3.0), (1, 0, 1, 0.5)]);
     assert_eq!(
         rows.select([0, 1])
@@ -34,7 +34,8 @@ fn confusions_and_auroc_match_hand_arithmetic() {
 fn an_estimated_prior_finds_the_shares_and_raises_accuracy() {
     let all = simulate(3, 40_000, 3, |_, z| z);
     let kept = (0..all.rows()).filter(|&row| all.outcomes()[row].label() == 0 || row % 8 == 0);
-    let (rare, old) = (all.select(kept).unwrap(), [1.0 / 3.0; 3]);
+    let rare = all.select(kept).unwrap();
+    let old = [1.0 / 3.0; 3];
     let prior = rare.estimate_prior(&old).unwrap();
     for (got, want) in prior.iter().zip([0.8, 0.1, 0.1]) {
         assert_close(*got, want, 0.01);
@@ -70,7 +71,8 @@ fn the_cheapest_decision_may_be_no_class() {
 
 #[test]
 fn like_rows_are_seldom_accused_and_their_accuracy_is_estimated() {
-    let (mut alarms, mut missed) = (0, 0);
+    let mut alarms = 0;
+    let mut missed = 0;
     for seed in 0..300 {
         let [reference, new] = [(seed, 200), (seed + 1000, 400)]
             .map(|(seed, rows)| simulate(seed, rows, 8, |_, z| 2.0 * z));

@@ -53,7 +53,8 @@ fn simulate(
     distort: impl Fn(usize, f64) -> f64,
 ) -> Predictions {
     let mut rng = Rng::with_seed(seed);
-    let (mut scores, mut labels) = (Vec::new(), Vec::new());
+    let mut scores = Vec::new();
+    let mut labels = Vec::new();
     for _ in 0..rows {
         let logits: Vec<f64> = (0..classes)
             .map(|_| 4.0 * (rng.f64() - rng.f64()))

@@ -67,7 +67,8 @@ proptest! {
 
     #[test]
     fn row_order_changes_no_calibrator((first, second) in shuffled_pair()) {
-        let (first, second) = (predictions(&first), predictions(&second));
+        let first = predictions(&first);
+        let second = predictions(&second);
         for method in [Method::Temperature, Method::Isotonic, Method::Histogram] {
             prop_assert_eq!(Calibrator::fit(method, &first), Calibrator::fit(method, &second));
         }
@@ -164,7 +165,8 @@ proptest! {
         let mut coverage = 0.0;
         for start in (0..9900).step_by(99) {
             let conformal = plan.fit(&all.select(start..start + 49)?)?;
-            coverage += conformal.evaluate(&all.select(start + 49..start + 99)?)?.coverage / 100.0;
+            let (summary, _) = conformal.evaluate(&all.select(start + 49..start + 99)?)?;
+            coverage += summary.coverage / 100.0;
         }
         let slack = 4.0 * (miscoverage * (1.0 - miscoverage) / 2500.0f64).sqrt();
         prop_assert!(coverage >= 1.0 - miscoverage - slack, "{coverage}");

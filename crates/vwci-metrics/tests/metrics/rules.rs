@@ -10,7 +10,7 @@ use crate::{assert_close, assert_refused, simulate, top_label};
 /// From the most confident down, wrong at these places.
 fn ranked(rows: usize, wrong: &[usize]) -> Predictions {
     let row = |place| (1.0 - place as f64 / 1000.0, !wrong.contains(&place));
-    top_label(&Vec::from_iter((1..=rows).map(row)))
+    top_label(&(1..=rows).map(row).collect::<Vec<_>>())
 }
 
 #[test]
@@ -18,10 +18,8 @@ fn a_promise_needs_114_right_rows_for_two_percent() {
     // 0.98¹¹³ = 0.102 and 0.98¹¹⁴ = 0.09995.
     let plan = RulePlan::new(0.02);
     assert_eq!(plan.least_rows(), 114);
-    let (few, enough) = (
-        plan.fit(&ranked(113, &[])).unwrap(),
-        plan.fit(&ranked(114, &[])).unwrap(),
-    );
+    let few = plan.fit(&ranked(113, &[])).unwrap();
+    let enough = plan.fit(&ranked(114, &[])).unwrap();
     assert_eq!(
         (
             few.promise().threshold,
@@ -61,7 +59,7 @@ fn a_sequence_ends_at_its_first_failure() {
 
 #[test]
 fn a_later_start_survives_an_early_mistake() {
-    let wrong = Vec::from_iter([1, 2].into_iter().chain(701..=900));
+    let wrong: Vec<_> = [1, 2].into_iter().chain(701..=900).collect();
     let promise = RulePlan::new(0.05)
         .fit(&ranked(900, &wrong))
         .unwrap()
@@ -89,14 +87,15 @@ fn the_promise_is_true_as_often_as_its_level() {
     // a threshold t is (1 − t) / 2.
     let mut rng = Rng::with_seed(1);
     for (rows, limit) in [(150, 0.1), (1000, 0.1), (1000, 0.05)] {
-        let (mut broken, mut coverage) = (0, 0.0);
+        let mut broken = 0;
+        let mut coverage = 0.0;
         for _ in 0..1000 {
             let draw = |_| {
                 let confidence = 0.5 + rng.f64() / 2.0;
                 (confidence, rng.f64() < confidence)
             };
             let promise = RulePlan::new(limit)
-                .fit(&top_label(&Vec::from_iter((0..rows).map(draw))))
+                .fit(&top_label(&(0..rows).map(draw).collect::<Vec<_>>()))
                 .unwrap()
                 .promise();
             broken += usize::from(
@@ -155,11 +154,7 @@ fn thresholds_for_each_class_cover_a_neglected_one() {
     let biased = |seed| simulate(seed, 6000, 4, |class, z| z - 2.5 * f64::from(class == 3));
     let lowest = |per_class| {
         let plan = ConformalPlan::new(ConformalMethod::Threshold, 0.1).per_class(per_class);
-        let (_, classes) = plan
-            .fit(&biased(1))
-            .unwrap()
-            .evaluate_by_class(&biased(2))
-            .unwrap();
+        let (_, classes) = plan.fit(&biased(1)).unwrap().evaluate(&biased(2)).unwrap();
         classes
             .iter()
             .map(|class| class.summary.coverage)

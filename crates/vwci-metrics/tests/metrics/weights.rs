@@ -10,16 +10,20 @@ fn whole_weights_are_repeated_rows() {
         let rows = simulate(4, 300, classes, |_, z| 2.0 * z);
         let weighted = rows
             .clone()
-            .with_weights(&Vec::from_iter(
-                (0..300).map(|row| f64::from(row % 4) * 1e-9),
-            ))
+            .with_weights(
+                &(0..300)
+                    .map(|row| f64::from(row % 4) * 1e-9)
+                    .collect::<Vec<_>>(),
+            )
             .unwrap();
         let repeated = rows
             .select((0..300).flat_map(|row| vec![row; row % 4]))
             .unwrap();
         let figures = |rows: &Predictions| {
-            let (summary, classwise) = (rows.summary(10).unwrap(), rows.classwise(10).unwrap());
-            let (class, parts) = (rows.class_summaries()[1], classwise.brier_decomposition());
+            let summary = rows.summary(10).unwrap();
+            let classwise = rows.classwise(10).unwrap();
+            let class = rows.class_summaries()[1];
+            let parts = classwise.brier_decomposition();
             [
                 summary.accuracy,
                 summary.ece,
@@ -93,7 +97,7 @@ fn patients() -> (Predictions, Vec<String>) {
         )
     };
     let groups = (0..1600).map(|row| (row / 16).to_string()).collect();
-    (top_label(&Vec::from_iter((0..1600).map(row))), groups)
+    (top_label(&(0..1600).map(row).collect::<Vec<_>>()), groups)
 }
 
 #[test]

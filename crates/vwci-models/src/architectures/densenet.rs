@@ -3,22 +3,22 @@
 
 use vwci_kernels::{Builder, Conv, Node};
 
-use crate::Spec;
+use crate::trunk::Trunk;
 
 const STAGES: usize = 3;
 const LAYERS_PER_STAGE: usize = 12;
 const GROWTH: usize = 12;
 
-pub fn densenet40_12(net: &mut Builder, images: Node, spec: &Spec) -> Node {
-    let mut x = net.conv("stem.conv", images, Conv::to(spec.scaled(16)));
+pub fn densenet40_12(net: &mut Builder, images: Node, trunk: &Trunk) -> Node {
+    let mut x = net.conv("stem.conv", images, Conv::to(trunk.scaled(16)));
     for stage in 0..STAGES {
-        let rate = spec.noise.dropout_in(stage, STAGES);
+        let rate = trunk.noise.dropout_in(stage, STAGES);
         for index in 0..LAYERS_PER_STAGE {
             let grown = unit(
                 net,
                 &format!("stage{stage}.{index}"),
                 x,
-                Conv::to(spec.scaled(GROWTH)),
+                Conv::to(trunk.scaled(GROWTH)),
                 rate,
             );
             x = net.concat(x, grown);
@@ -35,7 +35,7 @@ pub fn densenet40_12(net: &mut Builder, images: Node, spec: &Spec) -> Node {
         }
     }
     let x = net.norm_relu("head.norm", x);
-    spec.noise.pooled(net, x)
+    trunk.noise.pooled(net, x)
 }
 
 fn unit(net: &mut Builder, name: &str, x: Node, conv: Conv, rate: f32) -> Node {

@@ -9,7 +9,8 @@ use std::{fmt, str::FromStr};
 
 use vwci_kernels::{Builder, Node};
 
-use crate::{Error, Result, Spec};
+use crate::trunk::Trunk;
+use crate::{Error, Result};
 
 /// Each network's name, the default rate of its noise, its layers and what it can do.
 #[rustfmt::skip]
@@ -33,7 +34,7 @@ enum Blocks {
     ResNet,
 }
 
-type Features = fn(&mut Builder, Node, &Spec) -> Node;
+type Features = fn(&mut Builder, Node, &Trunk) -> Node;
 
 /// A family of networks, named as on the command line. Get one by parsing its name.
 #[derive(Clone, Copy)]
@@ -64,7 +65,7 @@ impl Architecture {
         self.name
     }
 
-    /// Its drop rate unless [`Spec::noise`] sets another.
+    /// Its drop rate unless [`Spec::noise`](crate::Spec::noise) sets another.
     pub fn default_noise(self) -> f64 {
         self.noise
     }
@@ -79,15 +80,15 @@ impl Architecture {
         self.blocks != Blocks::Plain
     }
 
-    pub(crate) fn names() -> String {
+    fn names() -> String {
         ALL.iter()
             .map(|known| known.name)
             .collect::<Vec<_>>()
             .join(", ")
     }
 
-    pub(crate) fn features(self, net: &mut Builder, images: Node, spec: &Spec) -> Node {
-        (self.features)(net, images, spec)
+    pub(crate) fn features(self, net: &mut Builder, images: Node, trunk: &Trunk) -> Node {
+        (self.features)(net, images, trunk)
     }
 }
 
@@ -98,9 +99,10 @@ impl FromStr for Architecture {
         let known = ALL
             .iter()
             .find(|known| known.name.eq_ignore_ascii_case(text.trim()));
-        known
-            .copied()
-            .ok_or_else(|| Error::UnknownArchitecture(text.to_owned()))
+        known.copied().ok_or_else(|| Error::UnknownArchitecture {
+            found: text.to_owned(),
+            known: Self::names(),
+        })
     }
 }
 

@@ -3,21 +3,22 @@
 
 use vwci_kernels::{Builder, Conv, Node};
 
-use crate::{Spec, Stem};
+use crate::Stem;
+use crate::trunk::Trunk;
 
 /// A block's convolutions, given its stage's channels and its stride.
 type Branch = fn(usize, usize) -> Vec<Conv>;
 
-pub fn resnet18(net: &mut Builder, images: Node, spec: &Spec) -> Node {
-    resnet(net, images, spec, [2, 2, 2, 2], basic)
+pub fn resnet18(net: &mut Builder, images: Node, trunk: &Trunk) -> Node {
+    resnet(net, images, trunk, [2, 2, 2, 2], basic)
 }
 
-pub fn resnet34(net: &mut Builder, images: Node, spec: &Spec) -> Node {
-    resnet(net, images, spec, [3, 4, 6, 3], basic)
+pub fn resnet34(net: &mut Builder, images: Node, trunk: &Trunk) -> Node {
+    resnet(net, images, trunk, [3, 4, 6, 3], basic)
 }
 
-pub fn resnet50(net: &mut Builder, images: Node, spec: &Spec) -> Node {
-    resnet(net, images, spec, [3, 4, 6, 3], bottleneck)
+pub fn resnet50(net: &mut Builder, images: Node, trunk: &Trunk) -> Node {
+    resnet(net, images, trunk, [3, 4, 6, 3], bottleneck)
 }
 
 fn basic(channels: usize, stride: usize) -> Vec<Conv> {
@@ -36,43 +37,44 @@ fn bottleneck(channels: usize, stride: usize) -> Vec<Conv> {
 fn resnet(
     net: &mut Builder,
     images: Node,
-    spec: &Spec,
+    trunk: &Trunk,
     depths: [usize; 4],
     branch: Branch,
 ) -> Node {
-    let mut x = stem(net, images, spec);
-    let first_masked = (spec.noise.masks_from.first_stage(depths.len())).max(spec.freeze);
+    let mut x = stem(net, images, trunk);
+    let first_masked = (trunk.noise.masks_from.first_stage(depths.len())).max(trunk.freeze);
     let masked: usize = depths[first_masked..].iter().sum();
-    let (mut depth, mut means) = (0, None);
+    let mut depth = 0;
+    let mut means = None;
     for (stage, blocks) in depths.into_iter().enumerate() {
         for index in 0..blocks {
             let stride = if stage > 0 && index == 0 { 2 } else { 1 };
             depth += usize::from(stage >= first_masked);
-            let convs = branch(spec.scaled(64 << stage), stride);
+            let convs = branch(trunk.scaled(64 << stage), stride);
             let dropout = if depth > 0 {
-                spec.noise.dropout as f32
+                trunk.noise.dropout as f32
             } else {
                 0.0
             };
             let name = format!("stage{stage}.{index}");
             let ways = block(net, &name, x, &convs, stride, dropout);
-            let sum = spec.noise.join(net, ways, (depth, masked));
+            let sum = trunk.noise.join(net, ways, depth, masked);
             x = net.relu(sum);
         }
-        if stage + 1 == spec.freeze {
+        if stage + 1 == trunk.freeze {
             net.cut();
         }
-        if spec.stage_means {
+        if trunk.stage_means {
             let mean = net.global_mean(x);
             means = Some(means.map_or(mean, |earlier| net.concat(earlier, mean)));
         }
     }
-    means.unwrap_or_else(|| spec.noise.pooled(net, x))
+    means.unwrap_or_else(|| trunk.noise.pooled(net, x))
 }
 
-fn stem(net: &mut Builder, images: Node, spec: &Spec) -> Node {
-    let conv = Conv::to(spec.scaled(64));
-    let large = spec.stem == Stem::ImageNet;
+fn stem(net: &mut Builder, images: Node, trunk: &Trunk) -> Node {
+    let conv = Conv::to(trunk.scaled(64));
+    let large = trunk.stem == Stem::ImageNet;
     let conv = if large { conv.size(7).stride(2) } else { conv };
     let x = net.conv("stem.conv", images, conv);
     let x = net.norm_relu("stem.norm", x);

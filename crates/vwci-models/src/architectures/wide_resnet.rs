@@ -2,14 +2,14 @@
 
 use vwci_kernels::{Builder, Conv, Node};
 
-use crate::Spec;
+use crate::trunk::Trunk;
 
 const STAGES: usize = 3;
 const BLOCKS_PER_STAGE: usize = 2;
 
-pub fn wrn16_8(net: &mut Builder, images: Node, spec: &Spec) -> Node {
-    let mut x = net.conv("stem.conv", images, Conv::to(spec.scaled(16)));
-    let first_masked = spec.noise.masks_from.first_stage(STAGES);
+pub fn wrn16_8(net: &mut Builder, images: Node, trunk: &Trunk) -> Node {
+    let mut x = net.conv("stem.conv", images, Conv::to(trunk.scaled(16)));
+    let first_masked = trunk.noise.masks_from.first_stage(STAGES);
     let masked = (STAGES - first_masked) * BLOCKS_PER_STAGE;
     let mut depth = 0;
     for stage in 0..STAGES {
@@ -20,15 +20,15 @@ pub fn wrn16_8(net: &mut Builder, images: Node, spec: &Spec) -> Node {
                 net,
                 &format!("stage{stage}.{index}"),
                 x,
-                spec.scaled(128 << stage),
+                trunk.scaled(128 << stage),
                 stride,
-                spec.noise.dropout_in(stage, STAGES),
+                trunk.noise.dropout_in(stage, STAGES),
             );
-            x = spec.noise.join(net, ways, (depth, masked));
+            x = trunk.noise.join(net, ways, depth, masked);
         }
     }
     let x = net.norm_relu("head.norm", x);
-    spec.noise.pooled(net, x)
+    trunk.noise.pooled(net, x)
 }
 
 /// The shortcut and the branch.

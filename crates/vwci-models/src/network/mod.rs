@@ -39,7 +39,8 @@ pub struct Predictor<'a> {
 impl Predictor<'_> {
     /// batch × classes, in [`Mode::Eval`](crate::Mode::Eval).
     pub fn logits(&self, images: &Tensor) -> Result<Tensor> {
-        let (mut parts, images) = (self.parts.iter(), images.to_device(self.device)?);
+        let mut parts = self.parts.iter();
+        let images = images.to_device(self.device)?;
         let output = parts.try_fold(images, |maps, part| part.apply(&maps))?;
         self.heads.single_shot(&output)
     }
@@ -49,9 +50,10 @@ impl Network {
     /// A network with fresh weights, in f32 on the fastest path that `device` has. A GPU's paths
     /// must pass a self-check: see [`device::select`].
     pub fn new(spec: &Spec, seed: u64, device: &Device) -> Result<Self> {
-        let path = match device.is_cpu() {
-            true => Path::fastest(),
-            false => device::select(device, Precision::F32)?.path,
+        let path = if device.is_cpu() {
+            Path::fastest()
+        } else {
+            device::select(device, Precision::F32)?.path
         };
         Self::with_kernels(spec, seed, device, path, Precision::F32)
     }
@@ -65,7 +67,7 @@ impl Network {
         precision: Precision,
     ) -> Result<Self> {
         let graph = spec.graph()?;
-        let part = |graph| Part::new(graph, seed, (path, precision), device);
+        let part = |graph| Part::new(graph, seed, path, precision, device);
         let (fixed, trained) = match graph.split() {
             Some((fixed, trained)) => (Some(part(fixed)?), part(trained)?),
             None => (None, part(graph.clone())?),
@@ -76,7 +78,7 @@ impl Network {
             fixed,
             trained,
             gradient: None,
-            noise: spec.noise,
+            noise: spec.trunk.noise,
             heads: spec.heads,
         })
     }
@@ -94,7 +96,7 @@ impl Network {
     /// Runs on other kernels from now on, in f32.
     pub fn set_path(&mut self, path: Path) -> Result<()> {
         for part in self.parts_mut() {
-            part.engine = Engine::new(part.engine.graph().clone(), path)?;
+            part.engine = Engine::new(part.engine.graph().clone(), path, Precision::F32)?;
         }
         self.path = path;
         Ok(())

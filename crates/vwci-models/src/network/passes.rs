@@ -38,8 +38,11 @@ impl Network {
     pub fn forward_views(&mut self, views: &[Tensor], mode: Mode, draw: Draw) -> Result<Forward> {
         let forward = self.run(views, mode, draw)?;
         let moved = forward.groups.iter();
-        let moved = Vec::from_iter(moved.map(|group| (group.draw, group.layers.statistics())));
-        let (graph, before) = (self.trained.engine.graph(), &self.trained.statistics);
+        let moved: Vec<_> = moved
+            .map(|group| (group.draw, group.layers.statistics()))
+            .collect();
+        let graph = self.trained.engine.graph();
+        let before = &self.trained.statistics;
         self.trained.statistics = match moved[..] {
             [(_, after)] => after.clone(),
             _ => graph.merge_statistics(before, &moved)?,
@@ -91,7 +94,8 @@ impl Network {
 
     /// The gradient by the images of their single-shot NLLs, through frozen stages too.
     pub fn nll_gradient(&self, images: &Tensor, labels: &[u32]) -> Result<Tensor> {
-        let (mut maps, mut tapes) = (images.to_device(self.device())?, Vec::new());
+        let mut maps = images.to_device(self.device())?;
+        let mut tapes = Vec::new();
         for part in self.parts() {
             let tape = (part.engine).forward(part.weights(), &maps, Mode::Eval, Draw::SINGLE)?;
             maps = tape.output().squeeze(0)?;
@@ -106,14 +110,16 @@ impl Network {
         let gradient = gradient.expect("the NLL depends on the output").detach();
         let mut gradient = gradient.to_dtype(DType::F32)?.to_device(self.device())?;
         for (part, tape) in tapes.into_iter().rev() {
-            let (by_output, unused) = (gradient.unsqueeze(0)?, part.zero_gradient()?);
+            let by_output = gradient.unsqueeze(0)?;
+            let unused = part.zero_gradient()?;
             gradient = part.engine.backward_to_images(tape, &by_output, &unused)?;
         }
         Ok(gradient)
     }
 
     fn run(&self, views: &[Tensor], mode: Mode, draw: Draw) -> Result<Forward> {
-        let (count, passes) = (views.len(), draw.passes);
+        let count = views.len();
+        let passes = draw.passes;
         if passes == 0 || (count != 1 && count != passes) {
             return Err(Error::Views {
                 views: count,
@@ -121,14 +127,15 @@ impl Network {
             });
         }
         draw.check()?;
-        let draws = match count > 1 || self.noise.separates_passes() {
-            true => draw.separate().collect(),
-            false => vec![draw],
+        let draws = if count > 1 || self.noise.separates_passes() {
+            draw.separate().collect()
+        } else {
+            vec![draw]
         };
         let groups = draws.into_iter().zip(views.iter().cycle());
         let groups = groups.map(|(draw, images)| self.run_group(images, mode, draw));
         let groups = groups.collect::<Result<Vec<_>>>()?;
-        let outputs = Vec::from_iter(groups.iter().map(|group| group.layers.output()));
+        let outputs: Vec<_> = groups.iter().map(|group| group.layers.output()).collect();
         let heads = self.heads.choose(mode, draw);
         Ok(Forward {
             logits: self.heads.logits(&Tensor::cat(&outputs, 0)?, &heads)?,
@@ -138,9 +145,11 @@ impl Network {
     }
 
     fn run_group(&self, images: &Tensor, mode: Mode, draw: Draw) -> Result<Group> {
-        let (part, noise) = (&self.trained, self.noise);
+        let part = &self.trained;
+        let noise = self.noise;
         let mut maps = images.to_device(self.device())?;
-        let (mut parameters, mut weight_mask) = (part.parameters.as_tensor().clone(), None);
+        let mut parameters = part.parameters.as_tensor().clone();
+        let mut weight_mask = None;
         if mode != Mode::Eval {
             maps = noise.disturb(&maps, draw)?;
             if noise.drop_connect > 0.0 {

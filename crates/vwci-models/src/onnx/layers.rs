@@ -32,7 +32,7 @@ pub fn add(
     };
     let mut maps = vec![Map { name: images, size }];
     // The last layers join the heads, and are left out.
-    let layers = Vec::from_iter(network.graph().layers());
+    let layers: Vec<_> = network.graph().layers().collect();
     let (layers, joins) = layers.split_at(layers.len() + 1 - network.heads());
     for &layer in &layers[1..] {
         maps.push(writer.layer(layer, &maps)?);
@@ -42,7 +42,7 @@ pub fn add(
     if let [first, ..] = joins {
         let heads = joins.iter().map(|join| join.inputs[1]);
         let heads = [first.inputs[0]].into_iter().chain(heads);
-        let heads = Vec::from_iter(heads.map(|head| maps[head].name.as_str()));
+        let heads: Vec<_> = heads.map(|head| maps[head].name.as_str()).collect();
         last = graph.push("Concat", &heads, axis(2));
         last = graph.push("LogSoftmax", &[&last], axis(1));
         last = graph.push(
@@ -65,7 +65,11 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn layer(&mut self, layer: LayerView<'_>, maps: &[Map]) -> Result<Map> {
         let input = &maps[layer.inputs[0]];
-        let mut inputs = Vec::from_iter(layer.inputs.iter().map(|&at| maps[at].name.clone()));
+        let mut inputs: Vec<_> = layer
+            .inputs
+            .iter()
+            .map(|&at| maps[at].name.clone())
+            .collect();
         let shrunk = |factor| input.size.map(|side| side.div_ceil(factor));
         // Runtimes disagree about `ceil_mode`, and agree that pools pass over padding.
         let pairs = || window(2, 2, [0; 2], input.size.map(|side| side % 2));
@@ -116,7 +120,7 @@ impl Writer<'_> {
         };
         let name = self.graph.push(
             op,
-            &Vec::from_iter(inputs.iter().map(String::as_str)),
+            &inputs.iter().map(String::as_str).collect::<Vec<_>>(),
             attributes,
         );
         Ok(Map { name, size })

@@ -193,7 +193,7 @@ impl<'a> Onnx<'a> {
             .threshold
             .map(|threshold| is_sure(&mut graph, threshold));
         let is_near = has_distance.then(|| graph.with_number("LessOrEqual", DISTANCE, 1.0));
-        let conditions = Vec::from_iter(is_sure.iter().chain(&is_near).map(String::as_str));
+        let conditions: Vec<_> = is_sure.iter().chain(&is_near).map(String::as_str).collect();
         if !conditions.is_empty() {
             let op = if conditions.len() > 1 {
                 "And"
@@ -276,7 +276,8 @@ impl Calibration<'_> {
                 let is_diagonal = weights.len() == classes;
                 let fits = is_diagonal || weights.len() == classes * classes;
                 require(fits && biases.len() == classes, || {
-                    let (weights, biases) = (weights.len(), biases.len());
+                    let weights = weights.len();
+                    let biases = biases.len();
                     format!("{weights} weights and {biases} biases don't suit {classes} classes")
                 })?;
                 let dims = &[classes; 2][usize::from(is_diagonal)..];

@@ -51,8 +51,9 @@ impl proto::Graph {
     /// Adds a node whose further inputs are lists of integers.
     pub fn with_integers(&mut self, op: &str, input: &str, lists: &[&[i64]]) -> String {
         let first = self.initializer.len();
-        let names =
-            Vec::from_iter((0..lists.len()).map(|list| format!("constant_{}", first + list)));
+        let names: Vec<_> = (0..lists.len())
+            .map(|list| format!("constant_{}", first + list))
+            .collect();
         let constants = names
             .iter()
             .zip(lists)
@@ -60,7 +61,10 @@ impl proto::Graph {
         self.initializer.extend(constants);
         self.op(
             op,
-            &Vec::from_iter([input].into_iter().chain(names.iter().map(String::as_str))),
+            &[input]
+                .into_iter()
+                .chain(names.iter().map(String::as_str))
+                .collect::<Vec<_>>(),
         )
     }
 
@@ -96,7 +100,7 @@ impl proto::Graph {
     pub fn join(&mut self, parts: &[String]) -> String {
         self.push(
             "Concat",
-            &Vec::from_iter(parts.iter().map(String::as_str)),
+            &parts.iter().map(String::as_str).collect::<Vec<_>>(),
             vec![Attribute::int("axis", 1)],
         )
     }

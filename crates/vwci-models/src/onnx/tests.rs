@@ -20,12 +20,16 @@ fn run(onnx: &Onnx<'_>, images: &Tensor) -> Result<Tensor> {
     for tensor in &graph.initializer {
         let (words, _) = tensor.raw_data.as_chunks();
         let floats = words.iter().map(|&word| f32::from_le_bytes(word));
-        let dims = Vec::from_iter(tensor.dims.iter().map(|&size| size as usize));
+        let dims: Vec<_> = tensor.dims.iter().map(|&size| size as usize).collect();
         let constant = Tensor::from_iter(floats, &Device::Cpu)?.reshape(dims)?;
         assert!(values.insert(&tensor.name, constant).is_none());
     }
     for node in &graph.node {
-        let inputs = Vec::from_iter(node.input.iter().map(|name| &values[name.as_str()]));
+        let inputs: Vec<_> = node
+            .input
+            .iter()
+            .map(|name| &values[name.as_str()])
+            .collect();
         let output = operate(node, &inputs)?;
         assert!(values.insert(&node.output[0], output).is_none());
     }
@@ -34,14 +38,21 @@ fn run(onnx: &Onnx<'_>, images: &Tensor) -> Result<Tensor> {
 
 fn operate(node: &proto::Node, x: &[&Tensor]) -> candle_core::Result<Tensor> {
     let attribute = |name| node.attribute.iter().find(|a| a.name == name).unwrap();
-    let ints = |name| Vec::from_iter(attribute(name).ints.iter().map(|&int| int as usize));
+    let ints = |name| {
+        attribute(name)
+            .ints
+            .iter()
+            .map(|&int| int as usize)
+            .collect::<Vec<_>>()
+    };
     let axis = || attribute("axis").i.unwrap() as usize;
     let padded = |x: &Tensor| {
         let pads = ints("pads");
         x.pad_with_zeros(2, pads[0], pads[2])?
             .pad_with_zeros(3, pads[1], pads[3])
     };
-    let (side, stride) = (|| ints("kernel_shape")[0], || ints("strides")[0]);
+    let side = || ints("kernel_shape")[0];
+    let stride = || ints("strides")[0];
     let per_channel = |x: &Tensor| x.reshape((1, (), 1, 1));
     match node.op_type.as_str() {
         "Add" => x[0].broadcast_add(x[1]),
@@ -82,7 +93,8 @@ fn log_softmax(logits: &Tensor, axis: usize) -> candle_core::Result<Tensor> {
 
 /// Images from 0 to 1 whose sides halve to odd and even sizes, each with its own brightness.
 fn images() -> candle_core::Result<Tensor> {
-    let (rows, values) = (6, 3 * 13 * 18);
+    let rows = 6;
+    let values = 3 * 13 * 18;
     let pixel = |at: usize| ((at * at) as f32).sin().abs() * (1 + at / values) as f32 / rows as f32;
     Tensor::from_iter((0..rows * values).map(pixel), &Device::Cpu)?.reshape((rows, 3, 13, 18))
 }
@@ -90,7 +102,7 @@ fn images() -> candle_core::Result<Tensor> {
 /// A network whose batch norms have seen `images`, and whose scales and shifts aren't 1 and 0.
 fn seasoned(spec: Spec, images: &Tensor) -> Result<Network> {
     let mut network = Network::new(&spec.width(0.1).noise(0.01), 0, &Device::Cpu)?;
-    let mut tensors = HashMap::from_iter(network.tensors()?);
+    let mut tensors: HashMap<_, _> = network.tensors()?.into_iter().collect();
     for (name, tensor) in tensors.iter_mut().filter(|(_, tensor)| tensor.rank() == 1) {
         let ramp = Tensor::arange(0, tensor.elem_count() as u32, &Device::Cpu)?;
         let wave = ramp.to_dtype(tensor.dtype())? + name.len() as f64;
@@ -135,7 +147,7 @@ fn every_network_keeps_its_probabilities() -> Result {
 fn affine_maps_are_as_worked_by_hand() -> Result {
     let spec = Spec::new("resnet18".parse()?, 2).width(0.05);
     let mut network = Network::new(&spec, 0, &Device::Cpu)?;
-    let mut tensors = HashMap::from_iter(network.tensors()?);
+    let mut tensors: HashMap<_, _> = network.tensors()?.into_iter().collect();
     let zeros = tensors["classifier.weight"].zeros_like()?;
     tensors.insert("classifier.weight".to_owned(), zeros);
     let odds_of_four = Tensor::new(&[4f32.ln(), 0.0], &Device::Cpu)?;

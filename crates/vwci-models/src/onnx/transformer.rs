@@ -15,7 +15,8 @@ pub fn add(
     images: &str,
     prefix: &str,
 ) -> Result<String> {
-    let (patch, (tokens, width)) = (transformer.patch, transformer.positions.dims2()?);
+    let patch = transformer.patch;
+    let (tokens, width) = transformer.positions.dims2()?;
     let filters = transformer
         .embedding
         .reshape((patch, patch, 3, width))?
@@ -32,7 +33,8 @@ pub fn add(
     let patches = graph.with_integers("Pad", &patches, &[&[0, 1, 0, 0, 0, 0]]);
     let mut stream = graph.with("Add", &patches, &transformer.positions)?;
 
-    let (mut branch, mut outputs) = (stream.clone(), Vec::new());
+    let mut branch = stream.clone();
+    let mut outputs = Vec::new();
     for layer in &transformer.layers {
         match layer {
             TokenLayer::Norm => {

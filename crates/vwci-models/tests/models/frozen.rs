@@ -38,7 +38,8 @@ fn freezing_changes_no_prediction_and_no_later_gradient() {
         assert!(relative_error(&found.0, &logits) < 1e-5, "{stages}");
         let single = frozen.predictor().unwrap().logits(&images).unwrap();
         assert!(relative_error(&single, &logits.get(0).unwrap()) < 1e-5);
-        let (trained, all) = (frozen.parameter_count(), whole.parameter_count());
+        let trained = frozen.parameter_count();
+        let all = whole.parameter_count();
         assert!(trained < all);
         let later = gradient.narrow(0, all - trained, trained).unwrap();
         assert!(relative_error(&found.1, &later) < 1e-4, "{stages}");

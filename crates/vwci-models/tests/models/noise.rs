@@ -43,7 +43,8 @@ fn a_pass_with_drop_connect_is_a_plain_network_with_masked_weights() {
     let mut masks = Vec::new();
     for (pass, draw) in DRAW.separate().enumerate() {
         let mask = noisy.graph().weight_mask(draw, 0.25);
-        let (mut weights, mut dropped) = (0.0, 0.0);
+        let mut weights = 0.0;
+        let mut dropped = 0.0;
         for slot in noisy.graph().parameters() {
             let allowed: &[f32] = if slot.shape().len() > 1 {
                 &[0.0, 4.0 / 3.0]
@@ -91,7 +92,7 @@ fn layers_before_late_masks_see_what_they_would_without_masks() {
                 "{model} {place}"
             );
             let differs = |name: &&String| relative_error(&found[*name], &plain[*name]) > 1e-3;
-            Vec::from_iter(plain.keys().filter(differs).cloned())
+            plain.keys().filter(differs).cloned().collect::<Vec<_>>()
         };
         let is_late = |name: &String| name.starts_with(last) || name.starts_with("head");
         let late = moved(MasksFrom::LastStage);
@@ -105,7 +106,7 @@ fn layers_before_late_masks_see_what_they_would_without_masks() {
 fn heads_predict_by_the_mean_of_their_probabilities() {
     let mut network = network(quiet("wrn16-8").heads(2));
     // With no output weights, a head's logits are its biases.
-    let mut tensors = HashMap::from_iter(network.tensors().unwrap());
+    let mut tensors: HashMap<_, _> = network.tensors().unwrap().into_iter().collect();
     for (head, odds) in [[6f32, 1., 1., 1., 1.], [2., 8., 4., 4., 2.]]
         .iter()
         .enumerate()
@@ -188,7 +189,8 @@ fn balancing_multiplies_the_heads_gradient_and_leaves_the_trunks() {
 
 #[test]
 fn the_gradient_by_the_images_matches_finite_differences() {
-    let (images, labels) = (random(&[2, 3, 8, 8], 0), [1, 4]);
+    let images = random(&[2, 3, 8, 8], 0);
+    let labels = [1, 4];
     for spec in [quiet("resnet18").freeze(2), quiet("wrn16-8").heads(3)] {
         let network = network(spec);
         // Fresh weights shrink the signal, and with it the slope, to near f32's rounding.

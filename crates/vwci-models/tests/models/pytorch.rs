@@ -19,7 +19,8 @@ fn with_prefix(tensors: &HashMap<String, Tensor>, prefix: &str) -> HashMap<Strin
 }
 
 fn check(model: &str, path: Path, expected: &HashMap<String, Tensor>) {
-    let (images, classes) = (&expected["images"], expected["eval_logits"].dims()[1]);
+    let images = &expected["images"];
+    let classes = expected["eval_logits"].dims()[1];
     let spec = Spec::new(model.parse().unwrap(), classes)
         .width(0.25)
         .noise(0.0);

@@ -37,14 +37,12 @@ fn imagenet_resnets_have_torchvisions_parameter_counts() {
 
 #[test]
 fn modes_differ_as_documented() {
-    let (images, draw) = (
-        random(&[3, 3, 12, 12], 0),
-        Draw {
-            seed: 1,
-            step: 0,
-            passes: 2,
-        },
-    );
+    let images = random(&[3, 3, 12, 12], 0);
+    let draw = Draw {
+        seed: 1,
+        step: 0,
+        passes: 2,
+    };
     for &architecture in Architecture::all() {
         let mut network = narrow(architecture, 0);
         let statistics = |network: &Network| {
@@ -84,7 +82,8 @@ fn loaded_weights_predict_the_same() {
     let images = random(&[3, 3, 8, 8], 0);
     let predict = |network: &Network| flat(&network.predictor().unwrap().logits(&images).unwrap());
     for &architecture in Architecture::all() {
-        let (mut trained, mut fresh) = (narrow(architecture, 1), narrow(architecture, 2));
+        let mut trained = narrow(architecture, 1);
+        let mut fresh = narrow(architecture, 2);
         trained.forward(&images, Mode::Train, Draw::SINGLE).unwrap();
         assert_ne!(predict(&fresh), predict(&trained));
         fresh

@@ -1,20 +1,17 @@
 //! The classes whose confidence is furthest from their accuracy.
 
-use super::axes::{Axes, BOTTOM, HEIGHT, Key, TICK, legend};
+use vwci_eval::Diagnosis;
+use vwci_eval::number::{counted, percent};
+
+use super::axes::{Axes, BOTTOM, HEIGHT, Key, TICK, compact, legend};
 use super::canvas::{BLUE, Canvas, Font, GRID, INK, MUTED, ORANGE, Pen};
 use super::panel::{BELOW_TITLE, Plot};
-use crate::Model;
-use crate::number::{compact, counted, percent};
 use crate::text::{drawn_width, shorten};
 
 const INTERVAL: Pen = Pen::new(BLUE, 1.4);
 
-/// Mean confidence against accuracy for each of [`Model::worst_classes`].
-pub fn worst_classes(model: &Model) -> Plot {
-    classes_from(model, axis_start(model))
-}
-
-pub(super) fn on_one_scale(models: &[Model]) -> Vec<Plot> {
+/// Mean confidence against accuracy for each of [`Diagnosis::worst_classes`], in a plot for each model.
+pub(super) fn on_one_scale(models: &[Diagnosis]) -> Vec<Plot> {
     let start = models.iter().map(axis_start).fold(1.0, f64::min);
     models
         .iter()
@@ -23,7 +20,7 @@ pub(super) fn on_one_scale(models: &[Model]) -> Vec<Plot> {
 }
 
 /// Zooms in on an accurate model, to a start that gives round ticks.
-fn axis_start(model: &Model) -> f64 {
+fn axis_start(model: &Diagnosis) -> f64 {
     let classes = model.worst_classes().iter();
     let lowest = classes
         .map(|class| class.accuracy_interval.0.min(class.confidence))
@@ -34,7 +31,7 @@ fn axis_start(model: &Model) -> f64 {
         .unwrap_or(0.0)
 }
 
-fn classes_from(model: &Model, start: f64) -> Plot {
+fn classes_from(model: &Diagnosis, start: f64) -> Plot {
     let mut canvas = Canvas::default();
     let classes = model.worst_classes();
     let names: Vec<String> = classes
@@ -53,7 +50,8 @@ fn classes_from(model: &Model, start: f64) -> Plot {
     for x in axes.x_ticks() {
         canvas.line(&[axes.at(x, 0.0), axes.at(x, 1.0)], Pen::new(GRID, 0.8));
     }
-    let (name_end, rows_end) = (axes.left - 40.0, axes.left - 9.0);
+    let name_end = axes.left - 40.0;
+    let rows_end = axes.left - 9.0;
     canvas.text((name_end, axes.top - 2.0), "Class", TICK.right());
     canvas.text((rows_end + 3.0, axes.top - 2.0), "No.", TICK.right());
     for (place, (class, name)) in classes.iter().zip(&names).enumerate() {

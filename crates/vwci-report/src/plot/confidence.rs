@@ -1,23 +1,19 @@
 //! The confidence histogram, split into right and wrong predictions.
 
+use vwci_eval::Diagnosis;
+use vwci_eval::number::{count, percent};
 use vwci_metrics::Bin;
 
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, legend, percent_tick, round_scale};
 use super::canvas::{BLUE, Canvas, INK, ORANGE, Pen};
 use super::panel::{BELOW_TITLE, Plot};
-use crate::Model;
-use crate::number::{count, percent};
 
 const ACCURACY: Pen = Pen::new(INK, 1.1);
 const CONFIDENCE: Pen = ACCURACY.dashed("4 3");
 const OPACITY: f64 = 0.8;
 
 /// The share of rows in each bin of confidence, with the accuracy and the mean confidence marked.
-pub fn confidence_histogram(model: &Model) -> Plot {
-    histogram_up_to(model, tallest_bar(model))
-}
-
-pub(super) fn on_one_scale(models: &[Model]) -> Vec<Plot> {
+pub(super) fn on_one_scale(models: &[Diagnosis]) -> Vec<Plot> {
     let tallest = models.iter().map(tallest_bar).fold(0.0, f64::max);
     models
         .iter()
@@ -25,12 +21,12 @@ pub(super) fn on_one_scale(models: &[Model]) -> Vec<Plot> {
         .collect()
 }
 
-fn tallest_bar(model: &Model) -> f64 {
+fn tallest_bar(model: &Diagnosis) -> f64 {
     let masses = model.reliability().bins().iter().map(Bin::mass);
     masses.clone().fold(0.0, f64::max) / masses.sum::<f64>()
 }
 
-fn histogram_up_to(model: &Model, tallest: f64) -> Plot {
+fn histogram_up_to(model: &Diagnosis, tallest: f64) -> Plot {
     let mut canvas = Canvas::default();
     let summary = model.summary();
     let (step, ceiling) = round_scale(tallest);

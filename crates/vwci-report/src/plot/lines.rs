@@ -88,7 +88,8 @@ impl Lines {
         let points = self.lines.iter().flat_map(|(_, points)| points);
         let across = Scale::around(points.clone().map(|point| point.0));
         let up = Scale::around(points.map(|point| point.1));
-        let (mut canvas, axes) = (Canvas::default(), Axes::new(BELOW_TITLE + 6.0, BOTTOM, 1.0));
+        let mut canvas = Canvas::default();
+        let axes = Axes::new(BELOW_TITLE + 6.0, BOTTOM, 1.0);
         for (share, text) in up.ticks() {
             canvas.line(
                 &[axes.at(0.0, share), axes.at(1.0, share)],
@@ -108,11 +109,10 @@ impl Lines {
 
         let mut entries = Vec::new();
         for (index, (name, points)) in self.lines.iter().enumerate() {
-            let pixels = Vec::from_iter(
-                points
-                    .iter()
-                    .map(|&(x, y)| axes.at(across.share(x), up.share(y))),
-            );
+            let pixels: Vec<_> = points
+                .iter()
+                .map(|&(x, y)| axes.at(across.share(x), up.share(y)))
+                .collect();
             canvas.line(&pixels, Pen::of_series(index));
             for &pixel in &pixels {
                 canvas.dot(pixel, 2.6, SERIES[index % SERIES.len()]);
@@ -133,12 +133,11 @@ mod tests {
     #[test]
     fn ticks_are_round_and_cover_the_values() {
         let ticks = |values: &[f64]| {
-            Vec::from_iter(
-                Scale::around(values.iter().copied())
-                    .ticks()
-                    .map(|tick| tick.1),
-            )
-            .join(" ")
+            Scale::around(values.iter().copied())
+                .ticks()
+                .map(|tick| tick.1)
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         assert_eq!(ticks(&[2.0, 30.0]), "0 5 10 15 20 25 30");
         assert_eq!(ticks(&[0.113, 0.042]), "0.04 0.06 0.08 0.10 0.12");

@@ -9,16 +9,12 @@ mod panel;
 mod reliability;
 mod risk;
 
-use vwci_eval::RuleFigures;
+use vwci_eval::{Diagnosis, RuleFigures};
 
-use crate::Model;
-
-pub use classes::worst_classes;
-pub use confidence::confidence_histogram;
 pub use lines::Lines;
 pub use panel::Plot;
-pub use reliability::{positive_class_diagram, reliability_diagram};
-pub use risk::risk_coverage;
+use reliability::positive_class_diagram;
+pub use reliability::reliability_diagram;
 
 /// A kind of plot that every report holds.
 pub(crate) struct Kind {
@@ -26,7 +22,7 @@ pub(crate) struct Kind {
     pub heading: &'static str,
     /// `{row}` stands for what a row is called.
     pub caption: &'static str,
-    pub draw: fn(&[Model], Option<&RuleFigures>) -> Vec<Plot>,
+    pub draw: fn(&[Diagnosis], Option<&RuleFigures>) -> Vec<Plot>,
 }
 
 pub(crate) const KINDS: &[Kind] = &[
@@ -55,7 +51,7 @@ pub(crate) const KINDS: &[Kind] = &[
         heading: "Risk and coverage",
         caption: "The error rate when only the most confident {row}s are answered. The area under the curve \
                   (AURC) is small when mistakes come with low confidence.",
-        draw: |models, rule| vec![risk::with_rule(models, rule)],
+        draw: |models, rule| vec![risk::risk_coverage(models, rule)],
     },
     Kind {
         name: "worst-classes",

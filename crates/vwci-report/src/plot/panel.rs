@@ -24,7 +24,8 @@ pub struct Plot {
 
 impl Plot {
     pub(super) fn panel(canvas: Canvas, title: &str, description: String, height: f64) -> Self {
-        let (shapes, legend) = (canvas.markup, canvas.legend);
+        let shapes = canvas.markup;
+        let legend = canvas.legend;
         Self {
             description,
             title: String::new(),
@@ -55,7 +56,9 @@ impl Plot {
     pub fn grid(plots: impl IntoIterator<Item = Plot>, columns: usize) -> Self {
         let mut plots: Vec<Plot> = plots.into_iter().collect();
         let shared = take_shared_legend(&mut plots);
-        let (mut width, mut height, mut shapes) = (0.0_f64, 0.0, String::new());
+        let mut width = 0.0_f64;
+        let mut height = 0.0;
+        let mut shapes = String::new();
         for row in plots.chunks(columns.max(1)) {
             let mut left = 0.0;
             for plot in row {
@@ -102,7 +105,8 @@ impl Plot {
 /// If every plot has the same legend, cuts it off them and returns it with its height.
 fn take_shared_legend(plots: &mut [Plot]) -> Option<(String, f64)> {
     let first = plots.first()?;
-    let (legend, height) = (first.legend.clone(), first.height - ABOVE_LEGEND);
+    let legend = first.legend.clone();
+    let height = first.height - ABOVE_LEGEND;
     if legend.is_empty() || plots.iter().any(|plot| plot.legend != legend) {
         return None;
     }

@@ -1,12 +1,12 @@
 //! The reliability diagram: accuracy against confidence, over a strip of counts.
 
+use vwci_eval::Diagnosis;
+use vwci_eval::number::{counted, decimal, percent};
 use vwci_metrics::Bin;
 
-use super::axes::{Axes, BOTTOM, HEIGHT, Key, legend, whisker};
+use super::axes::{Axes, BOTTOM, HEIGHT, Key, compact, legend, whisker};
 use super::canvas::{BLUE, Canvas, Font, GREY, INK, MUTED, NAVY, ORANGE, Pen};
 use super::panel::{BELOW_TITLE, Plot};
-use crate::Model;
-use crate::number::{compact, counted, decimal, percent};
 use crate::text::{plural_heading, shorten};
 
 const DIAGONAL: Pen = Pen::new(INK, 0.9).dashed("4 3");
@@ -20,7 +20,7 @@ const MOST_LABELLED_BINS: usize = 20;
 
 /// Each bin's accuracy with its 95% interval, its gap to the bin's mean confidence and its number
 /// of rows, headed by the model's accuracy, ECE and NLL.
-pub fn reliability_diagram(model: &Model) -> Plot {
+pub fn reliability_diagram(model: &Diagnosis) -> Plot {
     let summary = model.summary();
     let mut figures = format!(
         "Accuracy {} · ECE {}",
@@ -35,7 +35,7 @@ pub fn reliability_diagram(model: &Model) -> Plot {
 }
 
 /// For two classes, the same for the positive class's probability against how often it is the label.
-pub fn positive_class_diagram(model: &Model) -> Option<Plot> {
+pub(super) fn positive_class_diagram(model: &Diagnosis) -> Option<Plot> {
     let positive = model.positive_class()?;
     let summary = positive.summary();
     let [said, found] = [summary.mean_confidence, summary.accuracy].map(percent);
@@ -53,10 +53,11 @@ pub fn positive_class_diagram(model: &Model) -> Option<Plot> {
 }
 
 /// `words` name the two axes, and the gaps below and above the diagonal.
-fn diagram(model: &Model, title: &str, figures: String, words: [&str; 4]) -> Plot {
+fn diagram(model: &Diagnosis, title: &str, figures: String, words: [&str; 4]) -> Plot {
     let mut canvas = Canvas::default();
     let axes = Axes::new(BELOW_TITLE + 20.0, BOTTOM - 58.0, 1.0);
-    let (bins, noun) = (model.reliability().bins(), model.noun());
+    let bins = model.reliability().bins();
+    let noun = model.noun();
     canvas.text(
         (axes.middle(), BELOW_TITLE + 8.0),
         &figures,
@@ -101,10 +102,8 @@ fn draw_bin(canvas: &mut Canvas, axes: Axes, bin: &Bin, noun: &str, [across, up,
     let (left, right) = axes.bar(bin.lower, bin.upper);
     let weight = if bin.rows < FEW_ROWS { FAINT } else { 1.0 };
     let gap = if confidence < accuracy { NAVY } else { ORANGE };
-    let (foot, head) = (
-        axes.y(accuracy.min(confidence)),
-        axes.y(accuracy.max(confidence)),
-    );
+    let foot = axes.y(accuracy.min(confidence));
+    let head = axes.y(accuracy.max(confidence));
     canvas.with_tip(&tip, weight, |canvas| {
         canvas.rectangle((left, foot), (right, axes.bottom), BLUE, BAR_OPACITY);
         canvas.rectangle((left, foot), (right, head), gap, GAP_OPACITY);

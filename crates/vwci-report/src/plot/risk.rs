@@ -1,26 +1,18 @@
 //! The risk–coverage curve: the error rate when only the most confident rows are answered.
 
-use vwci_eval::RuleFigures;
-use vwci_eval::number::{percent, spell_share};
+use vwci_eval::number::{decimal, percent, spell_share};
+use vwci_eval::{Diagnosis, RuleFigures};
 
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, LEFT, LEGEND_ROW, legend, percent_tick, round_scale};
 use super::canvas::{Canvas, INK, MUTED, Pen};
 use super::panel::{BELOW_TITLE, Plot};
-use crate::Model;
-use crate::number::decimal;
 use crate::text::shorten;
 
 /// The models' curves on one pair of axes, with the area under each.
-pub fn risk_coverage(models: &[Model]) -> Plot {
-    with_rule(models, None)
-}
-
-/// The same with a rule's limit, and the point at which its threshold lies.
-pub(super) fn with_rule(models: &[Model], rule: Option<&RuleFigures>) -> Plot {
-    let (noun, limit) = (
-        models.first().map_or("row", Model::noun),
-        rule.map(|rule| rule.promise.max_error),
-    );
+/// A rule adds its limit, and the point at which its threshold lies.
+pub(super) fn risk_coverage(models: &[Diagnosis], rule: Option<&RuleFigures>) -> Plot {
+    let noun = models.first().map_or("row", Diagnosis::noun);
+    let limit = rule.map(|rule| rule.promise.max_error);
     let mut canvas = Canvas::default();
     let points = models.iter().flat_map(|model| model.risk_curve());
     let (step, ceiling) = round_scale(
@@ -37,7 +29,7 @@ pub(super) fn with_rule(models: &[Model], rule: Option<&RuleFigures>) -> Plot {
     );
     axes.x_axis(&mut canvas, &format!("Coverage: share of {noun}s answered"));
 
-    let label = |model: &Model| {
+    let label = |model: &Diagnosis| {
         format!(
             "{} · AURC {}",
             shorten(model.name(), 30.0),

@@ -14,7 +14,8 @@ impl Render for CalibrationResult {
     fn to_text(&self) -> String {
         let mut parts = vec![notes(&self.context)];
         parts.extend(methods_tried(self).map(|table| table.to_string()));
-        let (test, noun) = (self.test.as_ref(), self.context.noun());
+        let test = self.test.as_ref();
+        let noun = self.context.noun();
         let [before, after] = ["before", "after"].map(|when| format!("test {noun}s, {when}"));
         let rows = [
             ("before", self.before.as_ref()),
@@ -55,7 +56,8 @@ fn findings(result: &CalibrationResult) -> Vec<String> {
         _ => format!("Chose {fitted}, fitted on all the {noun}s."),
     }];
     if let (Some(before), Some(after)) = (&result.before, &result.after) {
-        let (folds, change) = (result.folds, change(before, after));
+        let folds = result.folds;
+        let change = change(before, after);
         findings.push(format!(
             "In {folds}-fold cross-validation it takes {change}."
         ));
@@ -67,7 +69,8 @@ fn findings(result: &CalibrationResult) -> Vec<String> {
         ));
     }
     for tried in &result.candidates {
-        if let (method, Some(error)) = (tried.method, &tried.error)
+        let method = tried.method;
+        if let Some(error) = &tried.error
             && method != result.method
         {
             findings.push(format!("The {method} calibrator was not fitted: {error}."));

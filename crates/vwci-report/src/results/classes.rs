@@ -66,7 +66,8 @@ pub(super) fn groups(evaluation: &Evaluation, most: usize) -> Table {
     header.extend(evaluation.rule.iter().flat_map(|_| ["Answered", "Wrong"]));
     let mut table = Table::new(header);
     for group in evaluation.groups.iter().take(most) {
-        let (summary, interval) = (&group.summary, group.accuracy_interval);
+        let summary = &group.summary;
+        let interval = group.accuracy_interval;
         let cells = [
             group.name.clone(),
             count(summary.rows),
@@ -92,7 +93,8 @@ pub(super) fn groups(evaluation: &Evaluation, most: usize) -> Table {
 
 /// The two classes' figures or the worst of many, and the worst group.
 pub(super) fn findings(evaluation: &Evaluation) -> Vec<String> {
-    let (figures, noun) = (&evaluation.by_class, evaluation.context.noun());
+    let figures = &evaluation.by_class;
+    let noun = evaluation.context.noun();
     let class = match (&figures.positive_class, figures.by_recall().first()) {
         (Some(positive), _) => Some(format!(
             "With {} as the positive class, sensitivity is {}, specificity {} and AUROC {}.",
@@ -116,10 +118,8 @@ pub(super) fn findings(evaluation: &Evaluation) -> Vec<String> {
         .first()
         .filter(|worst| evaluation.groups.len() <= 20 || worst.summary.rows >= 10)
         .map(|worst| {
-            let (groups, rows) = (
-                counted(evaluation.groups.len(), "group"),
-                counted(worst.summary.rows, noun),
-            );
+            let groups = counted(evaluation.groups.len(), "group");
+            let rows = counted(worst.summary.rows, noun);
             format!(
                 "The worst of {groups} is {}, with {} right on {rows}.",
                 worst.name,

@@ -55,11 +55,15 @@ fn paired(comparison: &Comparison) -> impl Iterator<Item = (&str, &Intervals)> {
 /// Each figure's name and difference, and what that means.
 fn readings(difference: &Intervals) -> [(&'static str, Option<(Interval, &'static str)>); 4] {
     let read = |interval: Option<Interval>, higher_is_better| {
-        interval.map(|interval| match interval.excludes_zero() {
-            false => (interval, "within noise"),
-            true if (interval.lower > 0.0) == higher_is_better => (interval, "better"),
-            true => (interval, "worse"),
-        })
+        let interval = interval?;
+        let reading = if !interval.excludes_zero() {
+            "within noise"
+        } else if (interval.lower > 0.0) == higher_is_better {
+            "better"
+        } else {
+            "worse"
+        };
+        Some((interval, reading))
     };
     [
         ("accuracy", read(Some(difference.accuracy), true)),
@@ -102,7 +106,7 @@ fn findings(comparison: &Comparison) -> Vec<String> {
         let clause = |wanted: &str| {
             let all = readings(difference).into_iter();
             let matching = all.filter_map(|(figure, found)| (found?.1 == wanted).then_some(figure));
-            match &Vec::from_iter(matching)[..] {
+            match &matching.collect::<Vec<_>>()[..] {
                 [] => None,
                 [only] => Some(format!("{wanted} in {only}")),
                 [others @ .., last] => {
@@ -113,10 +117,8 @@ fn findings(comparison: &Comparison) -> Vec<String> {
         let clauses = ["better", "worse", "within noise"]
             .into_iter()
             .filter_map(clause);
-        let (first, clauses) = (
-            &comparison.models[0].name,
-            Vec::from_iter(clauses).join("; "),
-        );
+        let first = &comparison.models[0].name;
+        let clauses = clauses.collect::<Vec<_>>().join("; ");
         format!("Against {first}, {name} is {clauses}.")
     };
     paired(comparison).map(finding).collect()

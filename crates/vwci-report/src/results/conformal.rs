@@ -24,13 +24,15 @@ impl Render for ConformalResult {
             percent(self.coverage),
             format!("{:.2}", self.mean_size),
         ]);
-        let how = match self.cross_validated {
-            true => format!("on each half of the {noun}s, with a threshold from the other half"),
-            false => format!("on the test {noun}s"),
+        let how = if self.cross_validated {
+            format!("on each half of the {noun}s, with a threshold from the other half")
+        } else {
+            format!("on the test {noun}s")
         };
-        let scope = match self.class_conditional {
-            true => format!("within each class, on average over {noun}s like these"),
-            false => format!("on average over {noun}s like these, not for each {noun} or class"),
+        let scope = if self.class_conditional {
+            format!("within each class, on average over {noun}s like these")
+        } else {
+            format!("on average over {noun}s like these, not for each {noun} or class")
         };
         let mut reading =
             format!("Coverage and size were measured {how}. The promise holds {scope}.");
@@ -39,7 +41,8 @@ impl Render for ConformalResult {
             .iter()
             .min_by(|a, b| a.coverage.total_cmp(&b.coverage))
         {
-            let (name, rows) = (&worst.name, counted(worst.rows, noun));
+            let name = &worst.name;
+            let rows = counted(worst.rows, noun);
             reading += &format!(
                 " The least covered class is {name}, at {} of {rows}.",
                 percent(worst.coverage)

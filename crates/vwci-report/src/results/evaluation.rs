@@ -47,7 +47,8 @@ pub(super) fn figure_tables(evaluation: &Evaluation) -> impl Iterator<Item = (St
     let suffix = evaluation.uncalibrated.as_ref().map(|_| ", calibrated");
     let calibrated =
         |heading: &str, table| (heading.to_owned() + suffix.unwrap_or_default(), table);
-    let (ood, more) = (evaluation.ood.as_deref(), &evaluation.network);
+    let ood = evaluation.ood.as_deref();
+    let more = &evaluation.network;
     let mut tables = vec![
         calibrated("All figures", all_figures(evaluation)),
         calibrated(
@@ -65,7 +66,8 @@ pub(super) fn figure_tables(evaluation: &Evaluation) -> impl Iterator<Item = (St
 }
 
 fn all_figures(evaluation: &Evaluation) -> Table {
-    let (summary, bins) = (&evaluation.summary, evaluation.summary.bins);
+    let summary = &evaluation.summary;
+    let bins = summary.bins;
     let intervals = evaluation.intervals.as_ref().map(|found| &found.figures);
     let level = intervals.map(|found| format!("{} interval", spell_share(found.level)));
     let header = [
@@ -174,11 +176,14 @@ fn beyond_temperature(trial: &BeyondTemperature) -> String {
 }
 
 fn temperature(before: &Summary, trial: &TemperatureTrial) -> String {
-    let (temperature, folds, after) = (trial.temperature, trial.folds, &trial.after);
+    let temperature = trial.temperature;
+    let folds = trial.folds;
+    let after = &trial.after;
     // Such a temperature moves ECE only by the luck of the folds.
     let is_nearly_one = (temperature - 1.0).abs() < 0.005;
     let temperature = significant(temperature);
-    let (ece, nll) = (decimal(after.ece), decimal(after.nll));
+    let ece = decimal(after.ece);
+    let nll = decimal(after.nll);
     if after.ece < before.ece && !is_nearly_one {
         format!(
             "A temperature of {temperature} would cut ECE to {ece}, with NLL {nll} and the same accuracy \

@@ -45,10 +45,8 @@ impl Render for Monitoring {
 }
 
 fn findings(found: &Monitoring) -> [String; 2] {
-    let (noun, rows) = (
-        found.context.noun(),
-        counted(found.rows, found.context.noun()),
-    );
+    let noun = found.context.noun();
+    let rows = counted(found.rows, found.context.noun());
     let (lower, upper) = found.accuracy_interval;
     let estimate = format!(
         "Their accuracy is estimated at {}, with a 95% interval from {} to {}.",
@@ -65,7 +63,8 @@ fn findings(found: &Monitoring) -> [String; 2] {
             estimate,
         ];
     }
-    let (confidence, classes) = (found.shift.confidence_shift, found.shift.class_shift);
+    let confidence = found.shift.confidence_shift;
+    let classes = found.shift.class_shift;
     let way = if found.mean_confidence < found.reference_confidence {
         "less"
     } else {
@@ -88,7 +87,7 @@ fn findings(found: &Monitoring) -> [String; 2] {
     [
         format!(
             "These {rows} have shifted, so a promise made on the reference {noun}s no longer covers them.{}",
-            String::from_iter(signs.into_iter().flatten())
+            signs.into_iter().flatten().collect::<String>()
         ),
         format!(
             "{estimate} After a shift the truth can lie outside that. The model may still do well, but only \

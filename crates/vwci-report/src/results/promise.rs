@@ -8,7 +8,8 @@ use super::render::{Render, notes, paragraphs, sentences};
 
 impl Render for ThresholdResult {
     fn to_text(&self) -> String {
-        let (promise, noun) = (&self.promise, self.context.noun());
+        let promise = &self.promise;
+        let noun = self.context.noun();
         let mut found = vec![terms(promise, noun)];
         if let Some((risk, bound)) = promise.risk.zip(promise.risk_bound) {
             found.push(format!(
@@ -38,7 +39,8 @@ impl Render for ThresholdResult {
 
 /// What it would take to promise anything.
 fn shortfall(result: &ThresholdResult) -> String {
-    let (least, noun) = (count(result.least_rows), result.context.noun());
+    let least = count(result.least_rows);
+    let noun = result.context.noun();
     let need = match result.rows_needed {
         Some(needed) => format!(
             "It would take at least about {} like these.",
@@ -46,16 +48,18 @@ fn shortfall(result: &ThresholdResult) -> String {
         ),
         None => format!("Even the most confident of these {noun}s are wrong more often than that."),
     };
-    let best = match result.rows_needed == Some(result.least_rows) {
-        true => String::new(),
-        false => format!(" A model that is never wrong would need {least}."),
+    let best = if result.rows_needed == Some(result.least_rows) {
+        String::new()
+    } else {
+        format!(" A model that is never wrong would need {least}.")
     };
     format!("{need}{best} You can also allow more errors with --max-error.")
 }
 
 /// The rule and its promise, or that there is none.
 pub(super) fn terms(promise: &Promise, noun: &str) -> String {
-    let (limit, level) = (spell_share(promise.max_error), spell_share(promise.level));
+    let limit = spell_share(promise.max_error);
+    let level = spell_share(promise.level);
     let rule = match promise.threshold {
         None => {
             return format!(
@@ -113,7 +117,7 @@ pub(super) fn strangers(found: Option<usize>, noun: &str) -> Option<String> {
 pub(super) fn of_rule(evaluation: &Evaluation) -> Vec<String> {
     let noun = evaluation.context.noun();
     let Some(rule) = &evaluation.rule else {
-        return Vec::from_iter(strangers(evaluation.strangers, noun));
+        return strangers(evaluation.strangers, noun).into_iter().collect();
     };
     let mut lines = vec![terms(&rule.promise, noun)];
     lines.extend(rule.promise.threshold.map(|_| {
@@ -134,10 +138,8 @@ pub(super) fn of_rule(evaluation: &Evaluation) -> Vec<String> {
 }
 
 fn worst_class(class: &ClassUnderRule, noun: &str) -> String {
-    let (errors, answered) = (
-        count(class.effect.errors),
-        counted(class.effect.answered, noun),
-    );
+    let errors = count(class.effect.errors);
+    let answered = counted(class.effect.answered, noun);
     format!(
         "The errors aren't spread evenly: it is wrong on {errors} of the {answered} of class {} that it answers.",
         class.name
@@ -146,11 +148,13 @@ fn worst_class(class: &ClassUnderRule, noun: &str) -> String {
 
 /// What the page opens with.
 pub(super) fn opening(evaluation: &Evaluation) -> Vec<String> {
-    let (summary, noun) = (&evaluation.summary, evaluation.context.noun());
+    let summary = &evaluation.summary;
+    let noun = evaluation.context.noun();
     let mut lines = of_rule(evaluation);
     lines.extend(evaluation.context.caveats.iter().cloned());
     let range = evaluation.intervals.as_ref().map(|found| {
-        let (accuracy, level) = (found.figures.accuracy, spell_share(found.figures.level));
+        let accuracy = found.figures.accuracy;
+        let level = spell_share(found.figures.level);
         format!(
             " On new {noun}s like them, expect {} to {}, with {level} certainty.",
             percent(accuracy.lower),

@@ -20,16 +20,28 @@ pub trait RenderPage: Render {
 
 /// The parts that aren't empty, with a blank line between them.
 pub(super) fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
-    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n")
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 pub(super) fn notes(context: &Context) -> String {
-    Vec::from_iter(context.notes.iter().map(|note| printable(note))).join("\n")
+    context
+        .notes
+        .iter()
+        .map(|note| printable(note))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Each sentence on lines of its own.
 pub(super) fn sentences<'a>(all: impl IntoIterator<Item = &'a String>) -> String {
-    Vec::from_iter(all.into_iter().map(|sentence| wrap(sentence))).join("\n")
+    all.into_iter()
+        .map(|sentence| wrap(sentence))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// A report of the context's notes and predictions, and of `findings`.

@@ -69,7 +69,8 @@ const TERMS_OF_TWO: &[(&str, &str)] = &[
 
 impl RenderPage for Evaluation {
     fn to_report(&self) -> Result<Report> {
-        let (context, by_class) = (&self.context, &self.by_class);
+        let context = &self.context;
+        let by_class = &self.by_class;
         let title = format!("Calibration of {}", context.name);
         let mut page = report(title, context, self.summary.bins, &findings(self));
         page.opening = promise::opening(self);
@@ -96,9 +97,12 @@ impl RenderPage for Evaluation {
             ),
             (groups, classes::groups(self, MOST_GROUPS)),
         ];
-        let add = |page: Report, (heading, table): (String, Table)| match table.is_empty() {
-            true => page,
-            false => page.table(heading, table),
+        let add = |page: Report, (heading, table): (String, Table)| {
+            if table.is_empty() {
+                page
+            } else {
+                page.table(heading, table)
+            }
         };
         page = tables.into_iter().fold(page, add);
         let noun = context.noun();
@@ -106,7 +110,12 @@ impl RenderPage for Evaluation {
             "The model is as sure of another class here as it usually is when it is right, and it recognises \
              most other {noun}s with the label. Check these labels by eye."
         );
-        let rows = |shown: &[Shown]| BTreeSet::from_iter(shown.iter().map(|one| one.mistake.row));
+        let rows = |shown: &[Shown]| {
+            shown
+                .iter()
+                .map(|one| one.mistake.row)
+                .collect::<BTreeSet<_>>()
+        };
         let heading = if rows(&self.surest_mistakes) == rows(&self.doubtful_labels) {
             "Surest mistakes, and likeliest wrong labels"
         } else {
@@ -156,7 +165,8 @@ fn mistakes(page: Report, heading: &str, remark: &str, shown: &[Shown]) -> Repor
     };
     if shown.iter().any(|shown| shown.thumbnail.is_some()) {
         let cards = shown.iter().map(|shown| {
-            let ([label, predicted], sure) = (&shown.classes, percent(shown.mistake.confidence));
+            let [label, predicted] = &shown.classes;
+            let sure = percent(shown.mistake.confidence);
             let lines = [
                 format!("Labelled {label}"),
                 format!("Taken for {predicted}, {sure}"),

@@ -54,13 +54,13 @@ impl BackboneFile {
         self.load_at(device, Precision::F32)
     }
 
-    /// The same at another precision, as [`Backbone::with_precision`] takes it.
+    /// The same at another precision, as [`Backbone::load`] takes it.
     pub fn load_at(&self, device: &Device, precision: Precision) -> Result<Backbone> {
         let (weights, _) = tensors::read::<IgnoredAny>(&self.path)?;
         if checksum(&self.path).map_err(Error::io("read", &self.path))? != self.crc32 {
             return Err(Error::damaged(&self.path)("its checksum does not match"));
         }
-        Backbone::with_precision(weights, Self::SIDE, device, precision)
+        Backbone::load(weights, Self::SIDE, device, precision)
             .map_err(Error::weights(&self.path))
     }
 }

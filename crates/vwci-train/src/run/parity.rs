@@ -38,8 +38,8 @@ pub fn check_networks(device: &Device, kernels: Path) -> Vec<Check> {
                 let pair = |index: usize| both.each_ref().map(|side| side[index].clone());
                 results.map(pair).collect()
             };
-            let (name, how) = (format!("{network}'s {what}"), (kernels, Precision::F32));
-            checks.push(Check::run(name, how, tolerance, || {
+            let name = format!("{network}'s {what}");
+            checks.push(Check::run(name, kernels, Precision::F32, tolerance, || {
                 both.as_ref().map(pairs)
             }));
         }

@@ -10,7 +10,7 @@ use serde_json::json;
 use vwci_eval::Fitted;
 use vwci_eval::files::PredictionFile;
 use vwci_fit::{Features, Shard};
-use vwci_report::number::{count, counted};
+use vwci_eval::number::{count, counted};
 use vwci_train::{Classifier, Error, Prediction, PredictionLayout, Runs};
 
 use self::formats::{Format, Unreadable, Writer};

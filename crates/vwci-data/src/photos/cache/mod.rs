@@ -185,7 +185,8 @@ impl Job<'_> {
         observer: &mut Observer<'_>,
     ) -> io::Result<Option<HashMap<usize, String>>> {
         let mut writer = Writer::new(out, &self.geometry)?;
-        let (mut new, mut problems) = (Vec::new(), HashMap::new());
+        let mut new = Vec::new();
+        let mut problems = HashMap::new();
         for (file, key) in self.keys.iter().enumerate() {
             match old
                 .as_ref()
@@ -196,7 +197,8 @@ impl Job<'_> {
                     writer.add(
                         key,
                         &cache.framed(record),
-                        (shape, &whole),
+                        &whole,
+                        shape,
                         cache.summary(record),
                     )?;
                 }
@@ -206,7 +208,8 @@ impl Job<'_> {
         let largest = self.framing.shape().values() + 3 * MAX_ASPECT * self.whole_side().pow(2);
         let at_once =
             (WAITING_BYTES / largest).clamp(1, FILES_PER_THREAD * rayon::current_num_threads());
-        let (mut done, total) = (0, new.len());
+        let mut done = 0;
+        let total = new.len();
         let mut chunks = new.chunks(at_once);
         while observer(Progress::Decoding { done, total }).is_continue()
             && let Some(chunk) = chunks.next()
@@ -215,8 +218,13 @@ impl Job<'_> {
             for (&file, decoded) in chunk.iter().zip(decoded) {
                 match decoded {
                     Ok(photo) => {
-                        let whole = (photo.whole_shape, &photo.whole[..]);
-                        writer.add(&self.keys[file], &photo.framed, whole, photo.summary)?;
+                        writer.add(
+                            &self.keys[file],
+                            &photo.framed,
+                            &photo.whole,
+                            photo.whole_shape,
+                            photo.summary,
+                        )?;
                     }
                     Err(problem) => drop(problems.insert(file, problem)),
                 }
@@ -269,6 +277,7 @@ fn shrink(picture: Picture<'_>, side: usize) -> (Shape, Vec<u8>) {
         let kept = scaled.min(MAX_ASPECT * side);
         (kept, Axis::middle(length, scaled, kept))
     };
-    let ((height, down), (width, across)) = (axis(height), axis(width));
+    let (height, down) = axis(height);
+    let (width, across) = axis(width);
     (Shape::new(height, width, 3), picture.resample(down, across))
 }

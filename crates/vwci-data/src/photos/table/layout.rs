@@ -87,12 +87,14 @@ impl FileColumn {
     ) -> Result<Option<Self>, String> {
         let mut candidates = Vec::new();
         for (separator, sample) in samples.iter().enumerate() {
-            let rows = Vec::from_iter(sample.iter().filter(|row| row.filled_width() > 1));
+            let rows: Vec<_> = sample.iter().filter(|row| row.filled_width() > 1).collect();
             let width = rows.iter().map(|row| row.filled_width()).max().unwrap_or(0);
             for column in 0..width.min(SAMPLED_COLUMNS) {
                 let cells = || rows.iter().map(|row| row.field(column));
-                let files =
-                    HashSet::<_>::from_iter(cells().filter(|cell| locator.exists(cell))).len();
+                let files = cells()
+                    .filter(|cell| locator.exists(cell))
+                    .collect::<HashSet<_>>()
+                    .len();
                 let names_of_images = cells()
                     .filter(|cell| has_image_extension(Path::new(cell)))
                     .count();
@@ -105,15 +107,16 @@ impl FileColumn {
                     _ => None,
                 };
                 // Labels such as 0 and 1 match a few files by chance.
-                let is_likely = match locator.searches() {
-                    true => 2 * files >= rows.len(),
-                    false => files + names_of_images > 0,
+                let is_likely = if locator.searches() {
+                    2 * files >= rows.len()
+                } else {
+                    files + names_of_images > 0
                 };
                 if is_likely
                     && role.is_none_or(|role| cells().any(|cell| names(role, column, cell)))
                 {
-                    let (heading, place) =
-                        (cells().filter_map(rank).max(), Reverse((separator, column)));
+                    let heading = cells().filter_map(rank).max();
+                    let place = Reverse((separator, column));
                     candidates.push(Self {
                         has_files: files > 0,
                         heading,
@@ -194,12 +197,11 @@ impl Layout {
         } else {
             above.max_by_key(|row| (row.fields().any(is_known), row.line))
         };
-        let mut headings = Vec::from_iter(
-            header
-                .into_iter()
-                .flat_map(Record::fields)
-                .map(str::to_owned),
-        );
+        let mut headings: Vec<_> = header
+            .into_iter()
+            .flat_map(Record::fields)
+            .map(str::to_owned)
+            .collect();
         // R gives its column of row names no heading.
         let heads_files = |place: usize| {
             headings
@@ -298,28 +300,28 @@ impl Layout {
             return Ok(Vec::new());
         };
         let free = self.unused.iter().copied();
-        let found = Vec::from_iter(
-            free.clone()
-                .filter(|&column| names(role, column, self.heading(column))),
-        );
-        match found.is_empty() {
-            true => Err(format!(
+        let found: Vec<_> = free
+            .clone()
+            .filter(|&column| names(role, column, self.heading(column)))
+            .collect();
+        if found.is_empty() {
+            Err(format!(
                 "{what}-column is {role:?}, but the columns beside the files are {}",
                 some_of(free.map(|column| self.name(column)))
-            )),
-            false => Ok(found),
+            ))
+        } else {
+            Ok(found)
         }
     }
 
     /// The columns with the first of the `known` headings that any has.
     fn headed(&self, known: &[&str]) -> Vec<usize> {
         let with = |known: &&str| {
-            Vec::from_iter(
-                self.unused
-                    .iter()
-                    .copied()
-                    .filter(|&column| plain(self.heading(column)) == *known),
-            )
+            self.unused
+                .iter()
+                .copied()
+                .filter(|&column| plain(self.heading(column)) == *known)
+                .collect::<Vec<_>>()
         };
         known
             .iter()

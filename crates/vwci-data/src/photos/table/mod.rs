@@ -81,18 +81,19 @@ impl<'a> Table<'a> {
         };
         let samples = SEPARATORS.map(|separator| {
             let rows = file.records(separator).into_iter().flatten();
-            Vec::from_iter(rows.map_while(Result::ok).take(SAMPLED_ROWS))
+            rows.map_while(Result::ok)
+                .take(SAMPLED_ROWS)
+                .collect::<Vec<_>>()
         });
-        let (base, role) = (
-            path.parent().unwrap_or(Path::new("")),
-            roles.file.as_deref(),
-        );
+        let base = path.parent().unwrap_or(Path::new(""));
+        let role = roles.file.as_deref();
         let mut locator = Locator::of_paths(base);
         let mut files = FileColumn::find(&samples, &locator, role)?;
         if !files.as_ref().is_some_and(|files| files.has_files) && !samples[0].is_empty() {
             let by_name = Locator::of_names(base);
             if let Some(found) = FileColumn::find(&samples, &by_name, role)? {
-                (locator, files) = (by_name, Some(found));
+                locator = by_name;
+                files = Some(found);
             }
         }
         let Some(files) = files else {
@@ -101,10 +102,13 @@ impl<'a> Table<'a> {
                 (_, Some(role)) => format!(
                     "file-column is {role:?}, but no such column names photos in or below the table's folder"
                 ),
-                (Some(first), _) => format!(
-                    "no row has a photo's path or name and a label, as in \"cats/1.jpg,cat\"; the first is {:?}",
-                    String::from_iter(Vec::from_iter(first.fields()).join(",").chars().take(60))
-                ),
+                (Some(first), _) => {
+                    let line = first.fields().collect::<Vec<_>>().join(",");
+                    let start: String = line.chars().take(60).collect();
+                    format!(
+                        "no row has a photo's path or name and a label, as in \"cats/1.jpg,cat\"; the first is {start:?}"
+                    )
+                }
             });
         };
         let rows = all_rows(files.separator())?;
@@ -129,7 +133,7 @@ impl<'a> Table<'a> {
         let mut text = format!("files from {:?}", name(file));
         if self.locator.searches() {
             let found = entries.iter().filter(|entry| entry.path.exists());
-            let folders = BTreeSet::from_iter(found.filter_map(|entry| entry.path.parent()));
+            let folders: BTreeSet<_> = found.filter_map(|entry| entry.path.parent()).collect();
             text += &format!(" (found in {})", some_of(folders));
         }
         text += &format!(", labels from {:?}, ", name(label));
@@ -146,7 +150,9 @@ impl<'a> Table<'a> {
         let Self {
             layout, locator, ..
         } = self;
-        let (mut entries, mut remarks, mut unlabelled) = (Vec::new(), Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut remarks = Vec::new();
+        let mut unlabelled = 0;
         // Also true of a row that was written with another separator, which must not pass for a remark.
         let holds_a_photo = |cell: &str| {
             let mut parts = cell.split(SEPARATORS.map(char::from));
@@ -214,7 +220,8 @@ impl<'a> Table<'a> {
         let Self {
             layout, separator, ..
         } = self;
-        let (file, label) = (row.field(layout.file), row.field(layout.label));
+        let file = row.field(layout.file);
+        let label = row.field(layout.label);
         let swallows_rows = |cell: &str| {
             let mut later = cell.lines().skip(1).flat_map(|line| line.split(*separator));
             later.any(|part| self.locator.names_a_photo(part))

@@ -26,7 +26,8 @@ fn cache_files(album: &Album) -> Vec<PathBuf> {
 #[test]
 fn only_new_and_changed_files_are_decoded() {
     let album = album();
-    let (first, second) = (album.load(), album.load());
+    let first = album.load();
+    let second = album.load();
     assert_eq!((first.decoded, second.decoded), (10, 0));
     let first = first.warns(&[]);
     assert_eq!(second.warns(&[]), first);

@@ -18,7 +18,7 @@ fn copies_stay_together_in_the_sets_that_we_make() {
     assert_eq!(counts(&data), [[42, 42], [6, 6], [12, 12]]);
     let sets = [&data.train, data.validation.as_ref().unwrap(), &data.test];
     assert_eq!(
-        sets.map(|set| BTreeSet::from_iter(reds(set)).len()),
+        sets.map(|set| reds(set).into_iter().collect::<BTreeSet<_>>().len()),
         [28, 4, 8]
     );
     album

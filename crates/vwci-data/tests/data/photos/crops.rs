@@ -27,7 +27,9 @@ fn resized_crops_have_the_stated_areas_and_reach_the_whole_photo() {
         .unwrap()
         .batch(&[0; 400], 0)
         .unwrap();
-    let (mut left, mut right, mut areas) = (f32::MAX, 0_f32, Vec::new());
+    let mut left = f32::MAX;
+    let mut right = 0_f32;
+    let mut areas = Vec::new();
     for crop in batch.pixels.chunks(3 * SIDE * SIDE) {
         let at = |y: usize, x: usize, channel: usize| crop[3 * (y * SIDE + x) + channel];
         // Measured two pixels in, where the ramp is straight, to within about 4%.
@@ -39,7 +41,8 @@ fn resized_crops_have_the_stated_areas_and_reach_the_whole_photo() {
             "{width} × {height}"
         );
         areas.push(width * height / (256.0 * 128.0));
-        (left, right) = (left.min(at(16, 0, 0)), right.max(at(16, SIDE - 1, 0)));
+        left = left.min(at(16, 0, 0));
+        right = right.max(at(16, SIDE - 1, 0));
     }
     areas.sort_by(f32::total_cmp);
     // The largest that fits is 4:3 at the full height, which is two thirds of the area.
@@ -75,7 +78,7 @@ fn a_crop_scale_of_1_gives_the_centre_crop() {
     let (_album, images) = ramp();
     let batch = batcher(&images, 1.0, 0).unwrap().batch(&[0], 0).unwrap();
     let bytes = batch.pixels.iter().map(|value| value.round() as u8);
-    assert_eq!(Vec::from_iter(bytes), images.pixels());
+    assert_eq!(bytes.collect::<Vec<_>>(), images.pixels());
     for scale in [0.0, 1.5, f64::NAN] {
         assert_refused(batcher(&images, scale, 0), "the crop scale is");
     }

@@ -15,11 +15,11 @@ fn class_folders_are_split_70_10_20_with_each_image_in_one_set() {
     let mut all = Vec::new();
     for set in [&data.train, data.validation.as_ref().unwrap(), &data.test] {
         let labels = reds(set).into_iter().map(|red| u32::from(red < 40));
-        assert_eq!(set.labels(), Vec::from_iter(labels));
+        assert_eq!(set.labels(), labels.collect::<Vec<_>>());
         all.extend(reds(set));
     }
     all.sort_unstable();
-    assert_eq!(all, Vec::from_iter(0..50));
+    assert_eq!(all, (0..50).collect::<Vec<_>>());
     let source = Source::Folder(album.path(""));
     assert!(source.is_photos());
     assert_eq!(
@@ -218,10 +218,8 @@ fn every_unreadable_image_is_listed_whether_skipped_or_not() {
         "GIF images can't",
         "camera raw",
     ];
-    let (refused, skipped) = (
-        album.load(),
-        album.load_as(album.photos("").skip_unreadable(true)),
-    );
+    let refused = album.load();
+    let skipped = album.load_as(album.photos("").skip_unreadable(true));
     assert_eq!(refused.unreadable.len(), want.len());
     for (line, want) in refused.unreadable.iter().zip(want) {
         assert!(line.contains(want), "{line}");
@@ -303,8 +301,8 @@ fn a_folder_inside_one_of_its_own_kind_is_looked_through() {
 fn folders_that_link_to_each_other_are_read_once() {
     use std::os::unix::fs::symlink;
 
-    let names = Vec::from_iter((0..14).map(|number| number.to_string()));
-    let classes = Vec::from_iter(names.iter().map(|name| (&name[..], 3)));
+    let names: Vec<_> = (0..14).map(|number| number.to_string()).collect();
+    let classes: Vec<_> = names.iter().map(|name| (&name[..], 3)).collect();
     let every_pair: fn(usize, usize) -> bool = |from, to| from != to;
     for links in [every_pair, |from, to| to == (from + 1) % 14] {
         let album = Album::of(&classes);
@@ -359,6 +357,6 @@ fn a_subset_knows_its_files() {
     let file = |red| album.path(&format!("{}/{red:03}.png", if red < 9 { "a" } else { "b" }));
     assert_eq!(
         subset.files().unwrap(),
-        Vec::from_iter(reds(&subset).into_iter().map(file))
+        reds(&subset).into_iter().map(file).collect::<Vec<_>>()
     );
 }

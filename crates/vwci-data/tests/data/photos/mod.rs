@@ -55,7 +55,8 @@ impl Album {
 
     /// Folders of so many pictures each, with reds that count up from 0.
     fn of(folders: &[(&str, u8)]) -> Self {
-        let (album, mut reds) = (Self::new(), 0..);
+        let album = Self::new();
+        let mut reds = 0..;
         for &(folder, count) in folders {
             for red in reds.by_ref().take(count.into()) {
                 album.add(&format!("{folder}/{red:03}.png"), red);
@@ -90,7 +91,9 @@ impl Album {
     }
 
     fn load_as(&self, photos: Photos) -> Loaded {
-        let (mut warnings, mut unreadable, mut decoded) = (Vec::new(), Vec::new(), 0);
+        let mut warnings = Vec::new();
+        let mut unreadable = Vec::new();
+        let mut decoded = 0;
         let mut note = String::new();
         let data = photos.load_with(&self.data_dir(), |progress| {
             match progress {
@@ -121,7 +124,8 @@ impl Loaded {
     /// The data, given that there is one warning for each fragment, in that order.
     #[track_caller]
     fn warns(self, fragments: &[&str]) -> DataSet {
-        let (data, warnings) = (self.data.unwrap(), self.warnings);
+        let data = self.data.unwrap();
+        let warnings = self.warnings;
         let fits = |(warning, fragment): (&String, &&str)| warning.contains(fragment);
         assert!(
             warnings.len() == fragments.len() && warnings.iter().zip(fragments).all(fits),

@@ -19,7 +19,9 @@ fn fixture(name: &str) -> PathBuf {
 
 fn expected(name: &str) -> Vec<[String; 3]> {
     let words = |line: &str| {
-        Vec::from_iter(line.split(' ').map(String::from))
+        line.split(' ')
+            .map(String::from)
+            .collect::<Vec<_>>()
             .try_into()
             .unwrap()
     };
@@ -82,7 +84,8 @@ fn a_test_row_is_what_the_framing_reads() {
 #[test]
 fn a_picture_is_framed_as_a_benchmark_sets_rows_were() {
     let test = Source::Sample.load(&DataDir::new("unused")).unwrap().test;
-    let (first, source) = (test.select(&[0]).unwrap(), test.shape());
+    let first = test.select(&[0]).unwrap();
+    let source = test.shape();
     let row = first.pixels();
     let padded = RgbImage::from_fn(32, 32, |x, y| Rgb([row[(32 * y + x) as usize]; 3]));
     let bare = RgbImage::from_fn(28, 28, |x, y| padded[(x + 2, y + 2)]);
@@ -206,7 +209,8 @@ fn a_narrow_range_of_16_bits_is_stretched_alike_for_all_photos() {
             let mut frame: ImageBuffer<Luma<u16>, _> =
                 ImageBuffer::from_pixel(80, 80, Luma([low + step * number]));
             // A dead pixel and a hot one, out of the first pixel's reach.
-            (frame[(78, 79)], frame[(79, 79)]) = (Luma([0]), Luma([u16::MAX]));
+            frame[(78, 79)] = Luma([0]);
+            frame[(79, 79)] = Luma([u16::MAX]);
             let name = format!(
                 "test/{}/{number}.{extension}",
                 ["a", "b"][usize::from(number / 2)]

@@ -114,7 +114,8 @@ fn a_missing_file_is_unreadable() {
 fn a_fault_is_refused_with_its_line() {
     let album = album();
     album.add("x.png", 99);
-    let (two, three) = (format!("path,label\n\n{}", rows("P,L")), rows("P,L,S"));
+    let two = format!("path,label\n\n{}", rows("P,L"));
+    let three = rows("P,L,S");
     for (text, want) in [
         (String::new(), "the file is empty"),
         ("PK\x03\x04\0\0".into(), "save a spreadsheet as CSV"),
@@ -206,15 +207,17 @@ fn a_name_that_several_files_have_is_settled_by_split_and_class_or_refused() {
         all
     };
     // The labels, too, are names of files.
-    let labelled = String::from_iter((0..10).map(|number| format!("{},{number}\n", number / 5)));
+    let labelled: String = (0..10)
+        .map(|number| format!("{},{number}\n", number / 5))
+        .collect();
     assert_eq!(
         all(load(&album, &labelled).warns(&[])),
-        Vec::from_iter(0..10)
+        (0..10).collect::<Vec<_>>()
     );
     album.write("test.csv", &labelled);
     assert_eq!(
         all(album.load_as(album.photos("test.csv")).warns(&[])),
-        Vec::from_iter(100..110)
+        (100..110).collect::<Vec<_>>()
     );
     let text = rows("N,L,S").replace("valid", "train");
     assert_eq!(reds(&load(&album, text).warns(&[]).test), [104, 109]);
@@ -225,7 +228,7 @@ fn a_name_that_several_files_have_is_settled_by_split_and_class_or_refused() {
     );
     assert_eq!(
         all(load(&album, format!(",id,kind\n{}", rows("N,N,L"))).warns(&[])),
-        Vec::from_iter(0..10)
+        (0..10).collect::<Vec<_>>()
     );
     album.add("train_masks/3.png", 200);
     assert_refused(

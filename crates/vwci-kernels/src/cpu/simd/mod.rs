@@ -73,7 +73,8 @@ impl Isa {
 
     /// Like [`Isa::of`], at a precision that `path` has on this CPU.
     pub fn with_precision(path: Path, precision: Precision) -> Result<Option<Self>> {
-        let (isa, bf16) = (Self::of(path)?, precision == Precision::Bf16);
+        let isa = Self::of(path)?;
+        let bf16 = precision == Precision::Bf16;
         path.check_precision(precision)?;
         Ok(isa.map(|isa| Self { bf16, ..isa }))
     }

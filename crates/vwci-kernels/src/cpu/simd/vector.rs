@@ -42,7 +42,8 @@ pub trait Vector: Copy {
             factor.store(theirs.as_mut_ptr());
             term.store(sums.as_mut_ptr());
             for lane in 0..Self::LANES {
-                let (ours, theirs) = (ours[lane].to_bits(), theirs[lane].to_bits());
+                let ours = ours[lane].to_bits();
+                let theirs = theirs[lane].to_bits();
                 sums[lane] += f32::from_bits(ours & !0xffff) * f32::from_bits(theirs & !0xffff);
                 sums[lane] += f32::from_bits(ours << 16) * f32::from_bits(theirs << 16);
             }

@@ -65,11 +65,13 @@ impl Vector for Avx2 {
             let mut rest = _mm256_castps256_ps128(self.0);
             if count & 4 != 0 {
                 _mm_storeu_ps(to, rest);
-                (rest, to) = (_mm256_extractf128_ps::<1>(self.0), to.add(4));
+                rest = _mm256_extractf128_ps::<1>(self.0);
+                to = to.add(4);
             }
             if count & 2 != 0 {
                 _mm_storeu_si64(to.cast(), _mm_castps_si128(rest));
-                (rest, to) = (_mm_movehl_ps(rest, rest), to.add(2));
+                rest = _mm_movehl_ps(rest, rest);
+                to = to.add(2);
             }
             if count & 1 != 0 {
                 _mm_store_ss(to, rest);

@@ -65,9 +65,10 @@ impl Spectra {
 
     /// Room for [`Staging::read_input`], which in bf16 needs half as much.
     pub fn for_input(context: Context<'_>, tiling: Tiling, bands: usize, channels: usize) -> Self {
-        let values = match context.isa.has_bf16() {
-            true => context.isa.padded(channels) / 2,
-            false => channels,
+        let values = if context.isa.has_bf16() {
+            context.isa.padded(channels) / 2
+        } else {
+            channels
         };
         Self::new(context, tiling, bands, values)
     }
@@ -211,7 +212,8 @@ impl<'a> Staging<'a> {
         channels: Range<usize>,
         sums: &mut Sums,
     ) {
-        let (isa, Tiling { tile, across, .. }) = (self.context.isa, self.tiling);
+        let isa = self.context.isa;
+        let Tiling { tile, across, .. } = self.tiling;
         let pixels = self.buffer.rows_mut(self.pixel_stride);
         let to = Grids::new(
             pixels.with_stride(tile.side() * self.pixel_stride),
@@ -243,7 +245,8 @@ impl<'a> Staging<'a> {
     }
 
     fn transform(&self, transform: Transform, rows: [usize; MOST], channels: usize, to: Tiles<'_>) {
-        let (isa, Tiling { tile, across, .. }) = (self.context.isa, self.tiling);
+        let isa = self.context.isa;
+        let Tiling { tile, across, .. } = self.tiling;
         let tiles = Rows::new(&self.buffer, tile.side() * self.pixel_stride);
         let from = Grids {
             rows,

@@ -15,8 +15,8 @@ pub use transform::Tile;
 use weights::Operand;
 
 use super::filter::{Backward, Filter};
-use super::gemm::{Left, Panels, Product};
 use super::packed::{Packed, Window};
+use super::product::{Left, Panels, Product};
 use super::rows::RowsMut;
 use super::stream::{Sink, Source, Sums};
 use super::{Context, PRODUCTS_PER_VALUE, pieces};
@@ -115,7 +115,8 @@ struct Worker<'a> {
 
 impl<'a> Sweep<'a> {
     fn run(&self) -> Sums {
-        let (reads, writes) = (self.operand.reads(), self.operand.writes());
+        let reads = self.operand.reads();
+        let writes = self.operand.writes();
         let tiles = self.bands() * self.tiling.across;
         let many_weights = reads * writes > MANY_WEIGHTS || tiles <= 2 * reads.min(writes);
         let enough_panels =
@@ -132,7 +133,8 @@ impl<'a> Sweep<'a> {
     }
 
     fn work(&self, bands: usize) -> usize {
-        let (reads, writes) = (self.operand.reads(), self.operand.writes());
+        let reads = self.operand.reads();
+        let writes = self.operand.writes();
         bands
             * self.tiling.across
             * self.tiling.tile.positions()
@@ -143,7 +145,8 @@ impl<'a> Sweep<'a> {
     /// from the source to the sink while they are in cache.
     fn split_by_bands(&self) -> Sums {
         let Operand { context, .. } = self.operand;
-        let (reads, writes) = (self.operand.reads(), self.operand.writes());
+        let reads = self.operand.reads();
+        let writes = self.operand.writes();
         let fresh = (self.packed.is_none() && self.sink.is_some()).then(|| self.operand.pack_all());
         let weights = self.packed.or(fresh.as_ref()).map(Packed::window);
         let task = |bands: Range<usize>| {
@@ -249,7 +252,8 @@ impl<'a> Sweep<'a> {
 
     fn worker(&self, bands: usize, channels: usize) -> Worker<'a> {
         let context = self.operand.context;
-        let (positions, reads) = (self.tiling.tile.positions(), self.operand.reads());
+        let positions = self.tiling.tile.positions();
+        let reads = self.operand.reads();
         let staging = || Staging::new(context, self.tiling, channels);
         Worker {
             spectra: Spectra::new(context, self.tiling, bands, channels),
@@ -273,11 +277,9 @@ impl<'a> Sweep<'a> {
         add: bool,
     ) {
         let context = self.operand.context;
-        let (isa, reads, count) = (
-            context.isa,
-            self.operand.reads(),
-            bands.len() * self.tiling.across,
-        );
+        let isa = context.isa;
+        let reads = self.operand.reads();
+        let count = bands.len() * self.tiling.across;
         // The same room holds the partner's tiles and then, position by position, the products.
         let own = worker.spectra.tiles();
         if let (Some((input, _)), Some((staging, _))) = (self.partner, &mut worker.partner) {
@@ -285,20 +287,17 @@ impl<'a> Sweep<'a> {
         }
         let positions = self.tiling.tile.positions();
         for position in 0..positions {
-            let (tiles, own, columns) = (
-                tiles.position(position).read_only(),
-                own.position(position),
-                channels.len(),
-            );
-            let (plain, transposed) = match isa.has_bf16() {
-                true => (Left::Rounded(tiles), Left::RoundedTransposed(tiles)),
-                false => (Left::Plain(tiles), Left::Transposed(tiles)),
+            let tiles = tiles.position(position).read_only();
+            let own = own.position(position);
+            let columns = channels.len();
+            let (plain, transposed) = if isa.has_bf16() {
+                (Left::Rounded(tiles), Left::RoundedTransposed(tiles))
+            } else {
+                (Left::Plain(tiles), Left::Transposed(tiles))
             };
             if let Some((_, share)) = &mut worker.partner {
-                let (right, out) = (
-                    Panels::of(isa, own.read_only()),
-                    share.window_mut().position(position),
-                );
+                let right = Panels::of(isa, own.read_only());
+                let out = share.window_mut().position(position);
                 Product {
                     rows: reads,
                     columns,
@@ -311,13 +310,13 @@ impl<'a> Sweep<'a> {
                 .run(context);
             }
             if let Some(weights) = weights {
-                let (right, out) = (weights.position(position), Panels::of(isa, own));
-                let next = match position + 1 < positions {
-                    true => weights.position_stride(),
-                    false => {
-                        columns.div_ceil(isa.panel()) * right.panel_stride
-                            - position * weights.position_stride()
-                    }
+                let right = weights.position(position);
+                let out = Panels::of(isa, own);
+                let next = if position + 1 < positions {
+                    weights.position_stride()
+                } else {
+                    columns.div_ceil(isa.panel()) * right.panel_stride
+                        - position * weights.position_stride()
                 };
                 // A task's fresh weights are in cache.
                 let far = self.packed.map_or(columns, |_| self.operand.writes());

@@ -152,9 +152,10 @@ unsafe fn apply_with<V: Vector>(job: &Job<'_>, tile: Tile, transform: Transform)
 #[inline(always)]
 unsafe fn grids<V: Vector, const ROUNDED: bool, const FROM: usize, const TO: usize>(job: &Job<'_>) {
     let from = job.from.checked(FROM, job.count, job.channels);
-    let (written, shrink) = match ROUNDED {
-        true => (job.channels.next_multiple_of(V::LANES), 2),
-        false => (job.channels, 1),
+    let (written, shrink) = if ROUNDED {
+        (job.channels.next_multiple_of(V::LANES), 2)
+    } else {
+        (job.channels, 1)
     };
     let to = job.to.checked(TO, job.count, written / shrink);
     let whole = job.channels - job.channels % V::LANES;
@@ -162,7 +163,8 @@ unsafe fn grids<V: Vector, const ROUNDED: bool, const FROM: usize, const TO: usi
     // SAFETY: both series are checked.
     unsafe {
         // One loop over grids and vectors, so that the cells' addresses are worked out once.
-        let (mut item, mut at) = (0, 0);
+        let mut item = 0;
+        let mut at = 0;
         while item < job.count && whole > 0 {
             grid::<V, true, ROUNDED, FROM, TO>(
                 item * strides[0] + at,
@@ -210,10 +212,8 @@ unsafe fn grid<
     unsafe {
         let mut half = [[V::splat(0.0); MOST]; MOST];
         for x in 0..FROM {
-            let (mut column, from) = (
-                [V::splat(0.0); MOST],
-                from.add(from_at + job.from.columns[x]),
-            );
+            let mut column = [V::splat(0.0); MOST];
+            let from = from.add(from_at + job.from.columns[x]);
             for y in 0..FROM {
                 column[y] = V::get::<WHOLE>(from.add(job.from.rows[y]), count);
             }
@@ -223,7 +223,8 @@ unsafe fn grid<
             }
         }
         for y in 0..TO {
-            let (row, to) = (line::<V, FROM, TO>(half[y]), to.add(to_at + job.to.rows[y]));
+            let row = line::<V, FROM, TO>(half[y]);
+            let to = to.add(to_at + job.to.rows[y]);
             for x in 0..TO {
                 let cell = to.add(job.to.columns[x]);
                 let value = if TO == 3 {
@@ -231,9 +232,10 @@ unsafe fn grid<
                 } else {
                     row[x]
                 };
-                match ROUNDED {
-                    true => value.store_rounded(cell),
-                    false => value.put::<WHOLE>(cell, count),
+                if ROUNDED {
+                    value.store_rounded(cell)
+                } else {
+                    value.put::<WHOLE>(cell, count)
                 }
             }
         }
@@ -277,8 +279,10 @@ fn line<V: Vector, const FROM: usize, const TO: usize>([a, b, c, d, e, f]: [V; M
             ]
         }
         (6, 6) => {
-            let (even1, odd1) = (fma(-FAR2, c, e), fma(-FAR2, b, d));
-            let (even2, odd2) = (fma(-NEAR2, c, e), fma(-NEAR2, b, d));
+            let even1 = fma(-FAR2, c, e);
+            let odd1 = fma(-FAR2, b, d);
+            let even2 = fma(-NEAR2, c, e);
+            let odd2 = fma(-NEAR2, b, d);
             [
                 fma(-NEAR2 - FAR2, c, a.add(e)),
                 fma(NEAR, odd1, even1),
@@ -289,7 +293,10 @@ fn line<V: Vector, const FROM: usize, const TO: usize>([a, b, c, d, e, f]: [V; M
             ]
         }
         (6, 4) => {
-            let (even1, odd1, even2, odd2) = (b.add(c), b.sub(c), d.add(e), d.sub(e));
+            let even1 = b.add(c);
+            let odd1 = b.sub(c);
+            let even2 = d.add(e);
+            let odd2 = d.sub(e);
             [
                 fma(FAR, even1, fma(NEAR2, even2, a)),
                 fma(NEAR, odd2, odd1),
@@ -300,8 +307,10 @@ fn line<V: Vector, const FROM: usize, const TO: usize>([a, b, c, d, e, f]: [V; M
             ]
         }
         (4, 6) => {
-            let (even1, odd1) = (fma(NEAR2, c, a), fma(NEAR2, d, b));
-            let (even2, odd2) = (fma(NEAR2, a, c), fma(NEAR2, b, d));
+            let even1 = fma(NEAR2, c, a);
+            let odd1 = fma(NEAR2, d, b);
+            let even2 = fma(NEAR2, a, c);
+            let odd2 = fma(NEAR2, b, d);
             [
                 a,
                 fma(FAR, even1, odd1),
@@ -324,7 +333,8 @@ fn line<V: Vector, const FROM: usize, const TO: usize>([a, b, c, d, e, f]: [V; M
             ]
         }
         (6, 3) => {
-            let (even1, even2) = (b.add(c), d.add(e));
+            let even1 = b.add(c);
+            let even2 = d.add(e);
             let first = fma(GAIN, fma(-FAR, even1, even2), a);
             let middle = times(GAIN, fma(FAR, d.sub(e), c.sub(b)));
             let last = fma(-NEAR * GAIN, even1, fma(FAR2 * GAIN, even2, f));

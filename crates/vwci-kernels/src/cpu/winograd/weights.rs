@@ -50,7 +50,8 @@ impl Operand<'_> {
         work: usize,
         task: impl Fn(Range<usize>) -> R,
     ) -> Vec<R> {
-        let (width, columns) = (self.context.isa.panel(), self.writes());
+        let width = self.context.isa.panel();
+        let columns = self.writes();
         let task =
             |panels: Range<usize>| task(panels.start * width..columns.min(panels.end * width));
         // SAFETY: the caller's.
@@ -72,8 +73,11 @@ impl Operand<'_> {
 
     /// Transforms the weights of the written channels `columns` into the first panels of `to`.
     pub fn pack(&self, columns: Range<usize>, to: Window<'_, true>) {
-        let (isa, depth, inputs) = (self.context.isa, self.filter.depth(), self.filter.inputs);
-        let (width, weights) = (isa.panel(), Rows::new(self.filter.weights, depth));
+        let isa = self.context.isa;
+        let depth = self.filter.depth();
+        let inputs = self.filter.inputs;
+        let width = isa.panel();
+        let weights = Rows::new(self.filter.weights, depth);
         let mut transposed = (!self.backward).then(|| self.context.memory.take(depth * width));
         for panel in pieces(columns.clone(), width) {
             let (from, channels) = match &mut transposed {
@@ -112,7 +116,8 @@ impl Operand<'_> {
 
     /// The adjoint of a backward `pack`: adds the first panels of `from` to the weights' gradient.
     pub fn add_gradient(&self, columns: Range<usize>, from: Window<'_>, gradient: RowsMut<'_>) {
-        let (isa, inputs) = (self.context.isa, self.filter.inputs);
+        let isa = self.context.isa;
+        let inputs = self.filter.inputs;
         for panel in pieces(columns.clone(), isa.panel()) {
             let from = self.grids(from.starting_at(panel.start - columns.start));
             let to = Grids::new(gradient.at(0, panel.start), 3 * inputs, inputs).flipped();

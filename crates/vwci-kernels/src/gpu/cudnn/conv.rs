@@ -97,7 +97,8 @@ impl Convolutions {
             return Ok(choice);
         }
         let mut layer = problem;
-        (layer.input[0], layer.output[0]) = (0, 0);
+        layer.input[0] = 0;
+        layer.output[0] = 0;
         let known = self.ranked.get(&layer).map_or(&[][..], Vec::as_slice);
         // SAFETY: the caller's, here and below.
         let mut choice = unsafe { self.best_of(handle, problem, known) }?;
@@ -143,7 +144,11 @@ impl Convolutions {
         let mut large = Vec::new();
         for &(algorithm, math) in ranking {
             let Described { x, w, y, conv } = &self.describe(problem, math)?;
-            let (x, w, y, conv, mut workspace) = (x.raw, w.raw, y.raw, conv.raw, 0);
+            let x = x.raw;
+            let w = w.raw;
+            let y = y.raw;
+            let conv = conv.raw;
+            let mut workspace = 0;
             // SAFETY: the descriptors are live, and each call writes one size.
             let status = unsafe {
                 let size = &raw mut workspace;
@@ -185,13 +190,19 @@ impl Convolutions {
     pub unsafe fn run(
         &self,
         handle: cudnnHandle_t,
-        (problem, choice): (Problem, Choice),
+        problem: Problem,
+        choice: Choice,
         [input, weights, output, workspace]: [*mut c_void; 4],
         add: bool,
     ) -> Result<()> {
         let Described { x, w, y, conv } = &self.describe(problem, choice.math)?;
-        let (x, w, y, conv) = (x.raw, w.raw, y.raw, conv.raw);
-        let (alpha, beta, size) = (ONE, blend(add), choice.workspace);
+        let x = x.raw;
+        let w = w.raw;
+        let y = y.raw;
+        let conv = conv.raw;
+        let alpha = ONE;
+        let beta = blend(add);
+        let size = choice.workspace;
         // SAFETY: the caller's; and the descriptors outlive the call.
         check("a convolution", unsafe {
             match choice.algorithm {
@@ -225,7 +236,10 @@ impl Convolutions {
             Precision::Bf16 => cudnnMathType_t::CUDNN_TENSOR_OP_MATH,
         };
         let Described { x, w, y, conv } = &self.describe(problem, asked)?;
-        let (x, w, y, conv) = (x.raw, w.raw, y.raw, conv.raw);
+        let x = x.raw;
+        let w = w.raw;
+        let y = y.raw;
+        let conv = conv.raw;
         let [input, weights, output, workspace] = trial.addresses;
         macro_rules! find {
             ($function:ident($($argument:ident),*), $result:ident, $variant:ident) => {{

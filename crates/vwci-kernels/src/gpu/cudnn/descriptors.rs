@@ -52,15 +52,17 @@ fn data_type(dtype: DType) -> Result<cudnnDataType_t> {
 }
 
 fn integers<const N: usize>(sizes: [usize; N]) -> Result<[c_int; N]> {
-    match sizes.iter().all(|&size| c_int::try_from(size).is_ok()) {
-        true => Ok(sizes.map(|size| size as c_int)),
-        false => Err(Error::argument("sizes for cuDNN", sizes, "below 2³¹")),
+    if sizes.iter().all(|&size| c_int::try_from(size).is_ok()) {
+        Ok(sizes.map(|size| size as c_int))
+    } else {
+        Err(Error::argument("sizes for cuDNN", sizes, "below 2³¹"))
     }
 }
 
 /// Packed images × height × width × channels. cuDNN takes sizes as N, C, H, W in any format.
 pub fn map(dims: [usize; 4], dtype: DType) -> Result<Map> {
-    let ([n, h, w, c], data) = (integers(dims)?, data_type(dtype)?);
+    let [n, h, w, c] = integers(dims)?;
+    let data = data_type(dtype)?;
     let map = Map::new(
         sys::cudnnCreateTensorDescriptor,
         sys::cudnnDestroyTensorDescriptor,
@@ -74,7 +76,8 @@ pub fn map(dims: [usize; 4], dtype: DType) -> Result<Map> {
 
 /// Packed outputs × height × width × inputs, which is what NHWC means for filters (KRSC).
 pub fn filters(dims: [usize; 4], dtype: DType) -> Result<Filters> {
-    let ([k, h, w, c], data) = (integers(dims)?, data_type(dtype)?);
+    let [k, h, w, c] = integers(dims)?;
+    let data = data_type(dtype)?;
     let filters = Filters::new(
         sys::cudnnCreateFilterDescriptor,
         sys::cudnnDestroyFilterDescriptor,
@@ -116,9 +119,10 @@ pub fn convolution(size: usize, stride: usize, math: sys::cudnnMathType_t) -> Re
 
 pub fn pooling(window: Window) -> Result<Pooling> {
     let [size, padding, stride] = integers([window.size, window.padding, Window::STRIDE])?;
-    let mode = match window.is_max {
-        true => sys::cudnnPoolingMode_t::CUDNN_POOLING_MAX_DETERMINISTIC,
-        false => sys::cudnnPoolingMode_t::CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
+    let mode = if window.is_max {
+        sys::cudnnPoolingMode_t::CUDNN_POOLING_MAX_DETERMINISTIC
+    } else {
+        sys::cudnnPoolingMode_t::CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING
     };
     let pooling = Pooling::new(
         sys::cudnnCreatePoolingDescriptor,

@@ -133,10 +133,8 @@ impl Cudnn {
         let address = self.address(tensor)?;
         let packed = tensor.is_contiguous() && address.is_multiple_of(ALIGNMENT);
         if !packed || tensor.dtype() != dtype || tensor.dims() != dims {
-            let (found, expected) = (
-                (tensor.dtype(), tensor.layout()),
-                format!("{dtype:?} {dims:?}"),
-            );
+            let found = (tensor.dtype(), tensor.layout());
+            let expected = format!("{dtype:?} {dims:?}");
             return Err(Error::argument("a tensor for cuDNN", found, expected));
         }
         Ok(address as *mut c_void)
@@ -261,13 +259,16 @@ impl Backend for Cudnn {
         let workspace = self.allocate(choice.workspace.max(1).into(), DType::U8)?;
         let addresses = [x, w, y, self.address(&workspace)? as *mut c_void];
         // SAFETY: likewise; and the problem has the shapes of the tensors at these addresses.
-        unsafe { (state.convolutions).run(state.handle, (problem, choice), addresses, add) }
+        unsafe { (state.convolutions).run(state.handle, problem, choice, addresses, add) }
     }
 
     fn pool(&self, window: Window, x: &Tensor, y: &Tensor) -> Result<()> {
-        let (([x], input), ([y], output)) = (self.maps([x])?, self.maps([y])?);
-        let (input, output) = (self.describe(input)?, self.describe(output)?);
-        let (pooling, state) = (descriptors::pooling(window)?, self.enter()?);
+        let ([x], input) = self.maps([x])?;
+        let ([y], output) = self.maps([y])?;
+        let input = self.describe(input)?;
+        let output = self.describe(output)?;
+        let pooling = descriptors::pooling(window)?;
+        let state = self.enter()?;
         // SAFETY: `enter` gives the handle, and each address is of a tensor that fits its descriptor.
         check("cudnnPoolingForward", unsafe {
             sys::cudnnPoolingForward(
@@ -290,10 +291,12 @@ impl Backend for Cudnn {
         dy: &Tensor,
         dx: Target<&Tensor>,
     ) -> Result<()> {
-        let (([x, by_x], input), ([y, dy], output)) =
-            (self.maps([x, dx.into])?, self.maps([y, dy])?);
-        let (input, output) = (self.describe(input)?, self.describe(output)?);
-        let (pooling, state) = (descriptors::pooling(window)?, self.enter()?);
+        let ([x, by_x], input) = self.maps([x, dx.into])?;
+        let ([y, dy], output) = self.maps([y, dy])?;
+        let input = self.describe(input)?;
+        let output = self.describe(output)?;
+        let pooling = descriptors::pooling(window)?;
+        let state = self.enter()?;
         // SAFETY: as in `pool`.
         check("cudnnPoolingBackward", unsafe {
             sys::cudnnPoolingBackward(

@@ -1,6 +1,7 @@
 use std::fs;
 
-use vwci_metrics::read::{NpyElement, Reader, write_npy};
+use vwci_files::{NpyElement, write_npy};
+use vwci_metrics::read::Reader;
 use vwci_metrics::{ScoreKind, Scores};
 
 use super::{
@@ -33,7 +34,9 @@ fn the_writer_gives_numpy_s_own_bytes() {
 
 #[test]
 fn arrays_larger_than_a_chunk_keep_their_order_and_precision() {
-    let (rows, classes, folder) = (10_001, 7, Folder::new());
+    let rows = 10_001;
+    let classes = 7;
+    let folder = Folder::new();
     let expected: Vec<f32> = (0..rows * classes).map(|at| at as f32).collect();
     let by_rows = expected
         .iter()
@@ -63,7 +66,8 @@ fn keys_choose_arrays() {
         fixture("whole/numpy.npz"),
         fixture("whole/torch.safetensors"),
     ] {
-        let (scores, labels) = (with_key(&path, "probs"), with_key(&path, "labels"));
+        let scores = with_key(&path, "probs");
+        let labels = with_key(&path, "labels");
         assert_reads(
             probabilities(&scores, Some(&labels)),
             &SCORES,
@@ -196,7 +200,8 @@ fn a_changed_byte_in_an_archive_fails_its_checksum() {
 
 #[test]
 fn scores_and_labels_must_fit_each_other() {
-    let (folder, scores) = (Folder::new(), fixture("scores/f64.npy"));
+    let folder = Folder::new();
+    let scores = fixture("scores/f64.npy");
     let check = |descr, shape, values: &[u8], cause| {
         assert_refused(
             probabilities(

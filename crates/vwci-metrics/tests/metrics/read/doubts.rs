@@ -55,7 +55,7 @@ fn two_swapped_classes_of_ten_get_a_warning() {
             [1, 0, 2, 3, 4, 5, 6, 7, 8, 9][row % 10]
         )
     };
-    let loaded = confidences(&String::from_iter((0..1000).map(line))).unwrap();
+    let loaded = confidences(&(0..1000).map(line).collect::<String>()).unwrap();
     assert!(loaded.warnings[0].contains(r#""0" as "1", "1" as "0""#));
 }
 
@@ -79,7 +79,7 @@ fn models_that_guess_or_favour_a_class_are_not_doubted() {
                 };
                 format!("{},{top},0.5\n", rng.usize(..classes))
             };
-            let text = String::from_iter((0..rows).map(line));
+            let text: String = (0..rows).map(line).collect();
             assert_eq!(confidences(&text).unwrap().warnings, [""; 0]);
         }
     }
@@ -203,7 +203,7 @@ fn binary(header: &str, line: impl Fn(f64, u8) -> String) -> String {
         let score = (f64::from(row) + 0.5) / 200.0;
         line(score, u8::from((score > 0.5) != row.is_multiple_of(5))) + "\n"
     };
-    format!("{header}\n{}", String::from_iter((0..200).map(row)))
+    format!("{header}\n{}", (0..200).map(row).collect::<String>())
 }
 
 #[test]

@@ -76,19 +76,19 @@ fn read(path: &Path, choice: usize) -> bool {
 fn mutated_files_are_read_or_refused_in_one_line() {
     let setting =
         |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (rounds, mut rng) = (
-        setting("VWCI_FUZZ_ROUNDS", 200),
-        Rng::with_seed(setting("VWCI_FUZZ_SEED", 0)),
-    );
+    let rounds = setting("VWCI_FUZZ_ROUNDS", 200);
+    let mut rng = Rng::with_seed(setting("VWCI_FUZZ_SEED", 0));
     let saved = ["whole", "scores", "labels", "refused"]
         .into_iter()
         .flat_map(fixtures)
         .map(|path| fs::read(path).unwrap());
     let originals: Vec<Vec<u8>> = saved.chain(TEXTS.map(Vec::from)).collect();
-    let (folder, mut accepted) = (Folder::new(), 0);
+    let folder = Folder::new();
+    let mut accepted = 0;
     for original in &originals {
         for _ in 0..rounds {
-            let (bytes, choice) = (mutate(&mut rng, original), rng.usize(..));
+            let bytes = mutate(&mut rng, original);
+            let choice = rng.usize(..);
             let path = folder.write("input", &bytes);
             let outcome = catch_unwind(|| read(&path, choice));
             accepted +=

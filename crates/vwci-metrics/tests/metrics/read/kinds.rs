@@ -160,10 +160,8 @@ fn numbered_headers_name_the_classes() {
         ("1,0,-1", ["1", "0", "-1"]),
         ("V1,V2,V3", ["1", "2", "3"]),
     ] {
-        let (scores, labels) = (
-            csv(header, Row::scores),
-            csv("label", |row| names[row.label].into()),
-        );
+        let scores = csv(header, Row::scores);
+        let labels = csv("label", |row| names[row.label].into());
         assert_right(logits(&scores, Some(&labels)), header);
         let alone = Reader::new().scores(Logits, Folder::new().write("z.csv", &scores));
         assert_eq!(alone.unwrap().value.scores.len(), 180);
@@ -174,7 +172,7 @@ fn numbered_headers_name_the_classes() {
             &csv_of(&format!("{header},truth"), without_last(), line),
             None,
         );
-        let expected = Vec::from_iter(without_last().map(|row| row.label));
+        let expected: Vec<_> = without_last().map(|row| row.label).collect();
         assert_eq!(super::labels_of(&read.unwrap().value), expected, "{header}");
     }
 }

@@ -22,7 +22,8 @@ fn matched(headings: &[&str], values: &[i64]) -> Matched {
 #[test]
 fn batches_give_the_figures_of_the_whole() {
     // Of each five rows, one is ignored, and three of the others are right at 90%.
-    let (scores, labels) = (vec![0.9; 50_000], [1, 1, -100, 1, 0].repeat(10_000));
+    let scores = vec![0.9; 50_000];
+    let labels = [1, 1, -100, 1, 0].repeat(10_000);
     let batched = matched(&[""], &labels).summary(|rows| scores[rows].to_vec().into(), 15);
     let whole = matched(&[""], &labels).predictions(scores.into()).unwrap();
     let summary = batched.unwrap().value;
@@ -37,7 +38,10 @@ fn labels_that_share_a_slot_stay_apart() {
     let loaded = matched(&["1029", "5"], &[5, 1029, 5]).predictions([0.2, 0.8].repeat(3).into());
     let rows = loaded.unwrap().value;
     assert_eq!(
-        Vec::from_iter(rows.outcomes().iter().map(|row| row.label())),
+        rows.outcomes()
+            .iter()
+            .map(|row| row.label())
+            .collect::<Vec<_>>(),
         [1, 0, 1]
     );
 }

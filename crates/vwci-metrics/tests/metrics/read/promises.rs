@@ -61,7 +61,8 @@ fn real_sets() -> Vec<(&'static str, Predictions)> {
 fn each_case(visit: impl Fn(String, &Predictions, &mut dyn Iterator<Item = [Predictions; 2]>)) {
     for (name, all) in real_sets() {
         for size in [300, 3000].into_iter().filter(|&size| size < all.rows()) {
-            let (mut rng, mut order) = (Rng::with_seed(2026), Vec::from_iter(0..all.rows()));
+            let mut rng = Rng::with_seed(2026);
+            let mut order: Vec<_> = (0..all.rows()).collect();
             let mut splits = (0..SPLITS).map(|_| {
                 rng.shuffle(&mut order);
                 [&order[..size], &order[size..]]
@@ -111,13 +112,7 @@ fn real_sets_cover_each_class() {
         let mut sums = vec![[0.0; 2]; all.classes()];
         for [held_out, unseen] in splits {
             let sample = unseen.select(0..unseen.rows().min(1000)).unwrap();
-            for class in plan
-                .fit(&held_out)
-                .unwrap()
-                .evaluate_by_class(&sample)
-                .unwrap()
-                .1
-            {
+            for class in plan.fit(&held_out).unwrap().evaluate(&sample).unwrap().1 {
                 sums[class.class][0] += class.summary.coverage;
                 sums[class.class][1] += 1.0;
             }
@@ -138,10 +133,8 @@ fn real_unshifted_rows_raise_few_alarms() {
         let [mut alarms, mut error, mut close, mut inside] = [0.0; 4];
         for [held_out, unseen] in splits {
             let new = unseen.select(0..unseen.rows().min(2000)).unwrap();
-            let ((estimate, (lower, upper)), truth) = (
-                held_out.estimate_accuracy(&new).unwrap(),
-                new.summary(1).unwrap().accuracy,
-            );
+            let (estimate, (lower, upper)) = held_out.estimate_accuracy(&new).unwrap();
+            let truth = new.summary(1).unwrap().accuracy;
             alarms +=
                 f64::from(Shift::between(&held_out, &new, 0).is_significant()) / SPLITS as f64;
             error += (estimate - truth).abs() / SPLITS as f64;
@@ -159,7 +152,7 @@ fn real_unshifted_rows_raise_few_alarms() {
 #[ignore = "needs VWCI_PREDICTIONS_DIR"]
 fn real_rare_positives_are_estimated() {
     let (_, all) = real_sets().into_iter().find(|set| set.0 == "imdb").unwrap();
-    let mut order = Vec::from_iter(0..all.rows());
+    let mut order: Vec<_> = (0..all.rows()).collect();
     Rng::with_seed(2026).shuffle(&mut order);
     let (held_out, unseen) = order.split_at(5000);
     let held_out = all.select(held_out.iter().copied()).unwrap();

@@ -33,17 +33,23 @@ fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
 /// Saves named columns in a random order, with a random separator and line ending.
 fn save(rng: &mut Rng, mut columns: Vec<(String, Vec<String>)>, rows: &[usize]) -> String {
     rng.shuffle(&mut columns);
-    let (separator, ending) = (
-        pick(rng, &[",", ";", "\t", "|"]),
-        pick(rng, &["\n", "\r\n"]),
-    );
+    let separator = pick(rng, &[",", ";", "\t", "|"]);
+    let ending = pick(rng, &["\n", "\r\n"]);
     let quotes_all = rng.bool();
-    let quote = |cell: &String| match quotes_all || cell.contains(separator) {
-        true => format!("\"{cell}\""),
-        false => cell.clone(),
+    let quote = |cell: &String| {
+        if quotes_all || cell.contains(separator) {
+            format!("\"{cell}\"")
+        } else {
+            cell.clone()
+        }
     };
-    let header = Vec::from_iter(columns.iter().map(|(name, _)| quote(name)));
-    let line = |&row: &usize| Vec::from_iter(columns.iter().map(|(_, cells)| quote(&cells[row])));
+    let header: Vec<_> = columns.iter().map(|(name, _)| quote(name)).collect();
+    let line = |&row: &usize| {
+        columns
+            .iter()
+            .map(|(_, cells)| quote(&cells[row]))
+            .collect::<Vec<_>>()
+    };
     let lines = [header].into_iter().chain(rows.iter().map(line));
     lines.map(|cells| cells.join(separator) + ending).collect()
 }
@@ -51,17 +57,18 @@ fn save(rng: &mut Rng, mut columns: Vec<(String, Vec<String>)>, rows: &[usize]) 
 /// Whether the files were accepted.
 fn check(seed: u64, folder: &Folder) -> bool {
     let rng = &mut Rng::with_seed(seed);
-    let (rows, mut names) = (
-        rng.usize(20..90),
-        Vec::from_iter(pick(rng, &NAMES).split('|')),
-    );
+    let rows = rng.usize(20..90);
+    let mut names: Vec<_> = pick(rng, &NAMES).split('|').collect();
     rng.shuffle(&mut names);
     names.truncate(rng.usize(2..=7));
-    let labels = Vec::from_iter((0..rows).map(|_| rng.usize(..names.len())));
-    let logits = Vec::from_iter(labels.iter().map(|&label| {
-        let logit = |class| 4.0 * rng.f64() - 2.0 + if class == label { 1.5 } else { 0.0 };
-        Vec::from_iter((0..names.len()).map(logit))
-    }));
+    let labels: Vec<_> = (0..rows).map(|_| rng.usize(..names.len())).collect();
+    let logits: Vec<_> = labels
+        .iter()
+        .map(|&label| {
+            let logit = |class| 4.0 * rng.f64() - 2.0 + if class == label { 1.5 } else { 0.0 };
+            (0..names.len()).map(logit).collect::<Vec<_>>()
+        })
+        .collect();
     let share = |row: usize, class: usize| {
         logits[row][class].exp() / logits[row].iter().map(|z| z.exp()).sum::<f64>()
     };
@@ -72,10 +79,8 @@ fn check(seed: u64, folder: &Folder) -> bool {
         .sum::<f64>()
         / rows as f64;
 
-    let (kind, pattern) = (
-        pick(rng, &[ScoreKind::Logits, ScoreKind::Probabilities]),
-        pick(rng, &HEADINGS),
-    );
+    let kind = pick(rng, &[ScoreKind::Logits, ScoreKind::Probabilities]);
+    let pattern = pick(rng, &HEADINGS);
     let column = |name: &str, cell: &dyn Fn(usize) -> String| {
         (name.to_owned(), (0..rows).map(cell).collect())
     };
@@ -91,10 +96,11 @@ fn check(seed: u64, folder: &Folder) -> bool {
             score(row, class).to_string()
         })
     };
-    let mut scores = Vec::from_iter(names.iter().enumerate().map(scored));
+    let mut scores: Vec<_> = names.iter().enumerate().map(scored).collect();
     let heading = pick(rng, &["label", "target", "species"]);
     let mut truth = vec![column(heading, &|row| names[labels[row]].to_owned())];
-    let (mut order, is_apart) = (Vec::from_iter(0..rows), rng.bool());
+    let mut order: Vec<_> = (0..rows).collect();
+    let is_apart = rng.bool();
     if is_apart && rng.u8(..4) == 0 {
         let one_hot = |(class, name)| {
             column(&format!("is_{name}"), &|row| {
@@ -105,10 +111,8 @@ fn check(seed: u64, folder: &Folder) -> bool {
     }
     let has_ids = rng.bool();
     if has_ids {
-        let (name, form) = (
-            pick(rng, &["id", "file", "ImageId"]),
-            pick(rng, &["*", "im*.png", "# *"]),
-        );
+        let name = pick(rng, &["id", "file", "ImageId"]);
+        let form = pick(rng, &["*", "im*.png", "# *"]);
         let ids = column(name, &|row| form.replace('*', &(row * 7).to_string()));
         truth.extend(is_apart.then(|| ids.clone()));
         scores.push(ids);

@@ -58,7 +58,7 @@ pub fn csv_of(
     line: impl Fn(&Row) -> String,
 ) -> String {
     let lines = rows.into_iter().map(|row| line(&row) + "\n");
-    format!("{header}\n{}", String::from_iter(lines))
+    format!("{header}\n{}", lines.collect::<String>())
 }
 
 pub fn read_with(
@@ -82,7 +82,8 @@ pub fn confidences(text: &str) -> Result<Loaded<Predictions>> {
 #[track_caller]
 pub fn assert_right(result: Result<Loaded<Predictions>>, case: &str) -> Loaded<Predictions> {
     let loaded = result.unwrap_or_else(|error| panic!("{case}: {error}"));
-    let (value, summary) = (&loaded.value, loaded.value.summary(15).unwrap());
+    let value = &loaded.value;
+    let summary = loaded.value.summary(15).unwrap();
     assert_eq!(
         (value.rows(), value.classes(), summary.accuracy),
         (60, 3, 0.75),

@@ -174,7 +174,8 @@ fn a_bad_first_row_is_not_mistaken_for_a_title_or_a_header() {
 
 #[test]
 fn pandas_numbered_headers_are_told_from_data() {
-    let (scores, labels) = ([[0.25, 0.75], [0.5, 0.5]], [1, 0]);
+    let scores = [[0.25, 0.75], [0.5, 0.5]];
+    let labels = [1, 0];
     let loaded = assert_reads(
         pair(Probabilities, "0,1\n0.25,0.75\n0.5,0.5\n", "0\n1\n0\n"),
         &scores,
