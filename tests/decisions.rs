@@ -407,7 +407,7 @@ fn a_run_is_scored_on_new_photos_and_shows_its_mistakes() {
     });
     sandbox.write(
         "sites.csv",
-        String::from("file,site\n") + &String::from_iter(sites),
+        String::from("file,site\n") + &sites.collect::<String>(),
     );
     let evaluate =
         "evaluate run --data later --groups sites.csv --report page.html --save-mistakes wrong.csv";
@@ -468,14 +468,13 @@ fn slow_monitor_flags_every_harmful_corruption() {
         .succeeds();
     let runs = Runs::open(&[sandbox.path("run")]).unwrap();
     let reference = runs.input(Rows::Validation, Sampling::default()).unwrap();
-    let (classifier, test) = (runs.classifier().unwrap(), runs.images(Rows::Test).unwrap());
+    let classifier = runs.classifier().unwrap();
+    let test = runs.images(Rows::Test).unwrap();
     let monitor = |name: String, images: &ImageSet| {
         let new = Input::new("new", classifier.predict_set(images).unwrap());
         let found = MonitorRequest::default().run(&reference, &new).unwrap();
-        let (accuracy, estimate) = (
-            new.predictions.summary(1).unwrap().accuracy,
-            found.estimated_accuracy,
-        );
+        let accuracy = new.predictions.summary(1).unwrap().accuracy;
+        let estimate = found.estimated_accuracy;
         println!(
             "{name:12} accuracy {accuracy:.3}, estimated {estimate:.3}, shifted {}",
             found.shifted
@@ -561,7 +560,7 @@ fn rows_in_families_draw_a_warning() {
     });
     sandbox.write(
         "val.csv",
-        String::from("patient_id,cat,dog,label\n") + &String::from_iter(rows),
+        String::from("patient_id,cat,dog,label\n") + &rows.collect::<String>(),
     );
     for command in [
         "threshold --max-error 50%",

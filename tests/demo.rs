@@ -12,10 +12,8 @@ fn the_demo_compares_its_methods_and_trains_them_once() {
     assert!(!again.stderr.contains("epoch 1"), "{again:#?}");
 
     let result = again.json();
-    let (page, picture) = (
-        sandbox.text("demo/report.html"),
-        sandbox.text("demo/reliability.svg"),
-    );
+    let page = sandbox.text("demo/report.html");
+    let picture = sandbox.text("demo/reliability.svg");
     for name in ["Baseline", "CI", "VWCI", "VWCI-plus"] {
         let mut methods = result["methods"].as_array().unwrap().iter();
         let method = methods.find(|method| method["name"] == name).unwrap();

@@ -106,7 +106,8 @@ fn every_network_trains_alike_on_the_portable_kernels() {
             let cells = cells.map(|cell| cell.parse().unwrap());
             cells.chain(result["nll"].as_f64()).collect()
         };
-        let (found, expected) = (figures("portable", &plain), figures("tuned", &tuned));
+        let found = figures("portable", &plain);
+        let expected = figures("tuned", &tuned);
         assert_eq!(found.len(), 4);
         let close = |(a, b): (&f64, &f64)| (a - b).abs() <= 1e-2 * b;
         assert!(

@@ -51,7 +51,7 @@ fn rows_are_paired_by_their_identifiers() {
         )
     };
     for (file, step) in [("a.csv", 1), ("b.csv", 11)] {
-        let rows = String::from_iter((0..30).map(|row| line(row * step % 30)));
+        let rows: String = (0..30).map(|row| line(row * step % 30)).collect();
         sandbox.write(file, format!("id,label,cat,dog\n{rows}"));
     }
     let result = sandbox.run("compare --probabilities a.csv --probabilities b.csv --json");

@@ -110,7 +110,7 @@ fn a_photo_runs_probabilities_name_their_files() {
     assert!(saved.starts_with("file,label,prob_cat,prob_dog,prob_fox\n"));
     assert_eq!(rows, saved.lines().count() - 1);
     for line in saved.lines().skip(1) {
-        let cells = Vec::from_iter(line.split(','));
+        let cells: Vec<_> = line.split(',').collect();
         let file = sandbox.path(cells[0]);
         assert!(
             file.is_file() && file.parent().unwrap().ends_with(cells[1]),

@@ -75,7 +75,10 @@ impl Hub {
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let request = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
+                let request = lines
+                    .take_while(|line| !line.is_empty())
+                    .collect::<Vec<_>>()
+                    .join("\n");
                 let (head, body) = answer(request.split(' ').nth(1).unwrap());
                 let head = format!(
                     "HTTP/1.1 {head}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
@@ -104,11 +107,10 @@ impl Hub {
         let files: HashMap<_, _> = files.iter().map(entry).collect();
         Self::start(move |path| match files.get(path) {
             Some(bytes) => {
-                let hash = String::from_iter(
-                    Sha256::digest(bytes)
-                        .iter()
-                        .map(|byte| format!("{byte:02x}")),
-                );
+                let hash: String = Sha256::digest(bytes)
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect();
                 (
                     format!("200 OK\r\nX-Repo-Commit: c0ffee\r\nETag: \"{hash}\""),
                     bytes.clone(),
@@ -160,7 +162,8 @@ fn normalization(sandbox: &Sandbox, run: &str) -> [Vec<f32>; 2] {
 #[test]
 fn the_config_gives_the_normalisation_for_both_libraries_names() {
     let sandbox = photos();
-    let (timm, transformers) = (stand_in(&sandbox, TIMM), stand_in(&sandbox, TRANSFORMERS));
+    let timm = stand_in(&sandbox, TIMM);
+    let transformers = stand_in(&sandbox, TRANSFORMERS);
     let hub = Hub::serving(&[
         ("resnet18.ra4/model.safetensors", &timm),
         ("resnet18.ra4/config.json", HALVES.as_bytes()),
@@ -259,11 +262,10 @@ fn redirects_are_followed_and_the_token_stays_with_the_hub() {
             )) == weights
         );
         let with_token = |hub: &Hub| {
-            Vec::from_iter(
-                hub.requests()
-                    .iter()
-                    .map(|request| request.contains(&format!("Bearer {want}"))),
-            )
+            hub.requests()
+                .iter()
+                .map(|request| request.contains(&format!("Bearer {want}")))
+                .collect::<Vec<_>>()
         };
         assert_eq!(
             [with_token(&hub), with_token(&storage)],
@@ -282,14 +284,6 @@ fn what_is_here_is_used_without_the_network() {
     ]);
     let offline = |init, out| train(&sandbox, &hub.url, &[("HF_HUB_OFFLINE", "1")], init, out);
     offline("hf:o/resnet18", "first").fails(1, &["HF_HUB_OFFLINE is set"]);
-    // Where the first release kept its downloads.
-    std::fs::create_dir_all(sandbox.path("data/hf--old--resnet18")).unwrap();
-    sandbox.write("data/hf--old--resnet18/model.safetensors", &weights);
-    let stderr = offline("hf:old/resnet18", "old").succeeds().stderr;
-    assert!(
-        stderr.contains("warning: the config.json of old/resnet18"),
-        "{stderr}"
-    );
     assert!(hub.requests().is_empty());
 
     train(&sandbox, &hub.url, &[], "hf:o/resnet18", "first").succeeds();
@@ -298,6 +292,16 @@ fn what_is_here_is_used_without_the_network() {
     offline("hf:o/resnet18", "third").succeeds();
     assert!(hub.requests().is_empty());
     assert_eq!(normalization(&sandbox, "third"), [[0.5; 3]; 2]);
+
+    let cached = std::fs::read_dir(sandbox.path("home/hub/models--o--resnet18/snapshots"));
+    for snapshot in cached.unwrap() {
+        std::fs::remove_file(snapshot.unwrap().path().join("config.json")).unwrap();
+    }
+    let stderr = offline("hf:o/resnet18", "fourth").succeeds().stderr;
+    assert!(
+        stderr.contains("warning: the config.json of o/resnet18"),
+        "{stderr}"
+    );
 }
 
 #[test]

@@ -45,13 +45,15 @@ fn assert_same_bytes(sandbox: &Sandbox, runs: [&str; 2]) {
 
 /// Kills at seeded moments between the start and a few epochs in. If a run ends, another begins.
 fn check_random_kills(kills: usize) {
-    let (sandbox, epochs) = (sandbox(), 2 * kills);
+    let sandbox = sandbox();
+    let epochs = 2 * kills;
     let clock = Instant::now();
     sandbox.run(&train(4, "timing")).succeeds();
     let longest_life = clock.elapsed();
     sandbox.run(&train(epochs, "whole")).succeeds();
 
-    let (mut killed, mut finished) = (0, 0);
+    let mut killed = 0;
+    let mut finished = 0;
     for start_number in 1.. {
         let mut child = start(&sandbox, &train(epochs, "killed"));
         if killed < kills {

@@ -18,6 +18,7 @@ mod interruptions;
 mod photos;
 mod predict;
 mod prediction_files;
+mod stored;
 mod support;
 mod sweep;
 mod train;

@@ -1,7 +1,6 @@
 //! `vwci predict`, mostly with the run folder that is kept from format 1.
 
 use std::fs;
-use std::path::Path;
 
 use image::{GrayImage, Rgb, RgbImage};
 use serde_json::{Value, json};
@@ -10,18 +9,13 @@ use vwci_metrics::{ConformalMethod, ConformalPlan, Predictions};
 use vwci_train::{Classifier, RunFolder};
 
 use crate::evaluate::says;
+use crate::stored::with_fixture;
 use crate::support::{Outcome, Sandbox};
 
 /// The stored run as `run`, and its hundred test images as `images/000.png` and so on.
 pub fn stored_run() -> Sandbox {
-    let sandbox = Sandbox::new();
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../vwci-train/tests/format-1");
-    for folder in ["run", "images"] {
-        fs::create_dir(sandbox.path(folder)).unwrap();
-    }
-    for entry in stored.read_dir().unwrap().map(Result::unwrap) {
-        fs::copy(entry.path(), sandbox.path("run").join(entry.file_name())).unwrap();
-    }
+    let sandbox = with_fixture("network-1");
+    fs::create_dir(sandbox.path("images")).unwrap();
     let test = Source::Sample.load(&DataDir::new("unused")).unwrap().test;
     let test = test.stratified(100).unwrap();
     for row in 0..test.len() {
@@ -161,7 +155,8 @@ fn saved_sets_are_those_that_were_measured() {
     let measured = sandbox.run(fit).json();
     let found = rows(sandbox.run("predict run images --conformal sets.json --json"));
     let stored = test_predictions(&sandbox);
-    let (mut members, mut hits) = (0, 0);
+    let mut members = 0;
+    let mut hits = 0;
     for (row, outcome) in found.iter().zip(stored.outcomes()) {
         let set = row["set"].as_array().unwrap();
         members += set.len() as u32;
@@ -204,10 +199,8 @@ fn every_format_holds_the_same_answers() {
     assert_eq!(lines.next(), Some(header));
     assert_eq!(lines.clone().count(), 100);
     for (place, line) in lines.enumerate() {
-        let (row, fields) = (
-            &whole["predictions"][place],
-            Vec::from_iter(line.split(',')),
-        );
+        let row = &whole["predictions"][place];
+        let fields: Vec<_> = line.split(',').collect();
         assert_eq!(row["class"].is_null(), is_unsure(place));
         assert_eq!(row["file"], fields[0]);
         assert_eq!(row["class"].as_str().unwrap_or_default(), fields[1]);

@@ -37,13 +37,14 @@ fn files_that_are_easy_to_misread_give_the_right_figures_or_a_refusal() {
 /// Forty rows whose headings say nothing. `a` scores ants, and three rows in four are right.
 fn unnamed() -> Sandbox {
     let line = |row: usize| {
-        let (label, top) = (row % 2, (row + usize::from(row % 8 > 5)) % 2);
+        let label = row % 2;
+        let top = (row + usize::from(row % 8 > 5)) % 2;
         let [label, guess] = [label, top].map(|class| ["ant", "bee"][class]);
         let scores = ["0.8,0.2", "0.3,0.7"][top];
         format!("{row}.50,{label},{guess},{scores},0.75\n")
     };
     let sandbox = Sandbox::new();
-    let rows = String::from_iter((0..40).map(line));
+    let rows: String = (0..40).map(line).collect();
     sandbox.write("p.csv", format!("time,vet,model,a,b,sure\n{rows}"));
     sandbox
 }

@@ -153,7 +153,7 @@ mod slurm {
         let sandbox = cluster("loss = 'ce'\nseed = [0, 1, 2, 3, 4]");
         assert_eq!(submit(&sandbox, "--jobs 2"), "101,102,103");
         let calls = sandbox.text("calls");
-        let calls = Vec::from_iter(calls.lines());
+        let calls: Vec<_> = calls.lines().collect();
         assert!(calls[0].contains("--array=1-2%2 ") && !calls[0].contains("--dependency"));
         assert!(
             calls[2].contains("--array=1-1%2 ") && calls[2].contains("--dependency=afterany:102 ")
@@ -175,7 +175,7 @@ mod slurm {
             .run("sweep grid.toml --out out --status --json")
             .json();
         let finished = (0..5).filter(|&run| status["runs"][run]["state"] == "finished");
-        assert_eq!(Vec::from_iter(finished), [3]);
+        assert_eq!(finished.into_iter().collect::<Vec<_>>(), [3]);
     }
 
     #[test]
@@ -202,4 +202,28 @@ mod slurm {
         sandbox.write("queue;north", "");
         assert_eq!(submit(&sandbox, ""), "102");
     }
+}
+
+#[test]
+fn every_grid_that_is_supplied_is_valid() {
+    let sandbox = Sandbox::new();
+    let grids = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../data/grids");
+    for grid in std::fs::read_dir(grids).unwrap() {
+        std::fs::copy(grid.unwrap().path(), sandbox.path("grid.toml")).unwrap();
+        let found = sandbox
+            .run("sweep grid.toml --out out --status --json")
+            .json();
+        assert_eq!(found["runs"][0]["state"], "pending");
+    }
+}
+
+#[test]
+fn someone_elses_table_is_not_replaced() {
+    let sandbox = Sandbox::new();
+    sandbox.write("grid.toml", TINY_RECIPE);
+    sandbox.write("summary.csv", "mine");
+    sandbox
+        .run("sweep grid.toml --out .")
+        .fails(1, &["summary.csv exists"]);
+    assert_eq!(sandbox.text("summary.csv"), "mine");
 }

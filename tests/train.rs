@@ -222,7 +222,8 @@ fn a_full_disk_leaves_the_last_checkpoint() {
 #[cfg(unix)]
 #[test]
 fn the_figures_are_printed_even_if_the_report_cannot_be_saved() {
-    let (sandbox, command) = (sandbox(), train("--loss ce --out run --json"));
+    let sandbox = sandbox();
+    let command = train("--loss ce --out run --json");
     let printed = sandbox.run(&command).succeeds().stdout;
     fs::remove_file(sandbox.path("run/report.html")).unwrap();
     std::os::unix::fs::symlink("gone/report.html", sandbox.path("run/report.html")).unwrap();
@@ -238,7 +239,8 @@ fn the_figures_are_printed_even_if_the_report_cannot_be_saved() {
 #[test]
 fn the_table_of_settings_in_the_docs_is_current() {
     let mut table = "| Key | Meaning | Values | Default |\n|---|---|---|---|\n".to_owned();
-    let (mut settings, mut not_inherited) = (Vec::from_iter(Recipe::settings()), Vec::new());
+    let mut settings: Vec<_> = Recipe::settings().iter().collect();
+    let mut not_inherited = Vec::new();
     settings.sort_by_key(|it| {
         Recipe::settings()
             .iter()
@@ -254,7 +256,8 @@ fn the_table_of_settings_in_the_docs_is_current() {
             (Excluded(low), Included(high)) => format!("({low},{high}]"),
             (Excluded(low), Excluded(high)) => format!("({low},{high})"),
         };
-        let (key, default) = (&setting.key, setting.default.as_deref().unwrap_or_default());
+        let key = &setting.key;
+        let default = setting.default.as_deref().unwrap_or_default();
         table +=
             &format!("| `{key}` | {} | {values} | {default} |\n", setting.help).replace("  ", " ");
         if setting.inherited == Inherited::Never && setting.losses.is_empty() {
@@ -268,10 +271,8 @@ fn the_table_of_settings_in_the_docs_is_current() {
 
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/training.md");
     let page = fs::read_to_string(path).unwrap();
-    let (start, end) = (
-        page.find("| Key |").unwrap(),
-        page.find("<!-- end of generated").unwrap(),
-    );
+    let start = page.find("| Key |").unwrap();
+    let end = page.find("<!-- end of generated").unwrap();
     if std::env::var_os("VWCI_UPDATE_DOCS").is_some() {
         return fs::write(path, [&page[..start], &table, &page[end..]].concat()).unwrap();
     }

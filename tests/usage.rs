@@ -16,10 +16,8 @@ fn wrong_usage_exits_with_2() {
 fn control_and_direction_characters_are_spelt_out_on_stderr() {
     let sandbox = Sandbox::new();
     for character in ['\u{202e}', '\u{2067}', '\u{1b}', '\u{9b}', '\r', '\n'] {
-        let (name, spelt) = (
-            format!("a{character}z"),
-            format!("a{}z", character.escape_default()),
-        );
+        let name = format!("a{character}z");
+        let spelt = format!("a{}z", character.escape_default());
         for (command, code) in [
             ("evaluate --logits", 1),
             ("evaluate x --bins", 2),

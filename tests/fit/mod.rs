@@ -2,6 +2,8 @@
 
 mod features;
 mod photos;
+mod refit;
+mod shipping;
 mod tiny;
 
 use serde_json::Value;

@@ -1,20 +1,20 @@
 //! Fitting on photos.
 
 use std::fs;
-use std::path::Path;
 
 use image::{ImageBuffer, Luma, Rgb, RgbImage};
 use serde_json::Value;
-use vwci_train::{Classifier, RunFolder};
+use vwci_run::{Classifier, RunFolder};
 
 use super::tiny::{read_features, write_dinov2};
 use super::{number, predictions};
 use crate::evaluate::says;
 use crate::hub::{TIMM, stand_in};
+use crate::stored::with_fixture;
 use crate::support::{Outcome, Sandbox};
 
 /// Each photo has a tint of its own, since to a small random network those of one colour would be copies.
-fn write_photos(sandbox: &Sandbox, folder: &str, per_class: u32) {
+pub fn write_photos(sandbox: &Sandbox, folder: &str, per_class: u32) {
     for (class, name) in (0..).zip(["cat", "dog", "fox"]) {
         let folder = sandbox.path(folder).join(name);
         fs::create_dir_all(&folder).unwrap();
@@ -35,7 +35,7 @@ fn write_photos(sandbox: &Sandbox, folder: &str, per_class: u32) {
     }
 }
 
-fn with_photos(per_class: u32) -> Sandbox {
+pub fn with_photos(per_class: u32) -> Sandbox {
     let sandbox = Sandbox::new();
     write_photos(&sandbox, "photos", per_class);
     write_dinov2(&sandbox, "dino");
@@ -43,7 +43,7 @@ fn with_photos(per_class: u32) -> Sandbox {
 }
 
 /// `photos/train`, `photos/test`, and the backbones `dino` and `resnet`.
-fn with_test_photos() -> Sandbox {
+pub fn with_test_photos() -> Sandbox {
     let sandbox = with_photos(5);
     sandbox.write("resnet", stand_in(&sandbox, TIMM));
     fs::remove_dir_all(sandbox.path("photos")).unwrap();
@@ -210,12 +210,14 @@ fn features_are_made_once_whatever_their_file_is_called() {
         [3, 3]
     );
     assert_eq!(new("--out all.npz"), 6);
-    let (all, part) = (
-        read_features(&sandbox, "all.npz"),
-        read_features(&sandbox, "1.npz"),
-    );
+    let all = read_features(&sandbox, "all.npz");
+    let part = read_features(&sandbox, "1.npz");
     assert_eq!(
-        Vec::from_iter(all.chunks(384).skip(1).step_by(5)).concat(),
+        all.chunks(384)
+            .skip(1)
+            .step_by(5)
+            .collect::<Vec<_>>()
+            .concat(),
         part
     );
 
@@ -233,7 +235,10 @@ fn features_are_made_once_whatever_their_file_is_called() {
     assert_eq!(from_archive["rows"], 12);
     let shard = predictions(sandbox.run("predict run photos --shard 2/3 --json").json());
     let whole = predictions(sandbox.run("predict run photos --json").json());
-    assert_eq!(shard, Vec::from_iter(whole.into_iter().skip(2).step_by(3)));
+    assert_eq!(
+        shard,
+        whole.into_iter().skip(2).step_by(3).collect::<Vec<_>>()
+    );
     sandbox
         .run("predict run photos --shard 3/3")
         .fails(2, &["counted from 0"]);
@@ -281,7 +286,7 @@ fn groups_are_joined_on_the_files_of_a_table() {
         "t.csv",
         format!(
             "path,label,patient\n{}",
-            String::from_iter(rows.into_iter().flatten())
+            rows.into_iter().flatten().collect::<String>()
         ),
     );
     // Each class is one patient.
@@ -356,38 +361,10 @@ fn slow_a_network_from_scratch_has_its_own_rule() {
     );
 }
 
-#[test]
-#[ignore = "slow"]
-fn slow_a_fine_tuned_network_is_tried() {
-    let sandbox = with_test_photos();
-    let fit = "fit photos --backbone resnet --out run --json --minutes";
-    let hurried = sandbox.run(&format!("{fit} 0.00001"));
-    says(&hurried.stderr, &["nothing is fine-tuned", "--minutes"]);
-    assert!(hurried.json()["fine_tuning"].is_null());
-    let tuning = &sandbox.run(&format!("{fit} 0.3")).json()["fine_tuning"];
-    assert_eq!(
-        tuning["kept"],
-        number(&tuning["nll_with"]) < 0.99 * number(&tuning["nll_without"])
-    );
-    assert_eq!(
-        tuning["kept"],
-        sandbox.path("run/tuned.safetensors").exists()
-    );
-    assert!(!sandbox.path("run/.vwci-fine-tuning").exists());
-    check_test_photos(&sandbox);
-}
-
 /// The folder lacks only its backbone, which is the tiny DINOv2.
 #[test]
 fn format_1_still_opens() {
-    let (sandbox, stored) = (
-        Sandbox::new(),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fit/format-1"),
-    );
-    fs::create_dir(sandbox.path("run")).unwrap();
-    for file in fs::read_dir(stored).unwrap().map(Result::unwrap) {
-        fs::copy(file.path(), sandbox.path("run").join(file.file_name())).unwrap();
-    }
+    let sandbox = with_fixture("probe-1");
     write_dinov2(&sandbox, "run/backbone-1.safetensors");
     write_photos(&sandbox, "photos/test", 3);
     let answered = check_test_photos(&sandbox)

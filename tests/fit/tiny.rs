@@ -65,7 +65,8 @@ fn with_a_picture() -> Sandbox {
 
 #[test]
 fn features_are_those_of_transformers() {
-    let (sandbox, want) = (with_a_picture(), reference().features);
+    let sandbox = with_a_picture();
+    let want = reference().features;
     write_dinov2(&sandbox, "dino");
     for kernels in vwci_kernels::Path::available() {
         let mut embed = sandbox.command(&format!(

@@ -50,9 +50,10 @@ pub struct Arguments {
 
 /// Builds, packs and checks the size.
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (kind, features) = match arguments.cpu {
-        true => ("cpu", None),
-        false => ("gpu", Some("cudnn")),
+    let (kind, features) = if arguments.cpu {
+        ("cpu", None)
+    } else {
+        ("gpu", Some("cudnn"))
     };
     let vwci = Vwci::build_with(features)?;
     check_build(vwci.path(), arguments.cpu)?;
@@ -138,10 +139,11 @@ fn pack(contents: &Contents) -> Result<Vec<u8>> {
     archive.mode(tar::HeaderMode::Deterministic);
     for (path, name) in contents {
         let name = Path::new(FOLDER).join(name);
-        match path.is_dir() {
-            true => archive.append_dir_all(name, path),
-            false => archive.append_path_with_name(path, name),
-        }
+        (if path.is_dir() {
+            archive.append_dir_all(name, path)
+        } else {
+            archive.append_path_with_name(path, name)
+        })
         .with_context(|| format!("cannot read {}", path.display()))?;
     }
     Ok(archive.into_inner()?.finish()?)

@@ -45,7 +45,7 @@ enum Task {
     Bench(bench::Arguments),
     /// Pack a CUDA build with a script that proves it on a GPU
     GpuBundle(gpu_bundle::Arguments),
-    /// Run every check (.ci/run)
+    /// Run the checks that every change must pass (.ci/run)
     Ci,
 }
 

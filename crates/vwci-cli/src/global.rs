@@ -43,10 +43,8 @@ impl Global {
         }
         let opened = self.device.open().with_context(|| self.refusal())?;
         if !opened.is_cpu() {
-            let (name, selection) = (
-                device::name(&opened),
-                device::select(&opened, Precision::F32)?,
-            );
+            let name = device::name(&opened);
+            let selection = device::select(&opened, Precision::F32)?;
             match selection.failed {
                 Some(check) => output::warn(format_args!(
                     "on {name}, {check}; using the slower {} kernels",
@@ -84,11 +82,16 @@ impl Global {
         saved: impl IntoIterator<Item = Result<()>>,
     ) -> Result<()> {
         output::warn_all(&context.warnings);
-        let printed = match self.json {
-            true => output::json(result),
-            false => output::text(result.to_text()),
+        let printed = if self.json {
+            output::json(result)
+        } else {
+            output::text(result.to_text())
         };
-        let mut errors = Vec::from_iter(saved.into_iter().chain([printed]).filter_map(Result::err));
+        let mut errors: Vec<_> = saved
+            .into_iter()
+            .chain([printed])
+            .filter_map(Result::err)
+            .collect();
         let last = errors.pop();
         errors.iter().for_each(|error| _ = output::fail(error));
         last.map_or(Ok(()), Err)

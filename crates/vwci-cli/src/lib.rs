@@ -5,6 +5,7 @@
 //! ```
 
 mod commands;
+mod executable;
 mod global;
 mod input;
 mod output;
@@ -14,13 +15,12 @@ mod save;
 mod signals;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::OnceLock;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
+pub use crate::executable::set_script;
 use crate::global::Global;
 pub use crate::progress::fitting;
 
@@ -42,18 +42,6 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     global: Global,
-}
-
-static SCRIPT: OnceLock<PathBuf> = OnceLock::new();
-
-/// Names the script that starts this command, where the process's own executable is an interpreter.
-pub fn set_script(script: PathBuf) {
-    SCRIPT.get_or_init(|| script);
-}
-
-/// The file to execute for another `vwci` process.
-pub fn executable() -> std::io::Result<PathBuf> {
-    SCRIPT.get().cloned().map_or_else(std::env::current_exe, Ok)
 }
 
 /// Runs a command line, whose first word is the program's name. Call it once, as a process's whole

@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use clap::error::ContextValue;
 use serde::Serialize;
 use vwci_report::printable;
-use vwci_train::RunsError;
 
 /// Prints a result. A reader that has gone away, as in `vwci … | head`, is not a failure.
 pub fn text(result: impl Display) -> Result<()> {
@@ -102,7 +101,7 @@ pub fn fail(error: &anyhow::Error) -> ExitCode {
     status(line);
     let is_usage = matches!(
         error.downcast_ref(),
-        Some(RunsError::Repeated(_) | RunsError::Covariances { .. })
+        Some(vwci_run::Error::Repeated(_) | vwci_run::Error::Covariances { .. })
     );
     ExitCode::from(1 + u8::from(is_usage || error.is::<Usage>()))
 }
@@ -113,7 +112,10 @@ pub fn exit_with(mut error: clap::Error) -> ! {
         error.exit();
     }
     // This keeps a line break in an argument apart from the message's own.
-    let context = Vec::from_iter(error.context().map(|(kind, value)| (kind, value.clone())));
+    let context: Vec<_> = error
+        .context()
+        .map(|(kind, value)| (kind, value.clone()))
+        .collect();
     for (kind, value) in context {
         if let ContextValue::String(text) = value {
             error.insert(kind, ContextValue::String(printable(&text).into()));

@@ -83,31 +83,75 @@ impl Meter {
     }
 }
 
-/// Shows the events of a fit, or of the making of features.
-pub fn fitting(name: &str) -> impl FnMut(vwci_fit::Event<'_>) -> ControlFlow<()> + Send {
-    let (mut training, mut meter) = (TrainingProgress::new(name), None::<Meter>);
-    move |event| {
-        let mut line = |text: String| match &mut meter {
-            Some(meter) => meter.line(&text),
-            None => output::status(text),
-        };
-        match event {
-            vwci_fit::Event::Note(note) => line(format!("note: {note}")),
-            vwci_fit::Event::Warning(warning) => line(format!("warning: {warning}")),
-            vwci_fit::Event::Progress { done, total, .. } if done == total => meter = None,
-            vwci_fit::Event::Progress {
-                work, done, total, ..
-            } => {
-                meter.take_if(|meter| meter.label != work);
-                let meter =
-                    meter.get_or_insert_with(|| Meter::new(work, done as u64, total as u64));
+/// Shows notes, warnings and downloads, and a meter for the piece of work under way.
+#[derive(Default)]
+pub struct Status {
+    meter: Option<Meter>,
+}
+
+impl Status {
+    pub fn show(&mut self, progress: Progress<'_>) {
+        match progress {
+            Progress::Note(note) => self.line(&format!("note: {note}")),
+            Progress::Warning(warning) => self.line(&format!("warning: {warning}")),
+            Progress::Waiting => {
+                self.line("waiting for another process that is decoding the same images")
+            }
+            Progress::Unreadable { path, problem } => {
+                self.line(&format!("unreadable: {}: {problem}", path.display()));
+            }
+            Progress::Working { done, total, .. } if done == total => self.meter = None,
+            Progress::Working { work, done, total } => {
+                self.meter.take_if(|meter| meter.label != work);
+                let start = || Meter::new(work, done as u64, total as u64);
+                let meter = self.meter.get_or_insert_with(start);
                 meter.set(done as u64, &format!("{} of {}", count(done), count(total)));
             }
-            vwci_fit::Event::Training(Event::Fetching(progress)) => {
-                show_download(progress, &mut meter)
+        }
+    }
+
+    pub fn show_download(&mut self, progress: fetch::Progress<'_>) {
+        let line = match progress {
+            fetch::Progress::Downloading { file, done, total } => {
+                let meter = self.meter.get_or_insert_with(|| {
+                    output::status(format_args!("downloading {file}"));
+                    Meter::new(file, done, total)
+                });
+                let megabytes = format!("{} of {} MB", done / 1_000_000, total / 1_000_000);
+                return meter.set(done, &megabytes);
             }
+            fetch::Progress::Waiting => {
+                "waiting for another process that is fetching this data set".to_owned()
+            }
+            fetch::Progress::Retrying { file, reason, .. } => {
+                format!("{file}: {reason}; trying again")
+            }
+            fetch::Progress::Verifying { file, .. } => format!("checking {file}"),
+            fetch::Progress::Unpacking { file, .. } => format!("unpacking {file}"),
+            fetch::Progress::NoConfig { repository, file } => format!(
+                "warning: the {file} of {repository} can't be fetched, so its weights are taken for a plain ResNet with ImageNet's normalisation"
+            ),
+        };
+        self.meter = None;
+        output::status(line);
+    }
+
+    fn line(&mut self, text: &str) {
+        match &mut self.meter {
+            Some(meter) => meter.line(text),
+            None => output::status(text),
+        }
+    }
+}
+
+/// Shows the events of a fit, or of the making of features.
+pub fn fitting(name: &str) -> impl FnMut(vwci_fit::Event<'_>) -> ControlFlow<()> + Send {
+    let mut training = TrainingProgress::new(name);
+    move |event| {
+        match event {
+            vwci_fit::Event::Progress(progress) => training.status.show(progress),
+            vwci_fit::Event::Fetching(progress) => training.status.show_download(progress),
             vwci_fit::Event::Training(event) => training.show(event),
-            _ => {}
         }
         ControlFlow::Continue(())
     }
@@ -116,7 +160,7 @@ pub fn fitting(name: &str) -> impl FnMut(vwci_fit::Event<'_>) -> ControlFlow<()>
 /// Shows the events of one run.
 pub struct TrainingProgress<'a> {
     name: &'a str,
-    meter: Option<Meter>,
+    status: Status,
     epochs: usize,
     steps_per_epoch: usize,
 }
@@ -125,7 +169,7 @@ impl<'a> TrainingProgress<'a> {
     pub fn new(name: &'a str) -> Self {
         Self {
             name,
-            meter: None,
+            status: Status::default(),
             epochs: 0,
             steps_per_epoch: 1,
         }
@@ -133,7 +177,7 @@ impl<'a> TrainingProgress<'a> {
 
     pub fn show(&mut self, event: Event<'_>) {
         let name = self.name;
-        match (event, &mut self.meter) {
+        match (event, &mut self.status.meter) {
             (Event::AlreadyFinished, _) => output::status(format_args!("{name}: already finished")),
             (Event::Steering { held_out: 0, .. }, _) => output::status(format_args!(
                 "{name}: steering alpha needs 500 training images, so this run has the rule hellinger"
@@ -149,7 +193,18 @@ impl<'a> TrainingProgress<'a> {
                     "{name}: no temperature is folded in: {reason}"
                 ));
             }
-            (Event::Loading(progress), _) => self.show_loading(progress),
+            (Event::Fetching(progress), _) => self.status.show_download(progress),
+            (Event::Loading(progress), _) => {
+                if let Progress::Working {
+                    done: 0,
+                    total: total @ 1..,
+                    ..
+                } = progress
+                {
+                    output::status(format_args!("{name}: decoding {}", counted(total, "image")));
+                }
+                self.status.show(progress);
+            }
             (
                 Event::Loaded {
                     train,
@@ -159,7 +214,7 @@ impl<'a> TrainingProgress<'a> {
                 },
                 _,
             ) => {
-                self.meter = None;
+                self.status.meter = None;
                 let sets = [
                     ("training", Some(train)),
                     ("validation", validation),
@@ -168,7 +223,9 @@ impl<'a> TrainingProgress<'a> {
                 let sets = sets
                     .into_iter()
                     .filter_map(|(name, set)| Some((name, set?)));
-                sizes(&Vec::from_iter(sets)).iter().for_each(output::status);
+                sizes(&sets.collect::<Vec<_>>())
+                    .iter()
+                    .for_each(output::status);
             }
             (
                 Event::Started {
@@ -196,8 +253,9 @@ impl<'a> TrainingProgress<'a> {
                         count(steps_done)
                     ));
                 }
-                self.meter = Some(Meter::new(name, steps_done as u64, steps as u64));
-                (self.epochs, self.steps_per_epoch) = (epochs, steps_per_epoch);
+                self.status.meter = Some(Meter::new(name, steps_done as u64, steps as u64));
+                self.epochs = epochs;
+                self.steps_per_epoch = steps_per_epoch;
             }
             (
                 Event::Step {
@@ -210,34 +268,13 @@ impl<'a> TrainingProgress<'a> {
                 meter.set(steps_done as u64, &detail);
             }
             (Event::Epoch(epoch), Some(meter)) if meter.bar.is_hidden() => {
-                let (number, figures, left) = (epoch.epoch, figures(epoch), meter.time_left());
+                let number = epoch.epoch;
+                let figures = figures(epoch);
+                let left = meter.time_left();
                 meter.line(&format!(
                     "{name}: epoch {number}/{}, {figures}, {left}",
                     self.epochs
                 ));
-            }
-            _ => {}
-        }
-    }
-
-    fn show_loading(&mut self, progress: Progress<'_>) {
-        let name = self.name;
-        match progress {
-            Progress::Warning(warning) => output::warn(warning),
-            Progress::Note(note) => output::status(note),
-            Progress::Waiting => output::status(format_args!(
-                "{name}: waiting for another process that is decoding the same images"
-            )),
-            Progress::Decoding { done, total, .. } if done == total => self.meter = None,
-            Progress::Decoding { done, total, .. } => {
-                let meter = self.meter.get_or_insert_with(|| {
-                    output::status(format_args!("{name}: decoding {}", counted(total, "image")));
-                    Meter::new(name, 0, total as u64)
-                });
-                meter.set(done as u64, "decoding");
-            }
-            Progress::Unreadable { path, problem, .. } => {
-                output::status(format_args!("unreadable: {}: {problem}", path.display()));
             }
             _ => {}
         }
@@ -296,30 +333,4 @@ fn figures(epoch: &Epoch) -> String {
         );
     }
     line
-}
-
-pub fn show_download(progress: fetch::Progress<'_>, meter: &mut Option<Meter>) {
-    let line = match progress {
-        fetch::Progress::Downloading {
-            file, done, total, ..
-        } => {
-            let meter = meter.get_or_insert_with(|| {
-                output::status(format_args!("downloading {file}"));
-                Meter::new(file, done, total)
-            });
-            return meter.set(
-                done,
-                &format!("{} of {} MB", done / 1_000_000, total / 1_000_000),
-            );
-        }
-        fetch::Progress::Waiting => {
-            "waiting for another process that is fetching this data set".to_owned()
-        }
-        fetch::Progress::Retrying { file, reason, .. } => format!("{file}: {reason}; trying again"),
-        fetch::Progress::Verifying { file, .. } => format!("checking {file}"),
-        fetch::Progress::Unpacking { file, .. } => format!("unpacking {file}"),
-        _ => return,
-    };
-    *meter = None;
-    output::status(line);
 }

@@ -88,7 +88,9 @@ pub fn to_recipe<const STEP: bool>(flags: &Flags<STEP>) -> Result<Recipe> {
 /// Checks a recipe, and warns of settings that will have no effect.
 pub fn check(recipe: Recipe, global: &Global) -> Result<Settings> {
     let settings = (recipe.check_for(&global.device()?)).map_err(|error| match error {
-        Error::Setting { .. } | Error::Loss(_) | Error::Model(_) => output::usage(error),
+        Error::Run(vwci_run::Error::Setting { .. } | vwci_run::Error::Model(_))
+        | Error::Loss(_)
+        | Error::Model(_) => output::usage(error),
         other => other.into(),
     })?;
     settings.warnings().into_iter().for_each(output::warn);

@@ -30,6 +30,7 @@ mod error;
 mod evaluate;
 #[cfg(feature = "files")]
 pub mod files;
+mod fit;
 mod fitted;
 mod input;
 mod monitor;
@@ -56,6 +57,7 @@ pub use evaluate::network::{
 pub use evaluate::ood::Detection;
 pub use evaluate::result::{Bootstrapped, Evaluation, RuleFigures, Selective};
 pub use evaluate::trials::{BeyondTemperature, TemperatureTrial};
+pub use fit::{FitMethod, FitResult, FittedRule, HeadTried, HoldingOut, RunMetrics};
 pub use fitted::{Fitted, describe_calibrator};
 pub use input::{Averaging, Column, Context, Input};
 pub use monitor::{MonitorRequest, MonitoredRule, Monitoring};

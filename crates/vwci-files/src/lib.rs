@@ -24,7 +24,7 @@ mod text;
 pub use array::{Array, Values};
 pub use error::{Error, Origin, Result, listed, quoted};
 pub use limits::{is_panic_caught, memory_capacity};
-pub use npy::{NpyElement, read_npy, write_npy};
+pub use npy::{NpyElement, read_npy, read_npy_from, write_npy};
 #[cfg(feature = "table")]
 pub use npz::write_npz;
 pub use save::{check_writable, remove_partial_files, save, save_bytes};

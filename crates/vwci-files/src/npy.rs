@@ -17,11 +17,11 @@ pub fn read_npy(path: impl AsRef<Path>) -> Result<Array> {
     let origin = Origin::new(path.as_ref().display());
     let file = File::open(path).map_err(|cause| origin.io(cause))?;
     let size = file.metadata().map_err(|cause| origin.io(cause))?.len();
-    read(&origin, file, size)
+    read_npy_from(&origin, file, size)
 }
 
 /// Reads an array from the `size` bytes of `reader`.
-pub(crate) fn read(origin: &Origin, reader: impl Read, size: u64) -> Result<Array> {
+pub fn read_npy_from(origin: &Origin, reader: impl Read, size: u64) -> Result<Array> {
     let mut reader = reader.take(size);
     let header = read_header(&mut reader).map_err(|cause| origin.damaged(".npy", cause))?;
     if header.uses_pickled_array() {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 use vwci_data::DataDir;
 use vwci_models::Precision;
-use vwci_train::BackboneFile;
+use vwci_run::BackboneFile;
 
 use crate::{Error, Result};
 
@@ -63,7 +63,9 @@ impl Cache {
 
     /// Hands `each` every whole record whose key is `wanted`.
     pub fn read(&self, wanted: impl Fn(&Key) -> bool, mut each: impl FnMut(&Key, &[f32])) {
-        let (mut key, mut values, mut stored) = (Key::default(), vec![0f32; self.width], [0; 4]);
+        let mut key = Key::default();
+        let mut values = vec![0f32; self.width];
+        let mut stored = [0; 4];
         let mut read = |path: PathBuf| -> io::Result<()> {
             let mut file = BufReader::new(File::open(path)?);
             loop {

@@ -28,10 +28,15 @@ impl Collection {
     ) -> Result<Self> {
         let observer = &mut Observer(&mut observer);
         let (files, listing) = list(photos, observer)?;
-        let (levels, files) = (Framing::levels_of(&files), shard.take(files));
+        let levels = Framing::levels_of(&files);
+        let files = shard.take(files);
         let embedding = embed.observed(&files, levels, observer)?;
         let column = |cells: Vec<String>| {
-            Vec::from_iter(embedding.kept.iter().map(|&row| cells[row].clone()))
+            embedding
+                .kept
+                .iter()
+                .map(|&row| cells[row].clone())
+                .collect::<Vec<_>>()
         };
         let mut columns = vec![(
             "files",
@@ -66,7 +71,9 @@ impl Collection {
     pub fn write_npz(&self, out: impl Write) -> io::Result<()> {
         vwci_files::write_npz(
             out,
-            "features", &self.embedding.values, self.embedding.width(),
+            "features",
+            &self.embedding.values,
+            self.embedding.width(),
             &self.columns,
         )
     }
@@ -77,21 +84,20 @@ pub(crate) fn list(
     photos: &Path,
     observer: &mut Observer<'_>,
 ) -> Result<(Vec<PathBuf>, Option<Listing>)> {
-    let listing = match photos.is_dir() {
-        false => Photos::new(photos, 1).files(|progress| observer.listing(progress))?,
-        true => {
-            let files = image_files(photos)?;
-            require(!files.is_empty(), || {
-                format!(
-                    "{} holds no JPEG, PNG, WebP, BMP or TIFF file",
-                    photos.display()
-                )
-            })?;
-            match Photos::new(photos, 1).files(|_| ControlFlow::Continue(())) {
-                Ok(listing) if listing.photos.len() == files.len() => listing,
-                _ => return Ok((files, None)),
-            }
+    let listing = if photos.is_dir() {
+        let files = image_files(photos)?;
+        require(!files.is_empty(), || {
+            format!(
+                "{} holds no JPEG, PNG, WebP, BMP or TIFF file",
+                photos.display()
+            )
+        })?;
+        match Photos::new(photos, 1).files(|_| ControlFlow::Continue(())) {
+            Ok(listing) if listing.photos.len() == files.len() => listing,
+            _ => return Ok((files, None)),
         }
+    } else {
+        Photos::new(photos, 1).files(|progress| observer.listing(progress))?
     };
     Ok((
         listing

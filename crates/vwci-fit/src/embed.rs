@@ -6,26 +6,25 @@ use std::path::{Path, PathBuf};
 use std::slice;
 use std::time::Instant;
 
-use candle_core::{Device, Tensor};
+use candle_core::Device;
 use rayon::prelude::*;
 use vwci_data::{DataDir, Framing};
 use vwci_eval::number::{count, counted};
 use vwci_models::{Backbone, Precision};
-use vwci_train::{BackboneFile, Embedder, Preprocessing};
+use vwci_run::{BackboneFile, Embedder, Preprocessing};
 
 use crate::cache::{self, Cache, Key};
 use crate::error::require;
 use crate::event::Observer;
-use crate::{Error, Event, Result};
+use crate::{Error, Event, Result, backbones};
 
 /// The backbones that are used where none is named. Two unlike networks err on different photos.
 pub const DEFAULT_BACKBONES: [&str; 2] = ["hf:facebook/dinov2-small", "hf:timm/resnet18.a1_in1k"];
 
 /// How photos become features. They are cached in the data folder, by the photo's contents.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Embed {
-    /// Each as [`BackboneFile::find`] takes it. With none, they are the [`DEFAULT_BACKBONES`].
+    /// Each is `hf:OWNER/MODEL`, a file, or a folder with a `model.safetensors`. With none, they are the [`DEFAULT_BACKBONES`].
     pub backbones: Vec<String>,
     /// Goes on without the photos that can't be read.
     pub skip_unreadable: bool,
@@ -51,7 +50,6 @@ impl Default for Embed {
 
 /// The features of some photos.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Embedding {
     /// The places of the photos that could be read, in order.
     pub kept: Vec<usize>,
@@ -91,17 +89,16 @@ impl Embed {
         self.observed(files, levels, &mut Observer(&mut observer))
     }
 
-    pub(crate) fn find(&self, name: &str, observer: &mut Observer<'_>) -> Result<BackboneFile> {
-        let data_dir = DataDir::resolve(self.data_dir.as_deref())?;
-        BackboneFile::find(name, &data_dir, |event| observer.0(Event::Training(event))).map_err(
-            |error| match error {
-                source @ vwci_train::Error::Data(_) => Error::NoBackbone {
-                    name: name.into(),
-                    source: Box::new(source),
-                },
-                other => other.into(),
-            },
-        )
+    /// The backbones' names, which are never none.
+    pub(crate) fn names(&self) -> Vec<&str> {
+        if self.backbones.is_empty() {
+            return DEFAULT_BACKBONES.to_vec();
+        }
+        self.backbones.iter().map(String::as_str).collect()
+    }
+
+    fn find(&self, name: &str, observer: &mut Observer<'_>) -> Result<BackboneFile> {
+        backbones::find(name, &DataDir::resolve(self.data_dir.as_deref())?, observer)
     }
 
     fn load(&self, file: &BackboneFile) -> Result<Backbone> {
@@ -109,7 +106,7 @@ impl Embed {
             self.precision == Precision::F32 || self.device.is_cpu(),
             || "on a GPU the backbones run in f32 alone; use --precision f32".to_owned(),
         )?;
-        Ok(file.load_at(&self.device, self.precision)?)
+        Ok(file.load(&self.device, self.precision)?)
     }
 
     pub(crate) fn observed(
@@ -118,12 +115,7 @@ impl Embed {
         levels: Option<[u16; 2]>,
         observer: &mut Observer<'_>,
     ) -> Result<Embedding> {
-        let named = Vec::from_iter(self.backbones.iter().map(String::as_str));
-        let names = if named.is_empty() {
-            &DEFAULT_BACKBONES
-        } else {
-            &named[..]
-        };
+        let names = self.names();
         let found = names
             .iter()
             .map(|name| self.find(name, observer))
@@ -137,14 +129,16 @@ impl Embed {
         require(
             vwci_files::memory_capacity().is_none_or(|memory| needed < memory / 4 * 3),
             || {
-                let (photos, gigabytes) = (count(files.len()), needed as f64 / 1e9);
+                let photos = count(files.len());
+                let gigabytes = needed as f64 / 1e9;
                 format!(
                     "the features of {photos} photos take {gigabytes:.1} GB, which is too much for this machine; give fewer"
                 )
             },
         )?;
 
-        let (mut values, mut all) = (vec![0.0; files.len() * width], Vec::<Columns<'_>>::new());
+        let mut values = vec![0.0; files.len() * width];
+        let mut all = Vec::<Columns<'_>>::new();
         let keys: Vec<_> = files.par_iter().map(|file| cache::key(file)).collect();
         let mut rows_of = HashMap::<Key, Vec<usize>>::new();
         for (row, key) in keys
@@ -157,10 +151,8 @@ impl Embed {
         let data_dir = DataDir::resolve(self.data_dir.as_deref())?;
         for (file, backbone) in found.iter().zip(&backbones) {
             let start = all.last().map_or(0, |last| last.range.end);
-            let (cache, mut is_missing) = (
-                Cache::new(&data_dir, file, backbone.features(), levels, self.precision),
-                vec![true; files.len()],
-            );
+            let cache = Cache::new(&data_dir, file, backbone.features(), levels, self.precision);
+            let mut is_missing = vec![true; files.len()];
             cache.read(
                 |key| rows_of.contains_key(key),
                 |key, features| {
@@ -179,16 +171,17 @@ impl Embed {
             });
         }
 
-        let new = Vec::from_iter(
-            (0..files.len()).filter(|&row| all.iter().any(|columns| columns.is_missing[row])),
-        );
+        let new: Vec<_> = (0..files.len())
+            .filter(|&row| all.iter().any(|columns| columns.is_missing[row]))
+            .collect();
         observer.note(&format!(
             "features by {}: {} to do, and {} from the cache",
             names.join(" and "),
             counted(new.len(), "photo"),
             count(files.len() - new.len())
         ));
-        let (framing, mut unreadable) = (Preprocessing::of_backbones(levels).framing(), Vec::new());
+        let framing = Preprocessing::of_backbones(levels).framing();
+        let mut unreadable = Vec::new();
         for (batch, rows) in new.chunks(Embedder::batch()).enumerate() {
             observer.progress("features", batch * Embedder::batch(), new.len())?;
             let mut pictures = Vec::new();
@@ -204,7 +197,7 @@ impl Embed {
                     }
                 }
             }
-            for (columns, name) in all.iter_mut().zip(names) {
+            for (columns, name) in all.iter_mut().zip(&names) {
                 for (row, features) in columns.make(&pictures)? {
                     let is_finite = features.iter().all(|value| value.is_finite());
                     require(is_finite, || {
@@ -219,11 +212,9 @@ impl Embed {
         }
         observer.progress("features", new.len(), new.len())?;
         if let (Some(&first), false) = (unreadable.first(), self.skip_unreadable) {
-            let (count, total, first) = (
-                unreadable.len(),
-                files.len(),
-                files[first].display().to_string(),
-            );
+            let count = unreadable.len();
+            let total = files.len();
+            let first = files[first].display().to_string();
             return Err(Error::Unreadable {
                 count,
                 total,
@@ -231,8 +222,9 @@ impl Embed {
             });
         }
 
-        let kept =
-            Vec::from_iter((0..files.len()).filter(|row| unreadable.binary_search(row).is_err()));
+        let kept: Vec<_> = (0..files.len())
+            .filter(|row| unreadable.binary_search(row).is_err())
+            .collect();
         for (place, &row) in kept.iter().enumerate() {
             values.copy_within(row * width..(row + 1) * width, place * width);
         }
@@ -256,7 +248,8 @@ impl Embed {
             .iter()
             .map(load)
             .collect::<Result<Vec<_>>>()?;
-        let (embedder, mut random) = (Embedder::new(&backbones)?, fastrand::Rng::with_seed(0));
+        let embedder = Embedder::new(&backbones)?;
+        let mut random = fastrand::Rng::with_seed(0);
         let mut pixels = vec![0; batch * 3 * BackboneFile::SIDE.pow(2)];
         random.fill(&mut pixels);
         embedder.features(pixels.clone())?;
@@ -285,33 +278,9 @@ fn decode<'a>(
     framing: &Framing,
     files: impl Iterator<Item = &'a Path>,
 ) -> Vec<vwci_data::Result<Vec<u8>>> {
-    Vec::from_iter(files)
+    files
+        .collect::<Vec<_>>()
         .into_par_iter()
         .map(|file| framing.read(file))
         .collect()
-}
-
-/// One network's output for photos that are known to be readable, without the cache.
-pub(crate) fn outputs(
-    backbone: &Backbone,
-    files: &[&Path],
-    levels: Option<[u16; 2]>,
-) -> Result<Tensor> {
-    let (embedder, framing) = (
-        Embedder::new(slice::from_ref(backbone))?,
-        Preprocessing::of_backbones(levels).framing(),
-    );
-    let batch = |files: &[&Path]| {
-        let pictures = decode(&framing, files.iter().copied())
-            .into_iter()
-            .collect::<Result<Vec<_>, _>>()?;
-        Ok(embedder.features(pictures.concat())?)
-    };
-    Ok(Tensor::cat(
-        &files
-            .chunks(Embedder::batch())
-            .map(batch)
-            .collect::<Result<Vec<_>>>()?,
-        0,
-    )?)
 }

@@ -3,12 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use vwci_eval::FitResult;
+
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why features could not be made, or a classifier fitted.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what the fields are")]
 pub enum Error {
     /// The rows or the settings can't give a classifier.
@@ -21,7 +22,7 @@ pub enum Error {
     )]
     NoBackbone {
         name: String,
-        source: Box<vwci_train::Error>,
+        source: vwci_data::Error,
     },
     /// Some photos can't be decoded.
     #[error(
@@ -32,6 +33,15 @@ pub enum Error {
         count: usize,
         total: usize,
         first: String,
+    },
+    /// The new rule is of no use and the earlier one was, so the folder is left as it was.
+    #[error(
+        "the new rule {fault}, so {} keeps its earlier model, whose rule is sound; add --replace to replace it all the same",
+        result.run
+    )]
+    EarlierKept {
+        fault: &'static str,
+        result: Box<FitResult>,
     },
     /// The observer asked to stop.
     #[error("stopped; the features that were made are kept")]
@@ -45,12 +55,12 @@ pub enum Error {
     /// A file of features, labels or groups could not be read.
     #[error(transparent)]
     Read(#[from] vwci_metrics::read::Error),
-    /// A run could not be trained or saved.
+    /// A run could not be saved or measured.
     #[error(transparent)]
-    Run(#[from] vwci_train::Error),
-    /// A saved run could not be measured.
+    Run(#[from] vwci_run::Error),
+    /// A network could not be trained from scratch.
     #[error(transparent)]
-    Runs(#[from] vwci_train::RunsError),
+    Training(#[from] vwci_train::Error),
     /// The predictions could not be measured.
     #[error(transparent)]
     Metrics(#[from] vwci_metrics::Error),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use vwci_eval::files::PredictionFile;
 use vwci_metrics::read::{Identifier, Loaded, Pairing, Reader};
-use vwci_train::Classifier;
+use vwci_run::Classifier;
 
 use crate::error::require;
 use crate::event::Observer;
@@ -14,7 +14,6 @@ use crate::{Event, Result};
 
 /// Rows of features.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Features {
     /// Row after row.
     pub values: Vec<f32>,
@@ -72,7 +71,9 @@ impl Features {
             return Ok(self);
         };
         let place = |name: &String| {
-            let places = Vec::from_iter((0..own.len()).filter(|&place| own[place] == *name));
+            let places: Vec<_> = (0..own.len())
+                .filter(|&place| own[place] == *name)
+                .collect();
             require(places.len() == 1, || {
                 format!(
                     "the features have {} columns called {name:?}, and need one",
@@ -119,9 +120,10 @@ impl Features {
 
 /// `column` as `FILE:COLUMN`, where it names no file of its own.
 pub(crate) fn in_full(column: &str, own: &Path) -> String {
-    match PredictionFile::locate(column).0.exists() || column.contains('/') || !own.is_file() {
-        true => column.to_owned(),
-        false => format!("{}:{column}", own.display()),
+    if PredictionFile::locate(column).0.exists() || column.contains('/') || !own.is_file() {
+        column.to_owned()
+    } else {
+        format!("{}:{column}", own.display())
     }
 }
 
@@ -135,7 +137,8 @@ pub(crate) fn pairing(rows: usize, identifiers: &[Identifier]) -> Pairing<'_> {
 
 /// The classes, sorted by value if all are whole numbers, and each label's place among them.
 pub(crate) fn classes_of(labels: &[String]) -> Result<(Vec<String>, Vec<u32>)> {
-    let by_text = Vec::from_iter(BTreeSet::from_iter(labels));
+    let distinct: BTreeSet<_> = labels.iter().collect();
+    let by_text: Vec<_> = distinct.into_iter().collect();
     require(by_text.len() >= 2, || {
         "at least 2 classes are needed, and the labels have fewer".into()
     })?;
@@ -154,7 +157,7 @@ pub(crate) fn classes_of(labels: &[String]) -> Result<(Vec<String>, Vec<u32>)> {
             )
         },
     )?;
-    let mut order = Vec::from_iter(0..by_text.len());
+    let mut order: Vec<_> = (0..by_text.len()).collect();
     if by_text.iter().all(|name| name.parse::<i64>().is_ok()) {
         order.sort_by_key(|&place| by_text[place].parse::<i64>().ok());
     }

@@ -1,20 +1,20 @@
 //! From photos or features to a calibrated classifier that abstains, with no settings.
 //!
 //! [`Fit::photos`] takes features from frozen pretrained networks, and [`Fit::features`] takes your own.
-//! Either writes a run folder, which [`Classifier`](vwci_train::Classifier) opens.
+//! Either writes a run folder, which [`Classifier`](vwci_run::Classifier) opens.
 //!
 //! ```
 //! use std::ops::ControlFlow;
 //! use vwci_fit::{Features, Fit, Labelled};
-//! use vwci_train::Classifier;
+//! use vwci_run::Classifier;
 //!
 //! // The weight and the length of 200 animals.
 //! let animals = (0..200).map(|n| (["cat", "dog"][n % 2], [[4.0, 46.0], [20.0, 80.0]][n % 2], n as f32 / 100.0));
 //! let values = animals.clone().flat_map(|(_, [weight, length], more)| [weight + more, length - more]);
 //! let rows = Labelled::new(Features::new(values.collect(), 2)?, animals.map(|animal| animal.0));
 //!
-//! let (mut fit, run) = (Fit::default(), tempfile::tempdir()?);
-//! fit.max_error = Some(0.05);
+//! let run = tempfile::tempdir()?;
+//! let fit = Fit { max_error: Some(0.05), ..Fit::default() };
 //! fit.features(rows, &run, |_| ControlFlow::Continue(()))?;
 //!
 //! let found = Classifier::open(&run)?.predict_features(&[5.0, 45.0, 600.0, 240.0], 2)?;
@@ -23,6 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backbones;
 mod cache;
 mod collection;
 mod embed;
@@ -32,22 +33,18 @@ mod features;
 mod folds;
 mod heads;
 mod matrix;
+mod outcome;
 mod probe;
 mod request;
-mod result;
 mod shard;
 mod space;
 mod strangers;
-mod tuning;
 
 pub use collection::Collection;
 pub use embed::{DEFAULT_BACKBONES, Embed, Embedding};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use features::Features;
-pub use folds::HoldingOut;
-pub use heads::HeadTried;
 pub use request::{Fit, Labelled};
-pub use result::{FitResult, FittedRule, Method};
 pub use shard::Shard;
-pub use tuning::FineTuning;
+pub use vwci_eval::FitResult;

@@ -67,7 +67,11 @@ impl Matrix {
 
     pub fn select(&self, rows: &[usize]) -> Self {
         Self {
-            values: Vec::from_iter(rows.iter().map(|&row| self.row(row))).concat(),
+            values: rows
+                .iter()
+                .map(|&row| self.row(row))
+                .collect::<Vec<_>>()
+                .concat(),
             width: self.width,
         }
     }
@@ -120,7 +124,8 @@ impl Matrix {
 }
 
 pub(crate) fn product(left: MatRef<'_, f32>, right: MatRef<'_, f32>) -> Matrix {
-    let (mut out, width) = (Matrix::zeros(left.nrows(), right.ncols()), right.ncols());
+    let mut out = Matrix::zeros(left.nrows(), right.ncols());
+    let width = right.ncols();
     out.values
         .par_chunks_mut(TASK_ROWS * width)
         .enumerate()
@@ -137,6 +142,32 @@ pub(crate) fn product(left: MatRef<'_, f32>, right: MatRef<'_, f32>) -> Matrix {
             );
         });
     out
+}
+
+/// The distance of each of `rows` from each of `others`: rows × others.
+pub(crate) fn distances(rows: &Matrix, others: &Matrix) -> Matrix {
+    let mut distances = squared_distances(rows, others);
+    for value in &mut distances.values {
+        *value = value.sqrt();
+    }
+    distances
+}
+
+/// The distance of each of `rows` from the nearest of `others`.
+pub(crate) fn nearest(rows: &Matrix, others: &Matrix) -> Vec<f32> {
+    let least = |row: &[f32]| row.iter().copied().fold(f32::MAX, f32::min).sqrt();
+    squared_distances(rows, others).rows().map(least).collect()
+}
+
+fn squared_distances(rows: &Matrix, others: &Matrix) -> Matrix {
+    let lengths: Vec<f32> = others.rows().map(square).collect();
+    let mut squares = product(rows.view(), others.t());
+    for (row, own) in squares.rows_mut().zip(rows.rows().map(square)) {
+        for (value, other) in row.iter_mut().zip(&lengths) {
+            *value = (own + other - 2.0 * *value).max(0.0);
+        }
+    }
+    squares
 }
 
 pub(crate) fn square(row: &[f32]) -> f32 {
@@ -159,7 +190,8 @@ pub(crate) fn spaced<T: Clone>(items: &[T], most: usize) -> Vec<T> {
 
 /// Each class's mean, and the rows less their class's.
 pub(crate) fn residuals(rows: &Matrix, labels: &[u32], classes: usize) -> (Matrix, Matrix) {
-    let (mut means, mut counts) = (Matrix::zeros(classes, rows.width), vec![0.0f32; classes]);
+    let mut means = Matrix::zeros(classes, rows.width);
+    let mut counts = vec![0.0f32; classes];
     labels
         .iter()
         .for_each(|&label| counts[label as usize] += 1.0);

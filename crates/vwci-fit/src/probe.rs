@@ -1,4 +1,4 @@
-//! From rows of features to a saved probe: folds, head, fine-tuning, strangers and rule.
+//! From rows of features to a saved probe: folds, head, strangers and rule.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,19 +6,21 @@ use std::time::Instant;
 
 use candle_core::{Device, Tensor};
 use vwci_eval::number::{count, counted};
+use vwci_eval::{FitMethod, FitResult};
 use vwci_files::{listed, quoted};
 use vwci_models::{Affine, Probe};
-use vwci_train::{BackboneFile, FitFolder, FittedProbe, PredictedRows};
+use vwci_run::BackboneFile;
+use vwci_run::folder::{FitFolder, FittedProbe, PredictedRows};
 
-use crate::embed::outputs;
+use crate::Result;
 use crate::error::require;
 use crate::event::Observer;
-use crate::folds::{Dealing, Folds, median_distance};
-use crate::heads::{self, Blended, View};
-use crate::matrix::{Matrix, residuals};
+use crate::folds::{Dealing, median_distance};
+use crate::heads::{self, View};
+use crate::matrix::{Matrix, nearest, product, residuals, spaced};
+use crate::outcome::Terms;
 use crate::space::Space;
-use crate::tuning::{self, FineTuning, Tuned, Tuning};
-use crate::{DEFAULT_BACKBONES, Fit, FitResult, Method, Result, strangers};
+use crate::strangers::{self, Familiar};
 
 /// Photos nearer than this share of the spread within classes are copies, perhaps saved anew or resized.
 /// Other features may be dense in few dimensions, so only equal ones are.
@@ -29,6 +31,8 @@ const EQUAL: f32 = 1e-4;
 const FEW_ROWS: usize = 100;
 /// The rows that are predicted at once.
 const PIECE: usize = 1024;
+/// The most training rows that the test rows are checked against for copies.
+const MOST_ORIGINALS: usize = 1 << 15;
 
 /// Features, and what each row is for.
 pub(crate) struct Rows {
@@ -45,18 +49,23 @@ pub(crate) struct Rows {
     pub like: Vec<usize>,
 }
 
+/// Where the features came from.
 pub(crate) enum Source<'a> {
     Photos {
         path: &'a Path,
-        /// One for each row.
-        files: Vec<&'a Path>,
         levels: Option<[u16; 2]>,
         backbones: &'a [BackboneFile],
         blocks: &'a [Vec<Vec<usize>>],
     },
     Features {
-        headings: Option<Vec<String>>,
+        headings: Option<&'a [String]>,
     },
+}
+
+/// Where the probe goes.
+pub(crate) struct Destination {
+    pub folder: FitFolder,
+    pub terms: Terms,
 }
 
 fn pick<T: Clone>(all: &[T], rows: &[usize]) -> Vec<T> {
@@ -66,18 +75,15 @@ fn pick<T: Clone>(all: &[T], rows: &[usize]) -> Vec<T> {
 impl Rows {
     pub fn fit(
         &self,
-        fit: &Fit,
         source: &Source<'_>,
-        (folder, out): (FitFolder<'_>, &Path),
+        destination: Destination,
         start: Instant,
         observer: &mut Observer<'_>,
     ) -> Result<FitResult> {
-        let (rows, labels, classes) = (
-            &self.fitted,
-            &pick(&self.labels, &self.fitted),
-            self.classes.len(),
-        );
         let feature_seconds = start.elapsed().as_secs_f64();
+        let rows = &self.fitted;
+        let labels = &pick(&self.labels, rows);
+        let classes = self.classes.len();
         let absent = self.classes_without(labels);
         require(absent.is_empty(), || {
             format!(
@@ -94,111 +100,78 @@ impl Rows {
             Source::Features { .. } => (None, vec![View::all(self.features.width)], 0.0),
         };
         let space = Space::new(&self.features, rows, blocks)?;
-        let projection =
+        let [directions, points] =
             space.principal(rows, strangers::DIRECTIONS, |scaled| Matrix::of(&scaled))?;
-        let (points, groups) = (
-            &projection[1],
-            self.groups.as_ref().map(|groups| pick(groups, rows)),
-        );
-        let spread = residuals(points, labels, classes).1.mean_square().sqrt();
-        let copy_distance = (copy_share * spread).max(EQUAL * points.mean_square().sqrt());
+        let groups = self.groups.as_ref().map(|groups| pick(groups, rows));
+        let spread = residuals(&points, labels, classes).1.mean_square().sqrt();
         let dealing = Dealing {
             rows,
             labels,
             classes,
             groups: groups.as_deref(),
-            points,
-            copy_distance,
+            points: &points,
+            copy_distance: (copy_share * spread).max(EQUAL * points.mean_square().sqrt()),
         };
-        let (holding_out, folds) = dealing.folds(&space, self.new_distance(&space)?)?;
-        let places = folds[0].held_out();
+        let (holding_out, [folds, furthest]) = dealing.folds(&space, self.new_distance(&space)?)?;
+        let places = folds.held_out();
         self.warn_of_gaps(&pick(labels, &places), observer);
+        self.warn_of_copies(&space, &directions, &dealing, observer)?;
 
-        let Blended {
-            mut head,
-            mut held_out,
-            tried,
-        } = heads::fit(&space, (rows, labels, classes), &views, &folds[0], observer)?;
-        let (fine_tuning, tuned) =
-            self.fine_tune(fit, source, out, (&folds[0], &held_out), observer)?;
-        if let Some(Tuned {
-            weights: [own, network],
-            held_out: blended,
-            ..
-        }) = &tuned
-        {
-            head.weight = head.weight.scaled(*own);
-            head.weight
-                .values
-                .extend(Matrix::identity(classes).scaled(*network).values);
-            head.bias.iter_mut().for_each(|bias| *bias *= own);
-            held_out.clone_from(blended);
-        }
-        let (neighbours, distances) = strangers::fit(&space, (rows, labels), projection, &folds)?;
-        let head = Affine {
-            weight: head.weight.into_tensor()?,
-            bias: Tensor::new(head.bias, &Device::Cpu)?,
+        let blended = heads::fit(&space, &dealing, &views, &folds, observer)?;
+        let familiar = Familiar {
+            space: &space,
+            rows,
+            labels,
+            points: &points,
         };
+        let (neighbours, distances) = familiar.fit(&folds, &furthest)?;
         let probe = Probe {
             scaler: space.scaler,
-            head,
+            head: Affine {
+                weight: blended.head.weight.into_tensor()?,
+                bias: Tensor::new(blended.head.bias, &Device::Cpu)?,
+            },
             neighbours,
         };
 
-        let held_out = self.predicted(&pick(rows, &places), held_out.values, distances);
-        let mut saved = FittedProbe {
+        let held_out = self.predicted(&pick(rows, &places), blended.held_out.values, distances);
+        let test = self.test(&probe)?;
+        let mut fitted = FittedProbe {
             probe: &probe,
             class_names: &self.classes,
             photos: None,
             headings: None,
             levels: None,
             backbones: &[],
-            tuned: tuned.as_ref().map(|tuned| &tuned.run),
             held_out: &held_out,
-            test: None,
+            test: (!self.test.is_empty()).then_some(&test),
             train_rows: rows.len(),
-            seconds: 0.0,
+            seconds: start.elapsed().as_secs_f64(),
         };
-        let mut network = None;
-        match source {
-            Source::Features { headings } => saved.headings.clone_from(headings),
+        match *source {
+            Source::Features { headings } => fitted.headings = headings,
             Source::Photos {
                 path,
-                files,
                 levels,
                 backbones,
                 ..
             } => {
-                (saved.photos, saved.levels, saved.backbones) = (Some(*path), *levels, *backbones);
-                if let Some(run) = saved.tuned.filter(|_| !self.test.is_empty()) {
-                    network = Some(outputs(
-                        &run.network_on(&fit.embed.device)?.into(),
-                        &pick(files, &self.test),
-                        *levels,
-                    )?);
-                }
+                fitted.photos = Some(path);
+                fitted.levels = levels;
+                fitted.backbones = backbones;
             }
         }
-        let test = self.test(&probe, network, copy_distance, observer)?;
-        (saved.test, saved.seconds) = (
-            (!self.test.is_empty()).then_some(&test),
-            start.elapsed().as_secs_f64(),
-        );
-        let (run, promise) = folder.save(&saved, fit.promise().as_ref())?;
-        let _ = std::fs::remove_dir_all(out.join(tuning::FOLDER));
-        let method = Method {
-            backbones: saved
-                .backbones
-                .iter()
-                .map(|backbone| backbone.name().to_owned())
-                .collect(),
+        let names = fitted.backbones.iter().map(BackboneFile::name);
+        let method = FitMethod {
+            backbones: names.map(String::from).collect(),
             feature_seconds,
             train_rows: rows.len(),
             folds: holding_out,
-            heads: tried,
-            fine_tuning,
+            heads: blended.tried,
         };
-        FitResult::new(&run, promise, Some(method))
+        let Destination { folder, terms } = destination;
+        let draft = folder.draft(&fitted)?;
+        terms.conclude(&draft, Some(method), |rule, page| folder.commit(rule, page))
     }
 
     /// How unfamiliar the rows to come are, if any were given. Validation rows are such rows too.
@@ -206,20 +179,16 @@ impl Rows {
         if !self.like.is_empty() {
             return median_distance(space, &self.fitted, &self.like).map(Some);
         }
-        let trained = Vec::from_iter(
-            self.fitted
-                .iter()
-                .copied()
-                .filter(|row| self.validation.binary_search(row).is_err()),
-        );
-        let has_both = !self.validation.is_empty() && !trained.is_empty();
-        has_both
-            .then(|| median_distance(space, &trained, &self.validation))
-            .transpose()
+        let mut trained = self.fitted.clone();
+        trained.retain(|row| self.validation.binary_search(row).is_err());
+        if self.validation.is_empty() || trained.is_empty() {
+            return Ok(None);
+        }
+        median_distance(space, &trained, &self.validation).map(Some)
     }
 
     fn classes_without(&self, labels: &[u32]) -> Vec<String> {
-        let present = BTreeSet::from_iter(labels);
+        let present: BTreeSet<_> = labels.iter().collect();
         let absent = (0..)
             .zip(&self.classes)
             .filter(|(class, _)| !present.contains(class));
@@ -243,44 +212,33 @@ impl Rows {
         }
     }
 
-    fn fine_tune(
+    /// Along the `directions` alone, as copies were found among the training rows.
+    fn warn_of_copies(
         &self,
-        fit: &Fit,
-        source: &Source<'_>,
-        out: &Path,
-        (folds, head): (&Folds, &Matrix),
+        space: &Space<'_>,
+        directions: &Matrix,
+        dealing: &Dealing<'_>,
         observer: &mut Observer<'_>,
-    ) -> Result<(Option<FineTuning>, Option<Tuned>)> {
-        let Source::Photos {
-            files,
-            levels,
-            backbones,
-            ..
-        } = source
-        else {
-            return Ok((None, None));
-        };
-        let resnet = match (
-            backbones.iter().find(|backbone| backbone.is_resnet()),
-            fit.minutes,
-        ) {
-            (Some(resnet), minutes) if minutes.is_some() || !fit.embed.device.is_cpu() => {
-                resnet.clone()
-            }
-            (None, Some(_)) => fit.embed.find(DEFAULT_BACKBONES[1], observer)?,
-            _ => return Ok((None, None)),
-        };
-        let (files, labels) = (pick(files, &self.fitted), &pick(&self.labels, &self.fitted));
-        Tuning {
-            embed: &fit.embed,
-            resnet,
-            minutes: fit.minutes,
-            files,
-            labels,
-            levels: *levels,
-            out,
+    ) -> Result<()> {
+        if self.test.is_empty() {
+            return Ok(());
         }
-        .run(folds, head, observer)
+        let all: Vec<usize> = (0..dealing.points.len()).collect();
+        let originals = dealing.points.select(&spaced(&all, MOST_ORIGINALS));
+        let distances = space.map(&self.test, |piece| {
+            let along = product(Matrix::of(&piece)?.view(), directions.view());
+            let values = nearest(&along, &originals);
+            Ok(Matrix { values, width: 1 })
+        })?;
+        let is_copy = |distance: &&f32| **distance <= dealing.copy_distance;
+        let copies = distances.values.iter().filter(is_copy).count();
+        if copies > 0 {
+            observer.warn(&format!(
+                "{} of the test photos are copies of training photos, which flatters the test figures",
+                count(copies)
+            ));
+        }
+        Ok(())
     }
 
     fn predicted(&self, rows: &[usize], logits: Vec<f32>, distances: Vec<f32>) -> PredictedRows {
@@ -292,41 +250,13 @@ impl Rows {
         }
     }
 
-    /// `network` holds a fine-tuned network's logits for the test rows.
-    fn test(
-        &self,
-        probe: &Probe,
-        network: Option<Tensor>,
-        copy_distance: f32,
-        observer: &mut Observer<'_>,
-    ) -> Result<PredictedRows> {
-        let (mut logits, mut distances, mut copies) = (Vec::new(), Vec::new(), 0);
-        for (piece, rows) in self.test.chunks(PIECE).enumerate() {
-            let mut features = self.features.select(rows).into_tensor()?;
-            if let Some(network) = &network {
-                features = Tensor::cat(
-                    &[features, network.narrow(0, piece * PIECE, rows.len())?],
-                    1,
-                )?;
-            }
-            let found = probe.predict(&features)?;
+    fn test(&self, probe: &Probe) -> Result<PredictedRows> {
+        let mut logits = Vec::new();
+        let mut distances = Vec::new();
+        for rows in self.test.chunks(PIECE) {
+            let found = probe.predict(&self.features.select(rows).into_tensor()?)?;
             logits.extend(Matrix::of(&found.0)?.values);
             distances.extend(found.1);
-            // Along the directions alone, as copies were found among the training rows.
-            let (neighbours, directions) = (&probe.neighbours, &probe.neighbours.directions);
-            let along = probe
-                .scaler
-                .scale(&features)?
-                .matmul(directions)?
-                .matmul(&directions.t()?)?;
-            copies += neighbours
-                .distances(&along)?
-                .iter()
-                .filter(|&distance| distance * neighbours.limit <= copy_distance)
-                .count();
-        }
-        if copies > 0 {
-            observer.warn(&format!("{} of the test photos are copies of training photos, which flatters the test figures", count(copies)));
         }
         Ok(self.predicted(&self.test, logits, distances))
     }

@@ -9,13 +9,16 @@ use vwci_data::{Framing, Photos, Split};
 use vwci_eval::ThresholdRequest;
 use vwci_eval::files::PredictionFile;
 use vwci_metrics::read::{Identifier, Reader};
-use vwci_train::{FitFolder, Recipe, Training};
+use vwci_run::RunFolder;
+use vwci_run::folder::FitFolder;
+use vwci_train::{Recipe, Training};
 
 use crate::error::require;
 use crate::event::Observer;
 use crate::features::{classes_of, in_full, pairing};
 use crate::matrix::{Matrix, spaced};
-use crate::probe::{Rows, Source};
+use crate::outcome::Terms;
+use crate::probe::{Destination, Rows, Source};
 use crate::{Embed, Event, Features, FitResult, Result, collection, folds};
 
 /// The name of the backbone that asks for a network trained from scratch.
@@ -24,7 +27,6 @@ const NO_BACKBONE: &str = "none";
 /// Makes a run folder with a calibrated classifier. It needs no settings: start from `default()`, and
 /// assign those that you want.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Fit {
     /// How photos become features. The one backbone `none` trains a network from scratch instead.
     pub embed: Embed,
@@ -34,8 +36,9 @@ pub struct Fit {
     pub like: Option<PathBuf>,
     /// What keeps rows in one fold: a column of the table that is fitted, a file, or `FILE:COLUMN`.
     pub groups: Option<String>,
-    /// The time to spend on fine-tuning a ResNet. With none, that is done only on a GPU.
-    pub minutes: Option<f64>,
+    /// Replaces an earlier fit with a sound rule even if the new rule answers nothing, or is broken on the
+    /// test photos. Otherwise that is an [`Error::EarlierKept`](crate::Error::EarlierKept).
+    pub replace: bool,
     /// A table's column of files.
     pub file_column: Option<String>,
     /// A table's column of classes.
@@ -46,7 +49,6 @@ pub struct Fit {
 
 /// Labelled features that are already in memory.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Labelled {
     /// The rows.
     pub features: Features,
@@ -78,12 +80,10 @@ impl Fit {
         out: impl AsRef<Path>,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<FitResult> {
-        let (path, out, start, observer) = (
-            photos.as_ref(),
-            out.as_ref(),
-            Instant::now(),
-            &mut Observer(&mut observer),
-        );
+        let path = photos.as_ref();
+        let out = out.as_ref();
+        let start = Instant::now();
+        let observer = &mut Observer(&mut observer);
         self.check()?;
         require(path.exists(), || {
             format!("there is no folder or table {}", path.display())
@@ -102,15 +102,18 @@ impl Fit {
         let listing = table
             .split_column(self.split_column.clone())
             .files(|progress| observer.listing(progress))?;
-        let (photos, mut files) = (
-            &listing.photos,
-            Vec::from_iter(listing.photos.iter().map(|photo| photo.path.clone())),
-        );
-        let names = Vec::from_iter(files.iter().map(|file| file.display().to_string()));
-        let (reader, by_file) = (
-            Reader::new().only_joins(true),
-            [Identifier::new("file".into(), names.clone())],
-        );
+        let photos = &listing.photos;
+        let mut files: Vec<_> = listing
+            .photos
+            .iter()
+            .map(|photo| photo.path.clone())
+            .collect();
+        let names: Vec<_> = files
+            .iter()
+            .map(|file| file.display().to_string())
+            .collect();
+        let reader = Reader::new().only_joins(true);
+        let by_file = [Identifier::new("file".into(), names.clone())];
         let groups = self
             .groups
             .as_ref()
@@ -129,14 +132,13 @@ impl Fit {
             files.extend(spaced(&collection::list(like, observer)?.0, folds::SAMPLE));
         }
 
-        let folder = FitFolder::claim(out)?;
+        let destination = self.claim(out, self.embed.names().len())?;
         let embedding = self.embed.observed(&files, levels, observer)?;
         let kept = &embedding.kept;
         let rows_of = |sets: &[Option<Split>]| {
-            Vec::from_iter(
-                (0..kept.len())
-                    .filter(|&row| sets.contains(&photos.get(kept[row]).map(|photo| photo.split))),
-            )
+            (0..kept.len())
+                .filter(|&row| sets.contains(&photos.get(kept[row]).map(|photo| photo.split)))
+                .collect::<Vec<_>>()
         };
         let labelled = kept.iter().take_while(|&&photo| photo < photos.len());
         let rows = Rows {
@@ -156,15 +158,13 @@ impl Fit {
                 values: embedding.values,
             },
         };
-        let files = Vec::from_iter(kept.iter().map(|&photo| &*files[photo]));
         let source = Source::Photos {
             path,
-            files,
             levels,
             backbones: &embedding.backbones,
             blocks: &embedding.blocks,
         };
-        rows.fit(self, &source, (folder, out), start, observer)
+        rows.fit(&source, destination, start, observer)
     }
 
     /// Fits on a file of features, given as `PATH` or `PATH:KEY`. With no file of `labels`, they are
@@ -176,7 +176,8 @@ impl Fit {
         out: impl AsRef<Path>,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<FitResult> {
-        let (own, seen) = (PredictionFile::locate(file).0, &mut Observer(&mut observer));
+        let own = PredictionFile::locate(file).0;
+        let seen = &mut Observer(&mut observer);
         let is_array = own
             .extension()
             .is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
@@ -246,7 +247,8 @@ impl Fit {
             })?;
             values.extend(like.values);
         }
-        let ((classes, labels), features) = (classes_of(&labels)?, Matrix { values, width });
+        let (classes, labels) = classes_of(&labels)?;
+        let features = Matrix { values, width };
         let mut spellings = HashMap::new();
         let alike = classes
             .iter()
@@ -254,7 +256,8 @@ impl Fit {
         if let Some([first, second]) = alike.map(|pair| pair.map(|name| vwci_files::quoted(name))) {
             Observer(&mut observer).warn(&format!("the classes {first} and {second} are kept apart, though they differ only in letter case"));
         }
-        let (fitted, like) = ((0..count).collect(), (count..features.len()).collect());
+        let fitted = (0..count).collect();
+        let like = (count..features.len()).collect();
         let rows = Rows {
             features,
             classes,
@@ -266,11 +269,10 @@ impl Fit {
             test: Vec::new(),
             like,
         };
-        let folder = (FitFolder::claim(out.as_ref())?, out.as_ref());
+        let headings = headings.as_deref();
         rows.fit(
-            self,
             &Source::Features { headings },
-            folder,
+            self.claim(out.as_ref(), 0)?,
             Instant::now(),
             &mut Observer(&mut observer),
         )
@@ -282,16 +284,23 @@ impl Fit {
             self.max_error
                 .is_none_or(|share| share > 0.0 && share < 1.0),
             || "the error rate must be above 0 and below 1".into(),
-        )?;
-        require(self.minutes.is_none_or(|minutes| minutes > 0.0), || {
-            "the minutes must be above 0".into()
-        })
+        )
     }
 
-    pub(crate) fn promise(&self) -> Option<ThresholdRequest> {
-        let mut request = ThresholdRequest::default();
-        request.max_error = self.max_error?;
-        Some(request)
+    fn claim(&self, out: &Path, backbones: usize) -> Result<Destination> {
+        let folder = FitFolder::claim(out, backbones, self.max_error.is_some())?;
+        let terms = self.terms(folder.earlier().as_ref());
+        Ok(Destination { folder, terms })
+    }
+
+    fn terms(&self, earlier: Option<&RunFolder>) -> Terms {
+        Terms {
+            promise: self.max_error.map(|max_error| ThresholdRequest {
+                max_error,
+                ..ThresholdRequest::default()
+            }),
+            guards_earlier: !self.replace && earlier.is_some_and(RunFolder::has_sound_rule),
+        }
     }
 
     fn train_from_scratch(
@@ -300,26 +309,27 @@ impl Fit {
         out: &Path,
         observer: &mut Observer<'_>,
     ) -> Result<FitResult> {
-        let is_plain = self.embed.backbones.len() == 1
-            && self.like.is_none()
-            && self.groups.is_none()
-            && self.minutes.is_none();
+        let is_plain =
+            self.embed.backbones.len() == 1 && self.like.is_none() && self.groups.is_none();
         require(is_plain, || {
-            "--like, --groups, --minutes and other backbones need features, and --backbone none makes none".into()
+            "--like, --groups and other backbones need features, and --backbone none makes none"
+                .into()
         })?;
-        let mut recipe = Recipe::default();
-        // A folder may be called what a benchmark set is.
-        recipe.data = Some(Path::new(".").join(photos).display().to_string());
-        (recipe.fold_temperature, recipe.skip_unreadable) =
-            (Some(true), Some(self.embed.skip_unreadable));
-        (recipe.file_column, recipe.label_column) =
-            (self.file_column.clone(), self.label_column.clone());
-        recipe.split_column.clone_from(&self.split_column);
+        let recipe = Recipe {
+            // A folder may be called what a benchmark set is.
+            data: Some(Path::new(".").join(photos).display().to_string()),
+            fold_temperature: Some(true),
+            skip_unreadable: Some(self.embed.skip_unreadable),
+            file_column: self.file_column.clone(),
+            label_column: self.label_column.clone(),
+            split_column: self.split_column.clone(),
+            ..Recipe::default()
+        };
         let training = Training::new(recipe.check()?, out).device(self.embed.device.clone());
         let run = training
             .data_dir(self.embed.data_dir.clone())
             .run_with(|event| observer.0(Event::Training(event)))?;
-        let promise = run.set_rule(self.promise().as_ref())?;
-        FitResult::new(&run, promise, None)
+        let terms = self.terms(Some(&run));
+        terms.conclude(&run, None, |rule, page| run.replace_rule(rule, page))
     }
 }

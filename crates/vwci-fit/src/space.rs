@@ -7,7 +7,7 @@ use vwci_models::Scaler;
 
 use crate::Result;
 use crate::error::require;
-use crate::matrix::{Matrix, product, spaced, square};
+use crate::matrix::{Matrix, distances, product, spaced};
 
 /// The rows that are scaled at once.
 const PIECE: usize = 1024;
@@ -16,7 +16,7 @@ const SAMPLE: usize = 4096;
 const POWER_ITERATIONS: usize = 3;
 
 pub(crate) struct Space<'a> {
-    features: &'a Matrix,
+    pub features: &'a Matrix,
     pub scaler: Scaler,
 }
 
@@ -31,7 +31,9 @@ impl<'a> Space<'a> {
                     .zip(features.row(row))
                     .for_each(|(column, &value)| sums[column] += term(column, value));
             }
-            Vec::from_iter(sums.into_iter().map(|sum: f64| sum / rows.len() as f64))
+            sums.into_iter()
+                .map(|sum: f64| sum / rows.len() as f64)
+                .collect::<Vec<_>>()
         };
         let centre = mean_of(&|_, value| value.into());
         let mut variances = mean_of(&|column, value| (f64::from(value) - centre[column]).powi(2));
@@ -49,7 +51,7 @@ impl<'a> Space<'a> {
             spread if spread > (1e-6 * centre.abs()).max(1e-30) => spread.recip() as f32,
             _ => 0.0,
         };
-        let factor = Vec::from_iter(variances.iter().zip(&centre).map(factor));
+        let factor: Vec<_> = variances.iter().zip(&centre).map(factor).collect();
         require(factor.iter().any(|&factor| factor > 0.0), || {
             "all the training rows have the same features".into()
         })?;
@@ -90,10 +92,8 @@ impl<'a> Space<'a> {
             directions = Matrix::identity(self.width());
         } else {
             // Randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
-            let (sample, mut random) = (
-                self.map(&spaced(rows, SAMPLE), &view)?,
-                fastrand::Rng::with_seed(0),
-            );
+            let sample = self.map(&spaced(rows, SAMPLE), &view)?;
+            let mut random = fastrand::Rng::with_seed(0);
             let start = Matrix::from_fn(sample.len(), count.min(sample.len()), |_, _| {
                 random.f32() - 0.5
             });
@@ -112,17 +112,6 @@ impl<'a> Space<'a> {
     /// The distance of each of `rows` from each of a `few` others: rows × few.
     pub fn distances(&self, rows: &[usize], few: &[usize]) -> Result<Matrix> {
         let few = self.map(few, |piece| Matrix::of(&piece))?;
-        let squares = Vec::from_iter(few.rows().map(square));
-        self.map(rows, |piece| {
-            let piece = Matrix::of(&piece)?;
-            let mut distances = product(piece.view(), few.t());
-            for (row, own) in distances.rows_mut().zip(piece.rows().map(square)) {
-                let pairs = row.iter_mut().zip(&squares);
-                pairs.for_each(|(value, other)| {
-                    *value = (own + other - 2.0 * *value).max(0.0).sqrt()
-                });
-            }
-            Ok(distances)
-        })
+        self.map(rows, |piece| Ok(distances(&Matrix::of(&piece)?, &few)))
     }
 }

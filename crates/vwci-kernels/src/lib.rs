@@ -41,6 +41,8 @@ mod sgd;
 mod storage;
 #[cfg(test)]
 mod tests;
+#[allow(unsafe_code)]
+mod threads;
 mod tokens;
 mod transformer;
 mod weights;
@@ -54,6 +56,7 @@ pub use noise::{Draw, Mode};
 pub use path::Path;
 pub use precision::Precision;
 pub use sgd::sgd_step;
+pub use threads::stop_candle_threads;
 pub use tokens::{Affine, TokenLayer, Transformer};
 pub use transformer::TransformerEngine;
 pub use weights::{SgdStep, Weights};

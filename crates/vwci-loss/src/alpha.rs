@@ -13,7 +13,6 @@ use crate::{Error, Result, terms};
 /// network has memorised its rows. Prefer [`Steered`](Self::Steered) if you can hold rows out, and
 /// otherwise [`Hellinger`](Self::Hellinger).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum AlphaRule {
     /// The raw α over its upper bound, so that it spans 0 to 1 for any number of passes.
     #[default]
@@ -56,9 +55,10 @@ impl AlphaRule {
 
     /// One row's α, before it is scaled.
     pub(crate) fn unscaled(self, row: &Row) -> f64 {
-        match self.takes_root() {
-            true => hellinger(row),
-            false => raw_alpha(row),
+        if self.takes_root() {
+            hellinger(row)
+        } else {
+            raw_alpha(row)
         }
     }
 

@@ -5,15 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use candle_core::{Device, Tensor};
 use vwci_kernels::Affine;
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::neighbours::{BLOCK_ROWS, Neighbours, in_blocks, named};
 
 /// A block of this many columns is scaled halfway to a fixed length. A narrow block's length says too
 /// much to be thrown away.
 const HALF_NORMALISED: f64 = 16.0;
-/// The most distances that are held at once.
-const MOST_DISTANCES: usize = 1 << 22;
-/// The rows that are multiplied at once.
-const BLOCK_ROWS: usize = 64;
 
 /// A classifier on features. All its tensors are f32, and on the CPU.
 #[derive(Clone, Debug)]
@@ -23,7 +20,7 @@ pub struct Probe {
     /// Maps the [normalised](Scaler::normalise) features to logits. It may take further columns after
     /// the scaler's, which reach it as they are.
     pub head: Affine,
-    /// The training rows.
+    /// Finds strangers.
     pub neighbours: Neighbours,
 }
 
@@ -38,17 +35,6 @@ pub struct Scaler {
     pub blocks: Vec<usize>,
 }
 
-/// The training rows, projected on a few directions of the [scaled](Scaler::scale) features.
-#[derive(Clone, Debug)]
-pub struct Neighbours {
-    /// Orthonormal directions: features × directions.
-    pub directions: Tensor,
-    /// rows × directions.
-    pub rows: Tensor,
-    /// The unit of distance. A row that is further from every training row is a stranger.
-    pub limit: f32,
-}
-
 impl Scaler {
     /// The centred and scaled columns of rows × features.
     pub fn scale(&self, features: &Tensor) -> Result<Tensor> {
@@ -60,7 +46,8 @@ impl Scaler {
 
     /// Divides each block of each scaled row by about its root mean square.
     pub fn normalise(&self, scaled: &Tensor) -> Result<Tensor> {
-        let (mut start, mut blocks) = (0, Vec::new());
+        let mut start = 0;
+        let mut blocks = Vec::new();
         for &width in &self.blocks {
             let block = scaled.narrow(1, start, width)?;
             let square = (block.sqr()?.mean_keepdim(1)? + Self::floor(width))?;
@@ -73,46 +60,6 @@ impl Scaler {
     pub(crate) fn floor(width: usize) -> f64 {
         HALF_NORMALISED / width as f64
     }
-}
-
-impl Neighbours {
-    /// Each scaled row's distance from the nearest training row, in units of the limit. All of the
-    /// row counts, also what lies outside the directions.
-    pub fn distances(&self, scaled: &Tensor) -> Result<Vec<f32>> {
-        let ours = self.rows.sqr()?.sum(1)?;
-        let block = MOST_DISTANCES.div_ceil(self.rows.dim(0)?).min(BLOCK_ROWS);
-        let squares = in_blocks(scaled, block, |theirs| {
-            let products = (theirs.matmul(&self.directions)? * -2.0)?.matmul(&self.rows.t()?)?;
-            products.broadcast_add(&ours)?.min(1)? + theirs.sqr()?.sum(1)?
-        })?;
-        let distances = squares.relu()?.sqrt()?.to_vec1::<f32>()?;
-        // A row so large that its square overflows is as far as can be.
-        Ok(distances
-            .into_iter()
-            .map(|distance| (distance / self.limit).min(f32::MAX))
-            .collect())
-    }
-}
-
-/// Maps `rows` in blocks of one size, padding the last. A matrix product rounds differently at each
-/// size, and a row's result must not depend on its company.
-fn in_blocks(
-    rows: &Tensor,
-    block: usize,
-    map: impl Fn(&Tensor) -> candle_core::Result<Tensor>,
-) -> Result<Tensor> {
-    let count = rows.dim(0)?;
-    let parts = (0..count.max(1)).step_by(block).map(|start| {
-        let len = block.min(count - start);
-        map(&rows
-            .narrow(0, start, len)?
-            .pad_with_zeros(0, 0, block - len)?)?
-        .narrow(0, 0, len)
-    });
-    Ok(Tensor::cat(
-        &parts.collect::<candle_core::Result<Vec<_>>>()?,
-        0,
-    )?)
 }
 
 impl Probe {
@@ -129,7 +76,8 @@ impl Probe {
     /// The logits of rows × features, and each row's [distance](Neighbours::distances).
     pub fn predict(&self, features: &Tensor) -> Result<(Tensor, Vec<f32>)> {
         let scaled = self.scaler.scale(features)?;
-        let (mut inputs, own) = (self.scaler.normalise(&scaled)?, scaled.dim(1)?);
+        let mut inputs = self.scaler.normalise(&scaled)?;
+        let own = scaled.dim(1)?;
         if own < features.dim(1)? {
             inputs = Tensor::cat(
                 &[inputs, features.narrow(1, own, features.dim(1)? - own)?],
@@ -152,26 +100,16 @@ impl Probe {
             ("scaler.blocks", Tensor::from_iter(blocks, &Device::Cpu)?),
             ("head.weight", self.head.weight.clone()),
             ("head.bias", self.head.bias.clone()),
-            ("neighbours.directions", self.neighbours.directions.clone()),
-            ("neighbours.rows", self.neighbours.rows.clone()),
-            (
-                "neighbours.limit",
-                Tensor::new(self.neighbours.limit, &Device::Cpu)?,
-            ),
         ];
-        Ok(tensors
+        let all = tensors.into_iter().chain(self.neighbours.tensors()?);
+        Ok(all
             .map(|(name, tensor)| (name.to_owned(), tensor))
-            .into())
+            .collect())
     }
 
     /// Takes what [`Probe::tensors`] gave.
     pub fn load(tensors: &HashMap<String, Tensor>) -> Result<Self> {
-        let get = |name: &str| {
-            tensors
-                .get(name)
-                .cloned()
-                .ok_or_else(|| Error::MissingTensor(name.to_owned()))
-        };
+        let get = |name: &str| named(tensors, name);
         let blocks = get("scaler.blocks")?.to_vec1::<f32>()?.into_iter();
         Ok(Self {
             scaler: Scaler {
@@ -183,11 +121,7 @@ impl Probe {
                 weight: get("head.weight")?,
                 bias: get("head.bias")?,
             },
-            neighbours: Neighbours {
-                directions: get("neighbours.directions")?,
-                rows: get("neighbours.rows")?,
-                limit: get("neighbours.limit")?.to_scalar()?,
-            },
+            neighbours: Neighbours::load(tensors)?,
         })
     }
 }
@@ -212,11 +146,7 @@ mod tests {
                 weight: waves(600, 3)?,
                 bias: waves(1, 3)?.squeeze(0)?,
             },
-            neighbours: Neighbours {
-                directions: waves(600, 17)?,
-                rows: waves(18, 17)?,
-                limit: 1.0,
-            },
+            neighbours: Neighbours::new(waves(18, 600)?, 1.0),
         };
         let features = waves(130, 600)?;
         let (logits, distances) = probe.predict(&features)?;
@@ -243,14 +173,13 @@ mod tests {
                 weight: Tensor::new(&[[5f32, 0.0], [0.0, 2f32.sqrt()], [1.0, -1.0]], cpu)?,
                 bias: Tensor::new(&[0f32, 0.5], cpu)?,
             },
-            neighbours: Neighbours {
-                directions: Tensor::new(&[[1f32], [0.0]], cpu)?,
-                rows: Tensor::new(&[[-2f32], [0.0], [9.0]], cpu)?,
-                limit: 2.0,
-            },
+            neighbours: Neighbours::new(
+                Tensor::new(&[[-2f32, 0.0], [0.0, 0.0], [9.0, 0.0]], cpu)?,
+                2.0,
+            ),
         };
         let probe = Probe::load(&probe.tensors()?.into_iter().collect())?;
-        // Scaled: (3, 4). Normalised: 3 / √(9 + 16) and 4 / √(16 + 16). The nearest row is the origin.
+        // Scaled: (3, 4). Normalised: 3 / √(9 + 16) and 4 / √(16 + 16). The nearest summary is the origin.
         let (logits, distances) = probe.predict(&Tensor::new(&[[4f32, 2.0, 10.0]], cpu)?)?;
         let got = [logits.flatten_all()?.to_vec1::<f32>()?, distances].concat();
         for (got, want) in got.iter().zip([3.0 + 10.0, 1.0 - 10.0 + 0.5, 5.0 / 2.0]) {

@@ -18,7 +18,8 @@ pub fn apply<'py>(
     rows: &Rows,
     fitted: &Fitted,
 ) -> PyResult<(Answer, Bound<'py, PyDict>)> {
-    let (request, mut input) = (fitted.0.clone(), rows.0.clone());
+    let request = fitted.0.clone();
+    let mut input = rows.0.clone();
     let (rows, result, probabilities) = interruptible(py, move || {
         input.predictions = request.named(input.predictions);
         let (rows, result) = request.run(&input)?;
@@ -39,11 +40,19 @@ pub fn apply<'py>(
         }
         sets
     });
-    let answered = result
-        .abstained
-        .map(|_| Vec::from_iter(result.decisions.iter().map(Option::is_some)));
-    let predicted = Vec::from_iter(rows.outcomes().iter().map(|row| row.predicted() as i64));
-    let confidences = Vec::from_iter(rows.outcomes().iter().map(|row| row.confidence()));
+    let answered = result.abstained.map(|_| {
+        result
+            .decisions
+            .iter()
+            .map(Option::is_some)
+            .collect::<Vec<_>>()
+    });
+    let predicted: Vec<_> = rows
+        .outcomes()
+        .iter()
+        .map(|row| row.predicted() as i64)
+        .collect();
+    let confidences: Vec<_> = rows.outcomes().iter().map(|row| row.confidence()).collect();
 
     let arrays = PyDict::new(py);
     arrays.set_item("class_names", rows.class_names())?;

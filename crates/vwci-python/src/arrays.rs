@@ -125,7 +125,8 @@ impl Arrays<'_> {
 
 impl Borrowed<'_> {
     fn matched(&self) -> Result<Matched> {
-        let (headings, rows) = (self.headings.to_vec(), self.scores.rows());
+        let headings = self.headings.to_vec();
+        let rows = self.scores.rows();
         Ok((self.reader).match_labels(self.name, self.kind, headings, rows, self.labels)?)
     }
 
@@ -154,7 +155,9 @@ impl Borrowed<'_> {
             .row_names
             .map(|(heading, cells)| (heading.clone(), without(cells, &ignored)));
         input.identifiers.extend(row_names);
-        (input.name, input.warnings, input.ignored) = (self.name.into(), warnings, ignored);
+        input.name = self.name.into();
+        input.warnings = warnings;
+        input.ignored = ignored;
         Ok(input)
     }
 

@@ -7,12 +7,11 @@ use numpy::ndarray::Array2;
 use numpy::{IntoPyArray, PyArray2};
 use pyo3::prelude::*;
 use serde_json::json;
-use vwci_eval::Averaging;
 use vwci_report::Table;
-use vwci_train::{Prediction, PredictionLayout, Runs};
+use vwci_run::{Attachments, Prediction, PredictionLayout, Runs, image_files};
 
 use crate::answer::Answer;
-use crate::error::{Refusal, Result};
+use crate::error::Result;
 use crate::fit::{self, Matrix};
 use crate::fitted::Fitted;
 use crate::work::{interruptible, stop_if_abandoned};
@@ -23,9 +22,15 @@ type Classified<'py> = (Answer, Bound<'py, PyArray2<f32>>, Bound<'py, PyArray2<f
 /// A finished run, with anything that was fitted for it.
 #[pyclass(frozen, module = "vwci._native")]
 pub struct Classifier {
-    classifier: Arc<vwci_train::Classifier>,
+    classifier: Arc<vwci_run::Classifier>,
     #[pyo3(get)]
     warnings: Vec<String>,
+    /// What tells the model from any that later takes its folder.
+    #[pyo3(get)]
+    digest: String,
+    /// The version of that folder.
+    #[pyo3(get)]
+    format: u64,
 }
 
 #[pymethods]
@@ -33,45 +38,17 @@ impl Classifier {
     #[new]
     fn new(py: Python<'_>, folder: PathBuf, fitted: Vec<PyRef<'_, Fitted>>) -> PyResult<Self> {
         let fitted = Fitted::merge(&fitted);
+        let attachments = Attachments {
+            calibrator: fitted.calibrator,
+            rule: fitted.rule,
+            conformal: fitted.conformal,
+        };
         interruptible(py, move || {
-            let (mut classifier, mut warnings) =
-                (vwci_train::Classifier::open(&folder)?, Vec::new());
-            let runs = Runs::open(&[folder])?;
-            let model = runs.model();
-            let (averaging, model) = (
-                Some(Averaging {
-                    runs: 1,
-                    passes: None,
-                }),
-                model.as_deref(),
-            );
-            if let Some(rule) = &fitted.rule {
-                rule.check(
-                    averaging,
-                    model,
-                    fitted.calibrator.as_ref().map(|given| &given.value),
-                )?;
-                warnings.extend(rule.empty_warning());
-                classifier = classifier.with_rule(rule.value.clone())?;
-            } else if let Some(calibrator) = fitted.calibrator {
-                warnings.extend(calibrator.model_warning(averaging, model));
-                warnings.extend(runs.rule_left_out()?.map(String::from));
-                classifier = classifier
-                    .without_rule()
-                    .with_calibrator(calibrator.value)?;
-            } else {
-                warnings.extend(runs.rule()?.and_then(|rule| rule.empty_warning()));
-            }
-            if let Some(conformal) = fitted.conformal {
-                classifier = classifier.with_conformal(conformal.value.clone())?;
-                warnings.extend(conformal.model_warning(averaging, model));
-                warnings.extend(
-                    conformal.scarcity_warning(|class| classifier.class_names()[class].clone()),
-                );
-            }
-            let classifier = Arc::new(classifier);
+            let (classifier, warnings) = Runs::open(&[folder])?.classifier_with(&attachments)?;
             Ok(Self {
-                classifier,
+                digest: classifier.run().digest()?,
+                format: classifier.run().manifest().format,
+                classifier: Arc::new(classifier),
                 warnings,
             })
         })
@@ -96,8 +73,11 @@ impl Classifier {
     ) -> PyResult<Classified<'py>> {
         let classifier = self.classifier.clone();
         let found = interruptible(py, move || {
-            let files = image_files(paths)?;
-            let names = Vec::from_iter(files.iter().map(|file| file.display().to_string()));
+            let files = image_files(&paths)?;
+            let names: Vec<_> = files
+                .iter()
+                .map(|file| file.display().to_string())
+                .collect();
             Found::gather(
                 &classifier,
                 &names,
@@ -115,7 +95,8 @@ impl Classifier {
         features: Matrix<'_>,
         top_k: usize,
     ) -> PyResult<Classified<'py>> {
-        let (classifier, rows) = (self.classifier.clone(), fit::features(features)?);
+        let classifier = self.classifier.clone();
+        let rows = fit::features(features)?;
         let found = interruptible(py, move || {
             let rows = rows.with_columns(classifier.run().feature_headings())?;
             let found = classifier.predict_features(&rows.values, rows.width)?;
@@ -130,14 +111,16 @@ struct Found(Answer, Array2<f32>, Array2<f64>);
 
 impl Found {
     fn gather(
-        classifier: &vwci_train::Classifier,
+        classifier: &vwci_run::Classifier,
         names: &[String],
-        predictions: impl Iterator<Item = vwci_train::Result<Prediction>>,
+        predictions: impl Iterator<Item = vwci_run::Result<Prediction>>,
         top_k: usize,
     ) -> Result<Self> {
         let layout = PredictionLayout::new(classifier, top_k, None);
-        let (mut rows, mut table) = (Vec::new(), Table::new(layout.headings()));
-        let (mut logits, mut probabilities) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut table = Table::new(layout.headings());
+        let mut logits = Vec::new();
+        let mut probabilities = Vec::new();
         for (name, prediction) in names.iter().zip(predictions) {
             stop_if_abandoned();
             let prediction = prediction?;
@@ -160,23 +143,4 @@ impl Found {
     fn into_python(self, py: Python<'_>) -> Classified<'_> {
         (self.0, self.1.into_pyarray(py), self.2.into_pyarray(py))
     }
-}
-
-fn image_files(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in paths {
-        let found = if path.is_dir() {
-            vwci_data::image_files(&path)?
-        } else {
-            vec![path.clone()]
-        };
-        if found.is_empty() {
-            return Err(Refusal::new(format!(
-                "{} holds no JPEG, PNG, WebP, BMP or TIFF file",
-                path.display()
-            )));
-        }
-        files.extend(found);
-    }
-    Ok(files)
 }

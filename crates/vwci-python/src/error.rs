@@ -60,7 +60,7 @@ pub fn in_keywords(message: &str) -> String {
         ("--groups", "groups="),
         ("--like", "like="),
         ("--max-error", "max_error="),
-        ("--minutes", "minutes="),
+        ("--replace", "replace=True"),
         ("--skip-unreadable", "skip_unreadable=True"),
         ("--top-k", "top_k"),
         ("`vwci threshold` too", "`vwci.threshold` too"),

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
-use vwci_fit::{Event, Features, Fit, Labelled};
+use vwci_data::Progress;
+use vwci_fit::{Embed, Event, Features, Fit, Labelled};
 use vwci_metrics::read::FeatureRows;
 use vwci_report::Render;
 
@@ -53,7 +54,7 @@ pub struct Request<'py> {
     like_photos: Option<PathBuf>,
     group_column: Option<String>,
     backbones: Vec<String>,
-    minutes: Option<f64>,
+    replace: bool,
     skip_unreadable: bool,
     data_dir: Option<PathBuf>,
     columns: [Option<String>; 3],
@@ -63,26 +64,40 @@ pub struct Request<'py> {
     groups: Option<Vec<String>>,
 }
 
-/// Fits on the features, if there are any, and else on the photos.
+/// Fits on the features, if there are any, and else on the photos. Gives the model's digest too.
 #[pyfunction]
-pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<Answer> {
-    let mut fit = Fit::default();
-    (fit.max_error, fit.minutes) = (request.max_error, request.minutes);
-    (fit.like, fit.groups) = (request.like_photos, request.group_column);
-    [fit.file_column, fit.label_column, fit.split_column] = request.columns;
-    (fit.embed.backbones, fit.embed.data_dir) = (request.backbones, request.data_dir);
-    fit.embed.skip_unreadable = request.skip_unreadable;
+pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<(Answer, Option<String>)> {
+    let [file_column, label_column, split_column] = request.columns;
+    let fit = Fit {
+        embed: Embed {
+            backbones: request.backbones,
+            skip_unreadable: request.skip_unreadable,
+            data_dir: request.data_dir,
+            ..Embed::default()
+        },
+        max_error: request.max_error,
+        like: request.like_photos,
+        groups: request.group_column,
+        replace: request.replace,
+        file_column,
+        label_column,
+        split_column,
+    };
     let rows = request.features.map(features).transpose()?;
     rows.as_ref().map(refuse_identifiers).transpose()?;
     let like = request.like.map(features).transpose()?;
-    let (labels, groups) = (request.labels, request.groups);
-    let (photos, out, progress) = (request.photos, request.out, request.progress);
+    let labels = request.labels;
+    let groups = request.groups;
+    let photos = request.photos;
+    let out = request.out;
+    let progress = request.progress;
     interruptible(py, move || {
-        let (mut warnings, mut show) = (Vec::new(), vwci_cli::fitting("fit"));
+        let mut warnings = Vec::new();
+        let mut show = vwci_cli::fitting("fit");
         let observer = |event: Event<'_>| {
             stop_if_abandoned();
             match event {
-                Event::Warning(warning) => warnings.push(warning.to_owned()),
+                Event::Progress(Progress::Warning(warning)) => warnings.push(warning.to_owned()),
                 _ if progress => return show(event),
                 _ => {}
             }
@@ -91,11 +106,14 @@ pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<Answer> {
         let result = match rows {
             Some(rows) => {
                 let mut labelled = Labelled::new(rows, labels);
-                (labelled.groups, labelled.like) = (groups, like);
+                labelled.groups = groups;
+                labelled.like = like;
                 fit.features(labelled, out, observer)?
             }
             None => fit.photos(photos.unwrap_or_default(), out, observer)?,
         };
-        Ok(Answer::new(&result, in_keywords(&result.to_text()), &warnings)?.with_page(result))
+        let digest = result.digest.clone();
+        let answer = Answer::new(&result, in_keywords(&result.to_text()), &warnings)?;
+        Ok((answer.with_page(result), digest))
     })
 }

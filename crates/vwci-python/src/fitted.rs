@@ -27,11 +27,12 @@ impl Fitted {
 
     /// All that `parts` hold.
     pub fn merge(parts: &[PyRef<'_, Self>]) -> ApplyRequest {
-        let mut all = ApplyRequest::default();
-        all.calibrator = parts.iter().find_map(|part| part.0.calibrator.clone());
-        all.rule = parts.iter().find_map(|part| part.0.rule.clone());
-        all.conformal = parts.iter().find_map(|part| part.0.conformal.clone());
-        all
+        ApplyRequest {
+            calibrator: parts.iter().find_map(|part| part.0.calibrator.clone()),
+            rule: parts.iter().find_map(|part| part.0.rule.clone()),
+            conformal: parts.iter().find_map(|part| part.0.conformal.clone()),
+            ..ApplyRequest::default()
+        }
     }
 }
 

@@ -42,4 +42,12 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    #[allow(unsafe_code)]
+    fn start(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        // SAFETY: the GIL is held, which is all that guards Python's own `os.environ` too.
+        unsafe { vwci_kernels::stop_candle_threads() };
+        Ok(())
+    }
 }

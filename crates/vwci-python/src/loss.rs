@@ -17,10 +17,8 @@ pub fn reference_loss(
     gain: f64,
     targets: Option<Vec<Vec<f64>>>,
 ) -> Result<(f64, Passes, f64)> {
-    let (logits, labels) = (
-        Tensor::new(logits, &Device::Cpu)?,
-        Tensor::new(labels, &Device::Cpu)?,
-    );
+    let logits = Tensor::new(logits, &Device::Cpu)?;
+    let labels = Tensor::new(labels, &Device::Cpu)?;
     let mut objective = Vwci::new(rule.parse()?).with_gain(gain)?;
     let found = match targets {
         Some(targets) => objective

@@ -32,8 +32,10 @@ pub fn evaluate(
     ood: Option<&Rows>,
 ) -> PyResult<Answer> {
     let mut request: EvaluateRequest = request(settings)?;
-    let (input, fitted) = (rows.0.clone(), Fitted::merge(&fitted));
-    (request.calibrator, request.rule) = (fitted.calibrator, fitted.rule);
+    let input = rows.0.clone();
+    let fitted = Fitted::merge(&fitted);
+    request.calibrator = fitted.calibrator;
+    request.rule = fitted.rule;
     request.ood = ood.map(|ood| ood.0.clone());
     interruptible(py, move || {
         let result = request.run(&input)?;
@@ -48,7 +50,8 @@ pub fn calibrate(
     settings: &str,
     method: Option<&str>,
 ) -> PyResult<(Answer, Fitted)> {
-    let (request, input) = (calibrate_request(settings, method)?, rows.0.clone());
+    let request = calibrate_request(settings, method)?;
+    let input = rows.0.clone();
     interruptible(py, move || {
         let (calibrator, result) = request.run(&input, None)?;
         let answer = Answer::of(&result, &result.context)?.with_page(result);
@@ -66,7 +69,8 @@ pub fn fit_calibrator(
     settings: &str,
     method: Option<&str>,
 ) -> PyResult<Fitted> {
-    let (request, input) = (calibrate_request(settings, method)?, rows.0.clone());
+    let request = calibrate_request(settings, method)?;
+    let input = rows.0.clone();
     interruptible(py, move || {
         let calibrator = request.fit(&input)?;
         Ok(Fitted::with(|all| all.calibrator = Some(calibrator)))
@@ -80,7 +84,8 @@ pub fn threshold(
     settings: &str,
     fitted: Vec<PyRef<'_, Fitted>>,
 ) -> PyResult<(Answer, Fitted)> {
-    let (mut request, input): (ThresholdRequest, _) = (request(settings)?, rows.0.clone());
+    let mut request: ThresholdRequest = request(settings)?;
+    let input = rows.0.clone();
     request.calibrator = Fitted::merge(&fitted).calibrator;
     interruptible(py, move || {
         let (rule, result) = request.run(&input, None)?;
@@ -99,7 +104,8 @@ pub fn conformal(
     method: String,
     fitted: Vec<PyRef<'_, Fitted>>,
 ) -> PyResult<(Answer, Fitted)> {
-    let (mut request, input): (ConformalRequest, _) = (request(settings)?, rows.0.clone());
+    let mut request: ConformalRequest = request(settings)?;
+    let input = rows.0.clone();
     request.calibrator = Fitted::merge(&fitted).calibrator;
     interruptible(py, move || {
         request.method = method.parse()?;
@@ -114,7 +120,7 @@ pub fn conformal(
 #[pyfunction]
 pub fn compare(py: Python<'_>, models: Vec<PyRef<'_, Rows>>, settings: &str) -> PyResult<Answer> {
     let request: CompareRequest = request(settings)?;
-    let inputs = Vec::from_iter(models.iter().map(|rows| rows.0.clone()));
+    let inputs: Vec<_> = models.iter().map(|rows| rows.0.clone()).collect();
     interruptible(py, move || {
         let result = request.run(&inputs)?;
         Ok(Answer::of(&result, &result.context)?.with_page(result))
@@ -130,8 +136,11 @@ pub fn monitor(
     fitted: Vec<PyRef<'_, Fitted>>,
 ) -> PyResult<Answer> {
     let mut request: MonitorRequest = request(settings)?;
-    let (reference, new, fitted) = (reference.0.clone(), new.0.clone(), Fitted::merge(&fitted));
-    (request.calibrator, request.rule) = (fitted.calibrator, fitted.rule);
+    let reference = reference.0.clone();
+    let new = new.0.clone();
+    let fitted = Fitted::merge(&fitted);
+    request.calibrator = fitted.calibrator;
+    request.rule = fitted.rule;
     interruptible(py, move || {
         let result = request.run(&reference, &new)?;
         Answer::of(&result, &result.context)

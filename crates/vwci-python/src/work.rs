@@ -26,7 +26,8 @@ pub fn interruptible<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
     let is_abandoned = Arc::<AtomicBool>::default();
-    let (pool, (sender, receiver)) = (pool(is_abandoned.clone())?, mpsc::channel());
+    let pool = pool(is_abandoned.clone())?;
+    let (sender, receiver) = mpsc::channel();
     pool.spawn(move || _ = sender.send(guarded(work)));
     py.detach(move || {
         loop {

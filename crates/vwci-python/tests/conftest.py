@@ -13,7 +13,7 @@ import threadpoolctl
 import torch
 
 ROOT = Path(__file__).parents[3]
-RUN = ROOT / "crates/vwci-train/tests/format-1"
+RUN = ROOT / "tests/stored/network-1"
 COMMAND = shutil.which("vwci", path=sysconfig.get_path("scripts"))
 
 # On small arrays their threads only wait for each other, which on a busy machine takes minutes.

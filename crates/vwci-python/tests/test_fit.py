@@ -81,7 +81,7 @@ def test_photos(capfd):
         ({"features": FEATURES * np.nan, "labels": LABELS}, "row 0"),
         ({"features": FRAME, "labels": LABELS}, "column 'animal'"),
         ({"features": FEATURES, "labels": LABELS, "like": FEATURES[:, :2]}, "2 features"),
-        ({"features": FEATURES, "labels": LABELS, "minutes": 1}, "for photos"),
+        ({"features": FEATURES, "labels": LABELS, "skip_unreadable": True}, "for photos"),
         ({"features": FEATURES, "labels": LABELS, "max_error": 5}, "0.05 for 5%"),
     ],
 )

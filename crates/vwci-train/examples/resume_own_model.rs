@@ -23,9 +23,10 @@ fn model(
     let hidden = candle_nn::linear(FEATURES, 32, builder.pp("hidden"))?;
     let head = candle_nn::linear(32, 2, builder.pp("head"))?;
     // candle's generator can't be seeded, so the runs share their first weights through a file.
-    match first.exists() {
-        true => weights.load(first)?,
-        false => weights.save(first)?,
+    if first.exists() {
+        weights.load(first)?;
+    } else {
+        weights.save(first)?;
     }
     Ok(move |features: &Tensor, masks: &mut Masks| {
         head.forward(&masks.dropout(&hidden.forward(features)?.relu()?, 0.3)?)
@@ -34,7 +35,7 @@ fn model(
 
 /// Two clouds of points, which overlap so that no model can be right more than 92% of the time.
 fn clouds(rows: u32) -> Result<Features> {
-    let labels = Vec::from_iter((0..rows).map(|row| row % 2));
+    let labels: Vec<_> = (0..rows).map(|row| row % 2).collect();
     let centres = (Tensor::new(&labels[..], &Device::Cpu)?.to_dtype(DType::F32)? - 0.5)?;
     let noise = Tensor::randn(0f32, 1.0, (labels.len(), FEATURES), &Device::Cpu)?;
     Ok(Features::new(
@@ -83,7 +84,8 @@ fn train(
 }
 
 fn main() -> Result<()> {
-    let (scratch, rows) = (tempfile::tempdir()?, [clouds(500)?, clouds(1000)?]);
+    let scratch = tempfile::tempdir()?;
+    let rows = [clouds(500)?, clouds(1000)?];
     let (alone, accuracy) = train(&scratch.path().join("alone"), &rows, None)?;
     // The points are random, so the bound is far outside the spread of runs.
     assert!(accuracy > 0.8);

@@ -8,17 +8,15 @@ pub(crate) type Observer<'a> = dyn FnMut(Event<'_>) -> ControlFlow<()> + Send + 
 
 /// What a [`Training`](crate::Training) or a [`Trainer`](crate::trainer::Trainer) tells its observer.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Event<'a> {
     /// The folder already holds the finished run, so nothing is trained.
     AlreadyFinished,
     /// The first weights are being downloaded.
     Fetching(vwci_data::fetch::Progress<'a>),
-    /// Your own images are being listed and decoded. Answering its `Decoding` with `Break` saves
+    /// Your own images are being listed and decoded. Answering its `Working` with `Break` saves
     /// those that are done, and stops the run.
     Loading(Progress<'a>),
     /// Your own images are split into these sets.
-    #[non_exhaustive]
     Loaded {
         /// The rows to train on.
         train: &'a ImageSet,
@@ -28,7 +26,6 @@ pub enum Event<'a> {
         test: &'a ImageSet,
     },
     /// The data and the network are ready.
-    #[non_exhaustive]
     Started {
         /// The rows to train on.
         train_rows: usize,
@@ -48,13 +45,11 @@ pub enum Event<'a> {
     NotFolding(&'a str),
     /// The rule `steered` keeps so many of the training rows to steer by. With 0, there were too few,
     /// and the rule is `hellinger`'s.
-    #[non_exhaustive]
     Steering {
         /// The rows that are not trained on.
         held_out: usize,
     },
     /// One more step is done.
-    #[non_exhaustive]
     Step {
         /// The steps done in the whole run.
         steps_done: usize,

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 /// One finished epoch. Its training figures are taken with masks and augmentation on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Epoch {
     /// The epoch's number, from 1.
     pub epoch: usize,

@@ -29,26 +29,21 @@
 //! [`trainer`] has the same loop for a model and data of your own, and [`sweep`] trains a grid of
 //! recipes.
 
-mod classifier;
 mod error;
 mod event;
-mod folder;
 mod history;
 mod recipe;
 mod run;
 pub mod sweep;
 pub mod trainer;
 
-pub use candle_core::Device;
-pub use classifier::{
-    Classifier, Embedder, Moments, MonteCarlo, NetworkRequest, Prediction, PredictionLayout,
-    PredictionRow, Rows, Runs, RunsError, Sampling, Unfamiliar, ensemble_predictions,
-};
 pub use error::{Error, Result};
 pub use event::Event;
-pub use folder::preprocessing::Preprocessing;
-pub use folder::{BackboneFile, FitFolder, FittedProbe, Metrics, PredictedRows, RunFolder};
 pub use history::Epoch;
 pub use recipe::{Inherited, Kind, Recipe, Setting};
 pub use run::{Bench, Settings, Timing, Training, check_networks};
-pub use vwci_metrics::{Calibrator, Conformal, Rule};
+// What a training gives, and what puts it to work.
+pub use vwci_run::{
+    Calibrator, Classifier, Conformal, Device, NetworkRequest, Prediction, Rule, RunFolder, Runs,
+    Sampling, Split as Rows,
+};

@@ -38,9 +38,10 @@ impl Document {
 
     /// Adds a table, or says that it is empty.
     pub fn table(&mut self, table: Table) {
-        match table.is_empty() {
-            true => self.text("There are no figures for this yet."),
-            false => self.blocks.push(Block::Table(table)),
+        if table.is_empty() {
+            self.text("There are no figures for this yet.")
+        } else {
+            self.blocks.push(Block::Table(table))
         }
     }
 
@@ -76,7 +77,11 @@ impl Document {
                 format!("![{}]({name})\n", name.trim_end_matches(".svg"))
             }
         });
-        Vec::from_iter([format!("# {}\n", self.title)].into_iter().chain(blocks)).join("\n")
+        [format!("# {}\n", self.title)]
+            .into_iter()
+            .chain(blocks)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     fn html(&self) -> String {

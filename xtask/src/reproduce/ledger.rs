@@ -104,7 +104,7 @@ impl Ledger {
             let Some(record) = self.records.get(&run.name) else {
                 continue;
             };
-            let keys = BTreeSet::from_iter(record.recipe.keys().chain(run.recipe.keys()));
+            let keys: BTreeSet<_> = record.recipe.keys().chain(run.recipe.keys()).collect();
             let changed = keys
                 .into_iter()
                 .find(|&key| record.recipe.get(key) != run.recipe.get(key));

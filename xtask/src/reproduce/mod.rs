@@ -150,7 +150,7 @@ mod tests {
         ledger.some(&[new("ce"), new("ce-val"), tuned("long"), tuned("short")]);
         let runs = to_record(&ledger, &[only.to_owned()]);
         let names = runs.iter().map(|run| run.name.replace("sample-vgg16-", ""));
-        assert_eq!(Vec::from_iter(names), expected);
+        assert_eq!(names.into_iter().collect::<Vec<_>>(), expected);
     }
 
     #[test]

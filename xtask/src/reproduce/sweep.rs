@@ -105,7 +105,8 @@ impl<'a> Trainer<'a> {
                 .iter()
                 .map(|option| format!("--sbatch={option}")),
         );
-        let (mut threads, on_slurm) = (given.threads.map(usize::from), given.executor == "slurm");
+        let mut threads = given.threads.map(usize::from);
+        let on_slurm = given.executor == "slurm";
         let machine = if on_slurm {
             flags.push("--wait".into());
             "a Slurm cluster".to_owned()
@@ -151,13 +152,14 @@ impl<'a> Trainer<'a> {
 
     /// Trains and records `runs`. A failure leaves the others to finish.
     pub fn train(&self, runs: &[Run]) -> Result<()> {
-        let (mut waiting, mut folders) = (Vec::from_iter(runs), Folders::new());
+        let mut waiting: Vec<_> = runs.iter().collect();
+        let mut folders = Folders::new();
         let first = self.train_stage(&trained_first(runs), &mut waiting, &mut folders);
         let can_start = |run: &&Run| {
             run.parent()
                 .is_some_and(|parent| folders.contains_key(&parent.name))
         };
-        let later = Vec::from_iter(runs.iter().filter(can_start));
+        let later: Vec<_> = runs.iter().filter(can_start).collect();
         first.and(self.train_stage(&later, &mut waiting, &mut folders))?;
         match waiting.first() {
             Some(run) => bail!(
@@ -189,7 +191,8 @@ impl<'a> Trainer<'a> {
             .stdout(Stdio::null())
             .spawn()
             .context("cannot start vwci")?;
-        let (mut last, mut failure) = (Instant::now(), None);
+        let mut last = Instant::now();
+        let mut failure = None;
         loop {
             let ended = sweep.try_wait()?;
             if ended.is_some() || last.elapsed() >= BETWEEN_RECORDINGS {
@@ -255,7 +258,7 @@ impl<'a> Trainer<'a> {
         };
         let grid = Table::from_iter([(
             "runs".to_owned(),
-            Vec::from_iter(runs.iter().map(group)).into(),
+            runs.iter().map(group).collect::<Vec<_>>().into(),
         )]);
         let path = self.out.join("grid.toml");
         files::write(&path, grid.to_string())?;

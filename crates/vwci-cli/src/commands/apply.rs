@@ -90,20 +90,21 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     );
     save::check_outputs(&[Some(&args.out)], &inputs)?;
 
-    let mut request = ApplyRequest::default();
-    request.calibrator = args
-        .calibrator
-        .as_deref()
-        .map(Fitted::read_calibrator)
-        .transpose()?;
-    request.rule = args.rule.as_deref().map(Fitted::read_rule).transpose()?;
-    request.conformal = args
-        .conformal
-        .as_deref()
-        .map(Fitted::read_conformal)
-        .transpose()?;
-    let mut reading = Reading::default();
-    reading.scores = args.reading;
+    let mut request = ApplyRequest {
+        calibrator: args
+            .calibrator
+            .as_deref()
+            .map(Fitted::read_calibrator)
+            .transpose()?,
+        rule: args.rule.as_deref().map(Fitted::read_rule).transpose()?,
+        conformal: args
+            .conformal
+            .as_deref()
+            .map(Fitted::read_conformal)
+            .transpose()?,
+        ..ApplyRequest::default()
+    };
+    let reading = Reading::of_scores(args.reading);
     let mut input = reading.unlabelled(&file, request.class_names())?;
     // With a calibrator alone, the headings stay prob_0, prob_1, …, which programs rely on.
     if decides || args.prior.is_some() {

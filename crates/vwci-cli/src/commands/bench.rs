@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use vwci_report::Table;
 use vwci_eval::number::{count, percent};
-use vwci_train::{BackboneFile, Bench, Recipe, Timing};
+use vwci_report::Table;
+use vwci_run::BackboneFile;
+use vwci_train::{Bench, Recipe, Timing};
 
 use crate::global::Global;
 use crate::output;
@@ -107,33 +108,34 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 }
 
 fn backbones(args: Args, recipe: &Recipe, global: &Global) -> Result<()> {
-    let (side, batch, steps) = (
-        BackboneFile::SIDE,
-        recipe.batch.unwrap_or(16),
-        args.steps as usize,
-    );
+    let side = BackboneFile::SIDE;
+    let batch = recipe.batch.unwrap_or(16);
+    let steps = args.steps as usize;
     if recipe.image_size.is_some_and(|given| given != side) || !(1..=1024).contains(&batch) {
         return Err(output::usage(format_args!(
             "a backbone takes --image-size {side}, and a --batch from 1 to 1024"
         )));
     }
     let mut others = recipe.clone();
-    (others.batch, others.image_size, others.precision) = (None, None, None);
+    others.batch = None;
+    others.image_size = None;
+    others.precision = None;
     if others != Recipe::default() {
         output::warn(
             "of a step's settings, only --batch and --precision have an effect with --backbone",
         );
     }
-    let mut embed = vwci_fit::Embed::default();
-    (embed.backbones, embed.data_dir, embed.device) =
-        (args.backbone, global.data_dir.clone(), global.device()?);
-    embed.precision = recipe.precision.as_deref().unwrap_or("f32").parse()?;
+    let embed = vwci_fit::Embed {
+        backbones: args.backbone,
+        data_dir: global.data_dir.clone(),
+        device: global.device()?,
+        precision: recipe.precision.as_deref().unwrap_or("f32").parse()?,
+        ..vwci_fit::Embed::default()
+    };
     vwci_kernels::device::select(&embed.device, embed.precision)?;
     let speed = embed.images_per_second(batch, steps)?;
-    let (device, threads) = (
-        vwci_kernels::device::name(&embed.device),
-        rayon::current_num_threads(),
-    );
+    let device = vwci_kernels::device::name(&embed.device);
+    let threads = rayon::current_num_threads();
     if !global.json {
         return output::text(format_args!(
             "{speed:.1} images per second in batches of {batch}, on {device}, threads: {threads}"

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use vwci_eval::{CalibrateRequest, Error};
 use vwci_metrics::Method;
-use vwci_train::{Rows, Sampling};
+use vwci_run::{Sampling, Split};
 
 use crate::global::Global;
 use crate::input::flags::{Measuring, between, positive};
@@ -58,20 +58,27 @@ pub struct Args {
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
     let source = args.input.source();
-    let inputs = Vec::from_iter(source.files().into_iter().chain(args.beside.files()));
+    let inputs: Vec<_> = source
+        .files()
+        .into_iter()
+        .chain(args.beside.files())
+        .collect();
     args.report.check(&[args.out.as_deref()], &inputs)?;
-    let mut request = CalibrateRequest::default();
-    (request.method, request.folds, request.penalty) =
-        (args.method, Some(args.folds), args.penalty);
-    request.measuring = args.measuring.get();
-    let rows = if args.on_training_rows {
-        Rows::Train
-    } else {
-        Rows::Validation
+    let request = CalibrateRequest {
+        method: args.method,
+        folds: Some(args.folds),
+        penalty: args.penalty,
+        measuring: args.measuring.get(),
     };
-    let (passes, seed) = (args.passes, request.measuring.seed);
+    let rows = if args.on_training_rows {
+        Split::Train
+    } else {
+        Split::Validation
+    };
+    let passes = args.passes;
+    let seed = request.measuring.seed;
     let (held_out, test) = match &source {
-        Source::File(file) if passes.is_none() && rows != Rows::Train => {
+        Source::File(file) if passes.is_none() && rows != Split::Train => {
             (args.beside.read_with(file, &args.input.reading)?, None)
         }
         _ => {
@@ -98,7 +105,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
                 Ok(())
             };
         }
-        Err(error) if test.is_some() && rows == Rows::Validation => {
+        Err(error) if test.is_some() && rows == Split::Validation => {
             output::status(
                 "A run works without a calibrator: leave out --calibrator. For more validation rows, \
                  add images or train with a larger --val-fraction.",

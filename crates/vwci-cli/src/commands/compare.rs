@@ -32,10 +32,12 @@ pub struct Args {
 
 pub fn run(args: Args, matches: &ArgMatches, global: &Global) -> Result<()> {
     let sources = args.inputs.sources(matches)?;
-    let inputs = Vec::from_iter(sources.iter().flat_map(Source::files));
+    let inputs: Vec<_> = sources.iter().flat_map(Source::files).collect();
     args.report.check(&[], &inputs)?;
-    let mut request = CompareRequest::default();
-    (request.measuring, request.bootstrap) = (args.measuring.get(), args.bootstrap.get());
+    let request = CompareRequest {
+        measuring: args.measuring.get(),
+        bootstrap: args.bootstrap.get(),
+    };
     let comparison = request.run(&args.inputs.read(&sources)?)?;
     let saved = args.report.write(&comparison);
     global.finish(&comparison, &comparison.context, saved)

@@ -73,10 +73,8 @@ mod tests {
         for (command, id) in flags.into_iter().chain([("calibrate", "method")]) {
             let mut args = cli.find_subcommand(command).unwrap().get_arguments();
             let arg = args.find(|arg| arg.get_id() == id).unwrap();
-            let (help, values) = (
-                arg.get_help().unwrap().to_string(),
-                arg.get_possible_values(),
-            );
+            let help = arg.get_help().unwrap().to_string();
+            let values = arg.get_possible_values();
             assert!(values.len() >= 2, "{id}");
             assert!(
                 values.iter().all(|value| help.contains(value.get_name())),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use vwci_eval::files::write_sets_csv;
 use vwci_eval::{ConformalRequest, Fitted};
 use vwci_metrics::ConformalMethod;
-use vwci_train::{Rows, Sampling};
+use vwci_run::{Sampling, Split};
 
 use crate::global::Global;
 use crate::input::One;
@@ -74,18 +74,23 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     inputs.extend(args.calibrator.clone());
     save::check_outputs(&[args.out.as_deref()], &inputs)?;
 
-    let mut request = ConformalRequest::default();
-    (request.method, request.coverage, request.seed) = (args.method, args.coverage, args.seed);
-    (request.rank_penalty, request.free_ranks) = (args.rank_penalty, args.free_ranks);
-    (request.allow_empty, request.per_class) = (args.allow_empty, args.per_class);
-    request.calibrator = args
-        .calibrator
-        .as_deref()
-        .map(Fitted::read_calibrator)
-        .transpose()?;
+    let request = ConformalRequest {
+        method: args.method,
+        coverage: args.coverage,
+        seed: args.seed,
+        rank_penalty: args.rank_penalty,
+        free_ranks: args.free_ranks,
+        allow_empty: args.allow_empty,
+        per_class: args.per_class,
+        calibrator: args
+            .calibrator
+            .as_deref()
+            .map(Fitted::read_calibrator)
+            .transpose()?,
+    };
     let (held_out, test) = args
         .input
-        .held_out(Rows::Validation, Sampling::default(), global)?;
+        .held_out(Split::Validation, Sampling::default(), global)?;
     let (conformal, result) = request.run(&held_out, test.as_ref())?;
     let saved = match (&args.out, new) {
         (Some(out), Some(new)) => {
@@ -93,7 +98,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
                 .input
                 .reading
                 .unlabelled(&new, held_out.predictions.class_names())?;
-            let (sets, named) = (conformal.sets(&new, &held_out)?, &held_out.predictions);
+            let sets = conformal.sets(&new, &held_out)?;
+            let named = &held_out.predictions;
             Some(save::stream(out, |file| {
                 Ok(write_sets_csv(file, &sets, named, &new.identifiers)?)
             }))

@@ -8,7 +8,7 @@ use vwci_report::{Table, printable};
 
 use crate::global::Global;
 use crate::output;
-use crate::progress::show_download;
+use crate::progress::Status;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,7 +50,8 @@ fn list(data_dir: &DataDir, global: &Global) -> Result<()> {
     let mut table = Table::new(["Name", "State", "Contents"]).with_remarks();
     let mut entries = Vec::new();
     for source in Source::named() {
-        let (available, location) = (source.is_available(data_dir), source.location(data_dir));
+        let available = source.is_available(data_dir);
+        let location = source.location(data_dir);
         let bytes: u64 = source.remote_files().iter().map(|file| file.bytes()).sum();
         let state = match (&location, available) {
             (None, _) => "embedded".to_owned(),
@@ -80,7 +81,10 @@ fn list(data_dir: &DataDir, global: &Global) -> Result<()> {
 fn fetch(name: &str, mirror: Option<&str>, data_dir: &DataDir, global: &Global) -> Result<()> {
     let source = match name.parse() {
         Ok(Source::Folder(_)) | Err(_) => {
-            let known = Vec::from_iter(Source::named().map(|source| source.to_string())).join(", ");
+            let known = Source::named()
+                .map(|source| source.to_string())
+                .collect::<Vec<_>>()
+                .join(", ");
             return Err(output::usage(format_args!(
                 "unknown data set {name:?}; expected one of {known}"
             )));
@@ -91,8 +95,8 @@ fn fetch(name: &str, mirror: Option<&str>, data_dir: &DataDir, global: &Global) 
     if let Some(url) = mirror {
         fetcher = fetcher.mirror(url);
     }
-    let mut meter = None;
-    let folder = fetcher.fetch(&source, |progress| show_download(progress, &mut meter))?;
+    let mut status = Status::default();
+    let folder = fetcher.fetch(&source, |progress| status.show_download(progress))?;
     let folder = folder.map(|folder| folder.display().to_string());
     match folder {
         _ if global.json => output::json(&json!({"name": source.to_string(), "path": folder})),

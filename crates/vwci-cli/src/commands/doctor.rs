@@ -50,9 +50,10 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         }
     }
     let gpus = gpus.as_deref().map_err(ToString::to_string);
-    match global.json {
-        true => output::json(&to_json(&gpus, &checks))?,
-        false => output::text(describe(&gpus, &checks))?,
+    if global.json {
+        output::json(&to_json(&gpus, &checks))?;
+    } else {
+        output::text(describe(&gpus, &checks))?;
     }
     match checks.iter().find(|(_, check)| !check.passed()) {
         Some((device, check)) => bail!("on {device}, {check}"),
@@ -66,8 +67,9 @@ fn check_cpu(networks: bool, checks: &mut Checks) -> Result<()> {
     let precisions = Precision::all()
         .iter()
         .filter(|&&precision| path.has_precision(precision));
-    let mut found =
-        Vec::from_iter(precisions.flat_map(|&precision| device::self_check(&cpu, path, precision)));
+    let mut found: Vec<_> = precisions
+        .flat_map(|&precision| device::self_check(&cpu, path, precision))
+        .collect();
     if networks {
         // The step that these are compared with is the tuned one.
         found.extend(vwci_train::check_networks(&cpu, Path::Portable));
@@ -170,7 +172,8 @@ fn describe(gpus: &Result<&[Gpu], String>, checks: &Checks) -> String {
         Ok([]) => text += "\nNo GPU: NVIDIA's driver finds none",
         Ok(gpus) => {
             for gpu in *gpus {
-                let (name, (major, minor)) = (vwci_report::printable(&gpu.name), gpu.capability);
+                let name = vwci_report::printable(&gpu.name);
+                let (major, minor) = gpu.capability;
                 text += &format!(
                     "\ncuda:{}: {name}, {:.0} GB, compute capability {major}.{minor}",
                     gpu.ordinal,

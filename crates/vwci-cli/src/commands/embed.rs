@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
+use vwci_eval::number::{count, counted};
 use vwci_fit::{Collection, Embed, Shard};
 use vwci_kernels::{Precision, device};
-use vwci_eval::number::{count, counted};
 
 use crate::global::Global;
 use crate::progress::fitting;
@@ -51,9 +51,13 @@ pub struct EmbedFlags {
 
 impl EmbedFlags {
     pub fn get(&self, global: &Global) -> Result<Embed> {
-        let mut embed = Embed::default();
-        (embed.backbones, embed.skip_unreadable) = (self.backbone.clone(), self.skip_unreadable);
-        (embed.data_dir, embed.device) = (global.data_dir.clone(), global.device()?);
+        let mut embed = Embed {
+            backbones: self.backbone.clone(),
+            skip_unreadable: self.skip_unreadable,
+            data_dir: global.data_dir.clone(),
+            device: global.device()?,
+            ..Embed::default()
+        };
         // Refused before anything is downloaded.
         device::select(&embed.device, self.precision)?;
         embed.precision = self.precision;
@@ -63,13 +67,19 @@ impl EmbedFlags {
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
     save::check_outputs(&[Some(&args.out)], &[])?;
-    let (embed, shard) = (args.flags.get(global)?, args.shard.unwrap_or(Shard::WHOLE));
+    let embed = args.flags.get(global)?;
+    let shard = args.shard.unwrap_or(Shard::WHOLE);
     let collection = Collection::embed(&args.photos, shard, &embed, fitting("embed"))?;
     save::stream(&args.out, |out| Ok(collection.write_npz(out)?))?;
     let embedding = &collection.embedding;
-    let (rows, width) = (embedding.kept.len(), embedding.width());
+    let rows = embedding.kept.len();
+    let width = embedding.width();
     if global.json {
-        let backbones = Vec::from_iter(embedding.backbones.iter().map(|backbone| backbone.name()));
+        let backbones: Vec<_> = embedding
+            .backbones
+            .iter()
+            .map(|backbone| backbone.name())
+            .collect();
         return output::json(&json!({
             "rows": rows,
             "features": width,

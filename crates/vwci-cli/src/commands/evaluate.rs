@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use vwci_data::Corruption;
 use vwci_eval::files::write_mistakes_csv;
 use vwci_eval::{EvaluateRequest, Fitted, Input};
-use vwci_train::{NetworkRequest, Rows, Unfamiliar};
+use vwci_run::{NetworkRequest, Split, Unfamiliar};
 
 use crate::global::Global;
 use crate::input::flags::{Bootstrap, Measuring, between, share};
@@ -78,7 +79,7 @@ struct NetworkFlags {
     #[arg(long, value_name = "PHOTOS", conflicts_with = "split")]
     data: Option<PathBuf>,
     /// The rows to measure [default: test]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = split())]
     split: Option<Split>,
     /// Measure the mean of this many passes with the masks on (Monte Carlo inference)
     #[arg(long, value_name = "T", value_parser = between(2, 1000))]
@@ -104,12 +105,10 @@ fn levels(text: &str) -> Result<u8, &'static str> {
         .ok_or("expected a whole number of levels from 1 to 255, such as 8 for 8/255")
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Split {
-    Test,
-    #[value(alias = "val")]
-    Validation,
-    Train,
+fn split() -> impl TypedValueParser<Value = Split> {
+    let validation = PossibleValue::new("validation").alias("val");
+    let names = PossibleValuesParser::new(["test".into(), validation, "train".into()]);
+    names.map(|name| Split::named(&name).unwrap_or(Split::Test))
 }
 
 impl NetworkFlags {
@@ -125,30 +124,26 @@ impl NetworkFlags {
         flags.into_iter().flatten().next()
     }
 
-    fn request(&self) -> (Rows, NetworkRequest) {
-        let mut request = NetworkRequest::default();
-        (request.passes, request.keep_moments) = (self.passes, self.save_passes.is_some());
-        (request.fgsm, request.unfamiliar) = (self.fgsm.clone(), self.unfamiliar.clone());
-        request.corruptions = match self.corruptions.as_deref() {
-            Some([]) => Corruption::all().to_vec(),
-            named => named.unwrap_or_default().to_vec(),
-        };
-        let rows = match self.split {
-            None | Some(Split::Test) => Rows::Test,
-            Some(Split::Validation) => Rows::Validation,
-            Some(Split::Train) => Rows::Train,
-        };
-        (rows, request)
+    fn request(&self) -> NetworkRequest {
+        NetworkRequest {
+            passes: self.passes,
+            keep_moments: self.save_passes.is_some(),
+            corruptions: match self.corruptions.as_deref() {
+                Some([]) => Corruption::all().to_vec(),
+                named => named.unwrap_or_default().to_vec(),
+            },
+            fgsm: self.fgsm.clone(),
+            unfamiliar: self.unfamiliar.clone(),
+        }
     }
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    let (source, reading) = (args.input.source(), &args.input.reading);
+    let source = args.input.source();
+    let reading = &args.input.reading;
     let ood = args.ood.as_deref().map(|file| args.input.more(file));
-    let (probabilities, mistakes) = (
-        args.save_probabilities.as_deref(),
-        args.save_mistakes.as_deref(),
-    );
+    let probabilities = args.save_probabilities.as_deref();
+    let mistakes = args.save_mistakes.as_deref();
     let passes = args.network.save_passes.as_deref();
     let mut inputs = source.files();
     inputs.extend(
@@ -187,7 +182,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
                 }
                 runs = runs.with_test_photos(path)?;
             }
-            let (rows, more) = args.network.request();
+            let rows = args.network.split.unwrap_or(Split::Test);
+            let more = args.network.request();
             let is_table = probabilities.is_some_and(|path| save::ends_in(path, "csv"));
             let needs_files =
                 is_table || mistakes.is_some() || args.report.has_page() || args.beside.is_given();
@@ -241,18 +237,19 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 
 impl Args {
     fn request(&self) -> Result<EvaluateRequest> {
-        let mut request = EvaluateRequest::default();
-        (request.measuring, request.bootstrap) = (self.measuring.get(), self.bootstrap.get());
-        (request.quick, request.positive_class_ece) = (self.quick, self.positive_class_ece);
-        (request.top_k, request.max_error) = (self.top_k.clone(), self.max_error);
-        request.calibrator = self
-            .calibrator
-            .as_deref()
-            .map(Fitted::read_calibrator)
-            .transpose()?;
-        request.rule = self
-            .input
-            .rule(self.rule.as_deref(), self.calibrator.is_some())?;
-        Ok(request)
+        let calibrator = self.calibrator.as_deref().map(Fitted::read_calibrator);
+        Ok(EvaluateRequest {
+            measuring: self.measuring.get(),
+            bootstrap: self.bootstrap.get(),
+            quick: self.quick,
+            positive_class_ece: self.positive_class_ece,
+            top_k: self.top_k.clone(),
+            max_error: self.max_error,
+            calibrator: calibrator.transpose()?,
+            rule: self
+                .input
+                .rule(self.rule.as_deref(), self.calibrator.is_some())?,
+            ood: None,
+        })
     }
 }

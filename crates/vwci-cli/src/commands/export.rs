@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use vwci_eval::describe_calibrator;
 use vwci_report::{printable, wrap};
-use vwci_train::Device;
+use vwci_run::Device;
 
 use crate::global::Global;
 use crate::input::Model;
@@ -34,7 +34,9 @@ pub struct Args {
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
     save::check_outputs(&[Some(&args.onnx)], &args.model.files())?;
-    let (classifier, calibrator) = args.model.open(&Device::Cpu)?;
+    let attachments = args.model.attachments()?;
+    let classifier = args.model.open(&attachments, Device::Cpu)?;
+    let calibrator = attachments.calibrator_in_use();
     let bytes = classifier.to_onnx()?;
     save::stream(&args.onnx, |file| Ok(file.write_all(&bytes)?))?;
 
@@ -51,8 +53,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             "height": side(height),
             "width": side(width),
             "class_names": classifier.class_names(),
-            "method": calibrator.as_ref().map(|calibrator| calibrator.method()),
-            "temperature": calibrator.as_ref().and_then(|calibrator| calibrator.temperature()),
+            "method": calibrator.map(|calibrator| calibrator.method()),
+            "temperature": calibrator.and_then(|calibrator| calibrator.temperature()),
             "folded_temperature": folded_temperature,
         });
         if let Some(features) = features {

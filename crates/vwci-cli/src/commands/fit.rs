@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use vwci_fit::Fit;
+use vwci_fit::{Error, Fit};
 
 use super::embed::EmbedFlags;
 use crate::global::Global;
-use crate::input::flags::{inner_share, positive};
+use crate::input::flags::inner_share;
 use crate::progress::fitting;
 
 const EXAMPLES: &str = "\
@@ -19,7 +19,8 @@ Examples:
 
 `predict`, `evaluate`, `monitor` and `export` then use the run's calibration and rule unasked.
 Features are cached, so a fit that was stopped, or one with more photos, costs only what is new.
-With no network, give --backbone FILE, or --backbone none to train from scratch.";
+With no network, give --backbone FILE, or --backbone none to train from scratch.
+To fine-tune a network on the photos, use `vwci train --init`.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
@@ -28,7 +29,7 @@ pub struct Args {
     /// A folder for each class, perhaps inside train, val and test; or a table of files and classes
     #[arg(group = "rows")]
     photos: Option<PathBuf>,
-    /// The run folder. An earlier fit in it is replaced
+    /// The run folder. An earlier fit in it is replaced in one step, and other files are left alone
     #[arg(long, value_name = "RUN")]
     out: PathBuf,
     /// Abstain where need be, so that at most this share of the answers are wrong, such as 5%
@@ -40,9 +41,9 @@ pub struct Args {
     /// What keeps photos together, such as a patient: a column of the table, a file, or FILE:COLUMN
     #[arg(long, value_name = "COLUMN")]
     groups: Option<String>,
-    /// Also spend about this long fine-tuning a ResNet, which is kept if it helps
-    #[arg(long, value_name = "N", value_parser = positive, conflicts_with = "features")]
-    minutes: Option<f64>,
+    /// Replace an earlier fit with a sound rule even if the new rule answers nothing, or is broken on the test photos
+    #[arg(long)]
+    replace: bool,
     #[command(flatten)]
     embed: EmbedFlags,
     /// Rows x features, in place of photos. F is .npy, FILE.npz:KEY, FILE.safetensors:KEY, CSV, TSV or Parquet
@@ -63,17 +64,24 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
-    let mut fit = Fit::default();
-    (fit.embed, fit.max_error, fit.minutes) =
-        (args.embed.get(global)?, args.max_error, args.minutes);
-    (fit.like, fit.groups) = (args.like, args.groups);
-    (fit.file_column, fit.label_column, fit.split_column) =
-        (args.file_column, args.label_column, args.split_column);
-    let result = match (&args.photos, args.features.as_deref().unwrap_or_default()) {
-        (Some(photos), _) => fit.photos(photos, &args.out, fitting("fit"))?,
+    let fit = Fit {
+        embed: args.embed.get(global)?,
+        max_error: args.max_error,
+        like: args.like,
+        groups: args.groups,
+        replace: args.replace,
+        file_column: args.file_column,
+        label_column: args.label_column,
+        split_column: args.split_column,
+    };
+    let outcome = match (&args.photos, args.features.as_deref().unwrap_or_default()) {
+        (Some(photos), _) => fit.photos(photos, &args.out, fitting("fit")),
         (None, features) => {
-            fit.feature_file(features, args.labels.as_deref(), &args.out, fitting("fit"))?
+            fit.feature_file(features, args.labels.as_deref(), &args.out, fitting("fit"))
         }
     };
-    global.finish(&result, &Default::default(), [])
+    if let Err(Error::EarlierKept { result, .. }) = &outcome {
+        global.finish(&**result, &Default::default(), [])?;
+    }
+    global.finish(&outcome?, &Default::default(), [])
 }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use vwci_eval::{Fitted, MonitorRequest};
 use vwci_fit::Features;
-use vwci_train::Sampling;
+use vwci_run::{Sampling, image_files};
 
 use crate::global::Global;
-use crate::input::{One, image_files};
+use crate::input::One;
 use crate::{fitting, output};
 
 const EXAMPLES: &str = "\
@@ -56,16 +56,17 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
             "give the new rows once: as photos after the run folder, as scores with --new F, or with --features F",
         ));
     }
-    let mut request = MonitorRequest::default();
-    request.seed = args.seed;
-    request.rule = args
-        .input
-        .rule(args.rule.as_deref(), args.calibrator.is_some())?;
-    request.calibrator = args
-        .calibrator
-        .as_deref()
-        .map(Fitted::read_calibrator)
-        .transpose()?;
+    let request = MonitorRequest {
+        seed: args.seed,
+        rule: args
+            .input
+            .rule(args.rule.as_deref(), args.calibrator.is_some())?,
+        calibrator: args
+            .calibrator
+            .as_deref()
+            .map(Fitted::read_calibrator)
+            .transpose()?,
+    };
     let classifying = args.new.is_none().then_some("classifying new rows");
     let runs = args.input.runs(classifying, global)?;
     let reference = match &runs {
@@ -78,7 +79,7 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
             runs.unlabelled_features(file, &rows.values, rows.width)?
         }
         (Some(runs), None, _) => {
-            let names = Vec::from_iter(photos.iter().map(|path| path.to_string_lossy()));
+            let names: Vec<_> = photos.iter().map(|path| path.to_string_lossy()).collect();
             let source = if names.len() > 3 {
                 "The new photos".into()
             } else {

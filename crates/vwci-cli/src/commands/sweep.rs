@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::HumanDuration;
 use serde::Serialize;
-use vwci_kernels::DeviceChoice;
 use vwci_eval::number::{UNAVAILABLE, counted, decimal, percent};
+use vwci_kernels::DeviceChoice;
 use vwci_report::{Render, Table};
-use vwci_train::sweep::{Estimate, Results, Slurm, State, Sweep, SweepEvent};
+use vwci_train::sweep::{Estimate, Results, Slurm, State, Sweep, SweepEvent, TABLES};
 
+use crate::executable::executable;
 use crate::global::Global;
 use crate::save;
 use crate::{output, signals};
@@ -94,21 +95,24 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     }
     let sweep = Sweep::open(&args.grid, &args.out)?;
     if args.dry_run {
-        let (device, data_dir) = (global.device()?, global.data_dir.as_deref());
+        let device = global.device()?;
+        let data_dir = global.data_dir.as_deref();
         let estimate = sweep.estimate(&device, data_dir, |event| show(event, 0));
         return print_estimate(&estimate, global);
     }
-    let job = match args.status {
-        true => None,
-        false => execute(&sweep, &args, global)?,
+    let job = if args.status {
+        None
+    } else {
+        execute(&sweep, &args, global)?
     };
     let mut results = sweep.results();
     results.job = job;
     // The figures are printed even if they can't be saved.
     let saved = (!args.status).then(|| save_tables(results.clone(), &args.out));
-    match global.json {
-        true => output::json(&results)?,
-        false => output::text(results.to_text())?,
+    if global.json {
+        output::json(&results)?;
+    } else {
+        output::text(results.to_text())?;
     }
     saved.transpose()?;
     if results.job.is_some() {
@@ -130,7 +134,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 
 /// Trains or submits what is unfinished. Returns the ids of the job arrays that are still queued.
 fn execute(sweep: &Sweep, args: &Args, global: &Global) -> Result<Option<String>> {
-    let (all, left) = (sweep.runs().len(), sweep.unfinished().len());
+    let all = sweep.runs().len();
+    let left = sweep.unfinished().len();
     output::status(format_args!(
         "{}, {} finished",
         counted(all, "run"),
@@ -139,7 +144,7 @@ fn execute(sweep: &Sweep, args: &Args, global: &Global) -> Result<Option<String>
     if left == 0 {
         return Ok(None);
     }
-    let vwci = std::env::current_exe().context("cannot find the vwci binary")?;
+    let vwci = executable().context("cannot find the vwci binary")?;
     if args.executor == Executor::Local {
         let slots = slots(args.jobs, global)?;
         signals::hold();
@@ -149,7 +154,8 @@ fn execute(sweep: &Sweep, args: &Args, global: &Global) -> Result<Option<String>
         signals::release();
         return Ok(trained.map(|()| None)?);
     }
-    let (mut slurm, flags) = (Slurm::default(), &args.slurm);
+    let mut slurm = Slurm::default();
+    let flags = &args.slurm;
     for (option, value) in [
         ("partition", &flags.partition),
         ("gpus", &flags.gpus),
@@ -230,7 +236,6 @@ fn show(event: SweepEvent<'_>, unfinished: usize) {
         },
         SweepEvent::Stopping => "stopping; the same command resumes the sweep".to_owned(),
         SweepEvent::Retrying(error) => return output::warn(format_args!("{error}; trying again")),
-        _ => return,
     });
 }
 
@@ -251,15 +256,17 @@ fn save_tables(mut results: Results, folder: &Path) -> Result<()> {
     for text in texts.chain(results.summary.iter_mut().map(|group| &mut group.label)) {
         *text = vwci_files::spreadsheet_text(text).into_owned();
     }
-    save(&folder.join("runs.csv"), &results.runs)?;
-    save(&folder.join("summary.csv"), &results.summary)
+    let [runs, summary] = TABLES.map(|name| folder.join(name));
+    save(&runs, &results.runs)?;
+    save(&summary, &results.summary)
 }
 
 fn print_estimate(estimate: &Estimate, global: &Global) -> Result<()> {
     let spell = |seconds| {
         HumanDuration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)).to_string()
     };
-    let (mut table, mut failed) = (Table::new(["Run", "Time", "Settings"]).with_remarks(), 0);
+    let mut table = Table::new(["Run", "Time", "Settings"]).with_remarks();
+    let mut failed = 0;
     for run in &estimate.runs {
         if let Some(why) = &run.error {
             failed += 1;
@@ -268,14 +275,15 @@ fn print_estimate(estimate: &Estimate, global: &Global) -> Result<()> {
         let time = run.seconds.map_or("fails".to_owned(), spell);
         table.row([run.name.clone(), time, run.label.clone()]);
     }
-    match global.json {
-        true => output::json(estimate)?,
-        false => output::text(format_args!(
+    if global.json {
+        output::json(estimate)?;
+    } else {
+        output::text(format_args!(
             "{table}\n\n{} to train and {} finished: about {}, one at a time on this machine.",
             counted(estimate.runs.len(), "run"),
             estimate.finished,
             spell(estimate.seconds),
-        ))?,
+        ))?;
     }
     if failed > 0 {
         bail!("{} would fail", counted(failed, "run"));

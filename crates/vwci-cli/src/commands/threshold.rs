@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use vwci_eval::{Fitted, Input, ThresholdRequest};
-use vwci_train::{Rows, Runs, Sampling};
+use vwci_run::{Runs, Sampling, Split};
 
 use crate::global::Global;
 use crate::input::flags::inner_share;
@@ -55,17 +55,19 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     inputs.extend(args.calibrator.clone());
     save::check_outputs(&[args.out.as_deref()], &inputs)?;
 
-    let mut request = ThresholdRequest::default();
-    (request.max_error, request.level) = (args.max_error, args.level);
-    request.calibrator = args
-        .calibrator
-        .as_deref()
-        .map(Fitted::read_calibrator)
-        .transpose()?;
+    let request = ThresholdRequest {
+        max_error: args.max_error,
+        level: args.level,
+        calibrator: args
+            .calibrator
+            .as_deref()
+            .map(Fitted::read_calibrator)
+            .transpose()?,
+    };
     let flag = args.data.as_ref().map(|_| "--data");
     let (held_out, test) = match args.input.runs(flag, global)?.zip(args.data) {
         Some((runs, photos)) => (new_photos(runs, &photos)?, None),
-        None => (args.input).held_out(Rows::Validation, Sampling::default(), global)?,
+        None => (args.input).held_out(Split::Validation, Sampling::default(), global)?,
     };
     let (rule, mut result) = request.run(&held_out, test.as_ref())?;
     let saved = args
@@ -88,5 +90,5 @@ fn new_photos(runs: Runs, photos: &Path) -> Result<Input> {
         )));
     }
     let runs = runs.with_test_photos(photos)?;
-    Ok(noted(runs.input(Rows::Test, Sampling::default())?))
+    Ok(noted(runs.input(Split::Test, Sampling::default())?))
 }

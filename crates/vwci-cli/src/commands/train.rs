@@ -7,10 +7,11 @@ use anyhow::Result;
 use serde::Serialize;
 use vwci_data::Progress;
 use vwci_report::{Report, conventions, printable, summary_of};
-use vwci_train::{Error, Event, Metrics, Recipe, RunFolder, Settings, Training};
+use vwci_run::{RunFolder, RunMetrics};
+use vwci_train::{Error, Event, Recipe, Settings, Training};
 
 use crate::global::Global;
-use crate::progress::{TrainingProgress, show_download};
+use crate::progress::TrainingProgress;
 use crate::recipe_flags::{self, RecipeFlags};
 use crate::{output, save, signals};
 
@@ -43,7 +44,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Trained<'a> {
     #[serde(flatten)]
-    metrics: &'a Metrics,
+    metrics: &'a RunMetrics,
     run: String,
 }
 
@@ -72,7 +73,9 @@ fn print(name: String, run: &RunFolder, global: &Global) -> Result<()> {
         .iter()
         .map(|summary| ("validation", summary));
     let rows = [("test", &metrics.test)].into_iter().chain(validation);
-    let loss = run.recipe().loss.as_deref().unwrap_or_default();
+    let loss = Recipe::stored(run.manifest(), run.path())?
+        .loss
+        .unwrap_or_default();
     let folded = metrics.folded_temperature.map_or(String::new(), |temperature| {
         format!("A temperature of {temperature:.2} from the validation rows is folded into the last layer.\n")
     });
@@ -105,23 +108,27 @@ fn train_with_progress(
     let training = Training::new(settings, folder)
         .device(global.device()?)
         .data_dir(global.data_dir.clone());
-    let mut download = None;
     let run = training.run_with(|event| {
-        match event {
-            Event::Fetching(fetching) => show_download(fetching, &mut download),
-            Event::Loading(Progress::Decoding { .. }) | Event::Started { .. } => signals::hold(),
-            _ => {}
+        if matches!(
+            event,
+            Event::Loading(Progress::Working { .. }) | Event::Started { .. }
+        ) {
+            signals::hold();
         }
         progress.show(event);
-        match signals::asked_to_stop() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
+        if signals::asked_to_stop() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
         }
     });
     drop(progress);
     match &run {
         Ok(_) => signals::release(),
-        Err(stopped @ (Error::Stopped { .. } | Error::Data(vwci_data::Error::Stopped))) => {
+        Err(
+            stopped @ (Error::Stopped { .. }
+            | Error::Run(vwci_run::Error::Data(vwci_data::Error::Stopped))),
+        ) => {
             output::status(stopped);
             signals::release();
         }
@@ -139,14 +146,15 @@ fn noun(run: &RunFolder) -> &'static str {
 
 fn save_report(name: &str, run: &RunFolder) -> Result<()> {
     if !run.report_path().exists() {
-        let loss = run.recipe().loss.as_deref().unwrap_or_default();
+        let recipe = Recipe::stored(run.manifest(), run.path())?;
+        let loss = recipe.loss.as_deref().unwrap_or_default();
         let report = Report::new(format!("Calibration of {name}"))
             .noun(noun(run))
             .note(format!(
                 "Single-shot predictions on the test {}s.",
                 noun(run)
             ))
-            .note(describe(run.recipe()))
+            .note(describe(&recipe))
             .model(loss, &run.test_predictions()?);
         save::text(&run.report_path(), &report.to_html()?)?;
     }
@@ -155,7 +163,8 @@ fn save_report(name: &str, run: &RunFolder) -> Result<()> {
 
 /// A run can end with finite weights that have learnt nothing, or have blown up.
 fn warn_if_untrained(name: &str, run: &RunFolder) {
-    let (test, classes) = (&run.metrics().test, run.class_names().len());
+    let test = &run.metrics().test;
+    let classes = run.class_names().len();
     let guessing = (classes as f64).ln();
     if test
         .nll
@@ -185,5 +194,5 @@ fn default_folder(recipe: &Recipe) -> PathBuf {
         .as_deref()
         .and_then(|data| Path::new(data).file_name()?.to_str());
     let parts = [data, recipe.model.as_deref(), recipe.loss.as_deref()];
-    Path::new("runs").join(Vec::from_iter(parts.into_iter().flatten()).join("-"))
+    Path::new("runs").join(parts.into_iter().flatten().collect::<Vec<_>>().join("-"))
 }

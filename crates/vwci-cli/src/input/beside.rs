@@ -36,11 +36,12 @@ impl Beside {
     /// Reads a file of predictions, of which the groups and the weights may be columns.
     pub fn read_with(&self, file: &PredictionFile, reading: &Reading) -> Result<Input> {
         let own = PredictionFile::locate(&file.file).0;
-        let in_full = |given: &String| match PredictionFile::locate(given).0.exists()
-            || given.contains(['/', '.'])
-        {
-            true => given.clone(),
-            false => format!("{}:{given}", own.display()),
+        let in_full = |given: &String| {
+            if PredictionFile::locate(given).0.exists() || given.contains(['/', '.']) {
+                given.clone()
+            } else {
+                format!("{}:{given}", own.display())
+            }
         };
         let [groups, weights] =
             [&self.groups, &self.weights].map(|given| given.as_ref().map(in_full));
@@ -61,7 +62,8 @@ impl Beside {
 
     /// Adds them to a run's rows.
     pub fn add_to(&self, input: &mut Input, reading: &Reading) -> vwci_eval::Result<()> {
-        let (known, warned) = (input.notes.len(), input.warnings.len());
+        let known = input.notes.len();
+        let warned = input.warnings.len();
         input.read_beside(
             &reading.reader(),
             self.groups.as_deref(),

@@ -55,16 +55,18 @@ pub struct Bootstrap {
 
 impl Measuring {
     pub fn get(&self) -> vwci_eval::Measuring {
-        let mut measuring = vwci_eval::Measuring::default();
-        (measuring.bins, measuring.seed) = (self.bins, self.seed);
-        measuring
+        vwci_eval::Measuring {
+            bins: self.bins,
+            seed: self.seed,
+        }
     }
 }
 
 impl Bootstrap {
     pub fn get(&self) -> vwci_eval::Bootstrap {
-        let mut bootstrap = vwci_eval::Bootstrap::default();
-        (bootstrap.resamples, bootstrap.level) = (self.resamples, self.level);
-        bootstrap
+        vwci_eval::Bootstrap {
+            resamples: self.resamples,
+            level: self.level,
+        }
     }
 }

@@ -11,6 +11,6 @@ mod source;
 pub use self::beside::Beside;
 pub use self::model::Model;
 pub use self::one::One;
-pub use self::photos::{file_column, image_files};
+pub use self::photos::file_column;
 pub use self::several::Several;
 pub use self::source::{Reading, ScoreFlags, Source, noted};

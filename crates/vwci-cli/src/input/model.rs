@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use vwci_eval::{Averaging, Fitted};
+use anyhow::Result;
+use vwci_eval::Fitted;
 use vwci_metrics::Calibrator;
-use vwci_train::{Classifier, Device, Runs};
+use vwci_run::{Attachments, Classifier, Device, Runs};
 
 use super::flags::positive;
 use super::source::Source;
@@ -39,18 +39,6 @@ impl Model {
         files
     }
 
-    /// Warns if `fitted` is for another model, or another kind of mean.
-    pub fn warn_if_unlike<T>(&self, fitted: &Fitted<T>) -> Result<()> {
-        let model = Runs::open(&self.folders())?.model();
-        output::warn_all(fitted.model_warning(self.averaging(), model.as_deref()));
-        Ok(())
-    }
-
-    fn averaging(&self) -> Option<Averaging> {
-        let (runs, passes) = (self.folders().len(), None);
-        Some(Averaging { runs, passes })
-    }
-
     fn folders(&self) -> Vec<PathBuf> {
         [&self.run]
             .into_iter()
@@ -59,37 +47,24 @@ impl Model {
             .collect()
     }
 
-    /// The classifier, and the calibrator in it.
-    pub fn open(&self, device: &Device) -> Result<(Classifier, Option<Calibrator>)> {
-        let runs = Runs::open(&self.folders())?.device(device.clone());
-        let classifier = runs.classifier()?;
-        let fitted = match (&self.calibrator, self.temperature) {
+    /// Reads the calibrator and the rule.
+    pub fn attachments(&self) -> Result<Attachments> {
+        let calibrator = match (&self.calibrator, self.temperature) {
             (Some(path), _) => Some(Fitted::read_calibrator(path)?),
             (_, Some(given)) => Some(Fitted::new(Calibrator::from_temperature(given)?)),
             _ => None,
         };
-        if let Some(path) = &self.rule {
-            let rule = Fitted::read_rule(path)?;
-            let classifier = classifier.with_rule(rule.value.clone());
-            let classifier = classifier.with_context(|| format!("cannot apply {}", rule.name()))?;
-            rule.check(
-                self.averaging(),
-                runs.model().as_deref(),
-                fitted.as_ref().map(|fitted| &fitted.value),
-            )?;
-            output::warn_all(rule.empty_warning());
-            return Ok((classifier, rule.value.calibrator().cloned()));
-        }
-        let Some(fitted) = fitted else {
-            output::warn_all(runs.rule()?.and_then(|rule| rule.empty_warning()));
-            return Ok((classifier, None));
-        };
-        output::warn_all(runs.rule_left_out()?);
-        let classifier = classifier
-            .without_rule()
-            .with_calibrator(fitted.value.clone());
-        let classifier = classifier.with_context(|| format!("cannot apply {}", fitted.name()))?;
-        self.warn_if_unlike(&fitted)?;
-        Ok((classifier, Some(fitted.value)))
+        Ok(Attachments {
+            calibrator,
+            rule: self.rule.as_deref().map(Fitted::read_rule).transpose()?,
+            conformal: None,
+        })
+    }
+
+    pub fn open(&self, attachments: &Attachments, device: Device) -> Result<Classifier> {
+        let runs = Runs::open(&self.folders())?.device(device);
+        let (classifier, warnings) = runs.classifier_with(attachments)?;
+        output::warn_all(warnings);
+        Ok(classifier)
     }
 }

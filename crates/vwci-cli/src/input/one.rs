@@ -1,12 +1,13 @@
 //! The flags that give one model's predictions.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use vwci_eval::files::PredictionFile;
 use vwci_eval::{Fitted, Input};
 use vwci_metrics::{Rule, ScoreKind};
-use vwci_train::{Rows, Runs, Sampling};
+use vwci_run::{Runs, Sampling, Split};
 
 use super::source::{Reading, Source, noted, on_device, open};
 use crate::global::Global;
@@ -32,6 +33,9 @@ pub struct One {
     labels: Option<String>,
     #[command(flatten)]
     pub reading: Reading,
+    /// The runs are opened once, so that a refit can't come between their rule and their rows.
+    #[arg(skip)]
+    opened: OnceCell<Runs>,
 }
 
 impl One {
@@ -64,11 +68,9 @@ impl One {
 
     /// The runs, if these are runs. `flag` is one that needs their networks, and so refuses a file.
     pub fn runs(&self, flag: Option<&str>, global: &Global) -> Result<Option<Runs>> {
-        let runs = (!self.runs.is_empty())
-            .then(|| open(&self.runs))
-            .transpose()?;
         match (
-            runs.map(|runs| runs.data_dir(global.data_dir.clone())),
+            self.opened()?
+                .map(|runs| runs.clone().data_dir(global.data_dir.clone())),
             flag,
         ) {
             (runs, None) => Ok(runs),
@@ -81,25 +83,32 @@ impl One {
 
     /// The rule in `file`, or else a run's own, unless another calibrator would void it.
     pub fn rule(&self, file: Option<&Path>, has_calibrator: bool) -> Result<Option<Fitted<Rule>>> {
-        Ok(match file {
-            Some(file) => Some(Fitted::read_rule(file)?),
-            None if self.runs.is_empty() => None,
-            None if has_calibrator => {
-                output::warn_all(open(&self.runs)?.rule_left_out()?);
-                None
-            }
-            None => open(&self.runs)?.rule()?,
-        })
+        if let Some(file) = file {
+            return Ok(Some(Fitted::read_rule(file)?));
+        }
+        let Some(runs) = self.opened()? else {
+            return Ok(None);
+        };
+        let (rule, warning) = runs.own_rule(has_calibrator)?;
+        output::warn_all(warning);
+        Ok(rule)
+    }
+
+    fn opened(&self) -> Result<Option<&Runs>> {
+        if self.opened.get().is_none() && !self.runs.is_empty() {
+            let _ = self.opened.set(open(&self.runs)?);
+        }
+        Ok(self.opened.get())
     }
 
     /// The rows to fit on and, for runs, their test rows.
     pub fn held_out(
         &self,
-        rows: Rows,
+        rows: Split,
         sampling: Sampling,
         global: &Global,
     ) -> Result<(Input, Option<Input>)> {
-        let flag = (rows == Rows::Train).then_some("--on-training-rows");
+        let flag = (rows == Split::Train).then_some("--on-training-rows");
         let Some(runs) = self.runs(flag.or(sampling.passes.map(|_| "--passes")), global)? else {
             return Ok((self.source().read(&self.reading)?, None));
         };

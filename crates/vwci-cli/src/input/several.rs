@@ -8,7 +8,7 @@ use vwci_eval::Input;
 use vwci_eval::files::PredictionFile;
 use vwci_eval::number::counted;
 use vwci_metrics::ScoreKind;
-use vwci_train::Runs;
+use vwci_run::Runs;
 
 use super::source::{Reading, Source};
 use crate::output;
@@ -78,8 +78,12 @@ impl Several {
     pub fn read(&self, sources: &[Source]) -> Result<Vec<Input>> {
         let inputs = sources.iter().map(|source| source.read(&self.reading));
         let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let are_alike =
-            BTreeSet::from_iter(inputs.iter().map(|input| &input.name)).len() < inputs.len();
+        let are_alike = inputs
+            .iter()
+            .map(|input| &input.name)
+            .collect::<BTreeSet<_>>()
+            .len()
+            < inputs.len();
         for (place, input) in inputs.iter_mut().enumerate() {
             if let Some(name) = self.names.get(place).or(are_alike.then_some(&input.source)) {
                 input.name = name.clone();
@@ -89,7 +93,8 @@ impl Several {
     }
 
     fn check(&self, models: usize) -> Result<()> {
-        let (names, labels) = (self.names.len(), self.labels.len());
+        let names = self.names.len();
+        let labels = self.labels.len();
         let scores = self.logits.len() + self.probabilities.len();
         let fault = if names > 0 && names != models {
             format!("found {names} --name for {models} models; give one for each, or none")

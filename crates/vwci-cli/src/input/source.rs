@@ -1,6 +1,5 @@
 //! A run folder or a file of predictions, and the flags that say how files are read.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -8,11 +7,11 @@ use anyhow::{Result, anyhow};
 use vwci_eval::Input;
 use vwci_eval::files::PredictionFile;
 use vwci_metrics::read::{self, Reader};
-use vwci_train::{Rows, Runs, Sampling};
+use vwci_run::{Runs, Sampling, Split};
 
 use crate::global::Global;
 use crate::output;
-use crate::progress::Meter;
+use crate::progress::Status;
 
 const HEADING: &str = "Reading files";
 
@@ -50,6 +49,14 @@ pub struct ScoreFlags {
 }
 
 impl Reading {
+    /// For files without labels.
+    pub fn of_scores(scores: ScoreFlags) -> Self {
+        Self {
+            scores,
+            ..Self::default()
+        }
+    }
+
     pub fn labelled(&self, file: &PredictionFile) -> Result<Input> {
         file.read(&self.reader()).map(noted).map_err(explained)
     }
@@ -110,7 +117,7 @@ impl Source {
     /// The rows to measure: for a run, its test rows.
     pub fn read(&self, reading: &Reading) -> Result<Input> {
         match self {
-            Self::Runs(folders) => Ok(open(folders)?.input(Rows::Test, Sampling::default())?),
+            Self::Runs(folders) => Ok(open(folders)?.input(Split::Test, Sampling::default())?),
             Self::File(file) => reading.labelled(file),
         }
     }
@@ -129,19 +136,10 @@ pub(super) fn open(folders: &[PathBuf]) -> Result<Runs> {
 
 /// Readies runs for their networks to work, with a bar for each piece of that work.
 pub(super) fn on_device(runs: Runs, global: &Global) -> Result<Runs> {
-    let meters = Mutex::new(HashMap::new());
-    Ok(runs
-        .device(global.device()?)
-        .progress(move |work, done, total| {
-            let Ok(mut meters) = meters.lock() else {
-                return;
-            };
-            let meter = meters
-                .entry(work)
-                .or_insert_with(|| Meter::new(work, 0, total as u64));
-            meter.set(done as u64, &format!("{done} of {total}"));
-            if done == total {
-                meters.remove(work);
-            }
-        }))
+    let status = Mutex::new(Status::default());
+    Ok(runs.device(global.device()?).progress(move |progress| {
+        if let Ok(mut status) = status.lock() {
+            status.show(progress);
+        }
+    }))
 }

@@ -30,6 +30,9 @@ use self::download::{Client, lock};
 use self::hub::Repository;
 use crate::{DataDir, Error, Result, Source};
 
+/// What a name begins with if it is that of a repository on the Hugging Face Hub.
+pub const HUB_PREFIX: &str = "hf:";
+
 /// Fetches data sets into a data folder.
 ///
 /// A data set's folder appears only once it is whole. An interrupted download resumes, and an
@@ -115,14 +118,22 @@ impl Fetcher {
     }
 
     /// Like [`fetch_weights`](Self::fetch_weights), for a file of up to 16 MiB such as `config.json`.
-    /// `None` if the repository has no such file.
+    /// `None` if the repository has no such file, or if only its weights can be had.
     pub fn fetch_config(
         &self,
         repository: &str,
         name: &str,
         mut progress: impl FnMut(Progress<'_>),
     ) -> Result<Option<PathBuf>> {
-        self.repository(repository)?.config(name, &mut progress)
+        let fetched = self.repository(repository)?.config(name, &mut progress);
+        if fetched.is_err() && self.cached_weights(repository).is_some() {
+            progress(Progress::NoConfig {
+                repository,
+                file: name,
+            });
+            return Ok(None);
+        }
+        fetched
     }
 
     fn repository<'a>(&'a self, name: &'a str) -> Result<Repository<'a>> {

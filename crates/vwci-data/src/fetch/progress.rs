@@ -29,4 +29,11 @@ pub enum Progress<'a> {
         /// The file's name.
         file: &'a str,
     },
+    /// A file that describes some cached weights can't be fetched, so the work goes on without it.
+    NoConfig {
+        /// The model.
+        repository: &'a str,
+        /// The file's name.
+        file: &'a str,
+    },
 }

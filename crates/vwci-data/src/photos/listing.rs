@@ -21,7 +21,8 @@ pub enum Split {
 }
 
 impl Split {
-    pub(super) fn named(name: &str) -> Option<Self> {
+    /// The set that a folder, a cell or a flag names, in any letter case.
+    pub fn named(name: &str) -> Option<Self> {
         match name.to_lowercase().as_str() {
             "train" | "training" => Some(Self::Train),
             "val" | "valid" | "validation" | "dev" => Some(Self::Validation),

@@ -123,7 +123,7 @@ impl Photos {
         self.load_with(data_dir, |_| ControlFlow::Continue(()))
     }
 
-    /// Loads, telling `observer` how it goes. If that answers [`Progress::Decoding`] with `Break`,
+    /// Loads, telling `observer` how it goes. If that answers [`Progress::Working`] with `Break`,
     /// the images decoded so far are saved, and it ends with [`Error::Stopped`].
     pub fn load_with(
         &self,

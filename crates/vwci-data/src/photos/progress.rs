@@ -1,9 +1,9 @@
-//! What the user is told while photos load.
+//! What the user is told while photos load, and while other long work goes on.
 
 use std::ops::ControlFlow;
 use std::path::Path;
 
-/// What [`Photos::load_with`](crate::Photos::load_with) tells its observer.
+/// What [`Photos::load_with`](crate::Photos::load_with), and any other long work, tells its observer.
 #[derive(Clone, Copy, Debug)]
 pub enum Progress<'a> {
     /// Something that the user should know, such as files that were left out.
@@ -12,11 +12,13 @@ pub enum Progress<'a> {
     Note(&'a str),
     /// Another process is decoding the same photos.
     Waiting,
-    /// Photos that the cache lacks are being decoded.
-    Decoding {
-        /// The photos done.
+    /// A long piece of work has moved on. Answering with `Break` stops it, where it can be stopped.
+    Working {
+        /// Its name, such as "decoding".
+        work: &'static str,
+        /// How much of it is done.
         done: usize,
-        /// The photos to do.
+        /// How much there is.
         total: usize,
     },
     /// A photo can't be read. Each is told once, after all have been tried.

@@ -30,7 +30,7 @@ pub(super) fn npz(origin: &Origin, file: File, key: Option<&str>, hints: &Hints)
     let (name, origin) = choose(origin, &names, key, hints)?;
     let entry = archive.by_name(&format!("{name}.npy")).map_err(damaged)?;
     let size = entry.size();
-    Table::from_array(npy::read(&origin, entry, size)?, origin)
+    Table::from_array(npy::read_npy_from(&origin, entry, size)?, origin)
 }
 
 pub(super) fn safetensors(

@@ -53,7 +53,7 @@ pub fn open(path: &Path, key: Option<&str>, hints: &Hints) -> Result<Table> {
             Some(key) => Err(origin.error(format!(
                 "a .npy file holds one array, so leave out the key {key}"
             ))),
-            None => Table::from_array(npy::read(&origin, file, size)?, origin),
+            None => Table::from_array(npy::read_npy_from(&origin, file, size)?, origin),
         },
         ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => {
             archive::npz(&origin, file, key, hints)

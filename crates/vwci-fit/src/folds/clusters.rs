@@ -18,7 +18,7 @@ type Join = ([usize; 2], f32);
 
 impl Trees {
     pub fn new(points: &Matrix, labels: &[u32]) -> Self {
-        let mut rows = Vec::from_iter(0..labels.len());
+        let mut rows: Vec<_> = (0..labels.len()).collect();
         rows.sort_by(|&a, &b| {
             labels[a]
                 .cmp(&labels[b])
@@ -28,7 +28,8 @@ impl Trees {
         let slabs = classes
             .flat_map(|class| class.chunks(class.len().div_ceil(class.len().div_ceil(SLAB))));
         Self(
-            Vec::from_iter(slabs)
+            slabs
+                .collect::<Vec<_>>()
                 .into_par_iter()
                 .map(|rows| joins(points, rows))
                 .collect(),
@@ -74,7 +75,11 @@ fn joins(points: &Matrix, rows: &[usize]) -> Vec<Join> {
             .iter()
             .map(move |&second| distance(rows[first], second))
     });
-    let tree = kodama::linkage(&mut Vec::from_iter(pairs), rows.len(), kodama::Method::Ward);
+    let tree = kodama::linkage(
+        &mut pairs.collect::<Vec<_>>(),
+        rows.len(),
+        kodama::Method::Ward,
+    );
     // Clusters are numbered on from the rows, in the order of their making.
     let mut members = rows.to_vec();
     let join = |step: &kodama::Step<f32>| {

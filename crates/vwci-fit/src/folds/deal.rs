@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 const FOLDS: usize = 5;
 
 /// Each row's fold. The rows of a class that would lie in one fold have none, and are always trained on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Folds(pub Vec<Option<u8>>);
 
 impl Folds {
@@ -16,7 +16,7 @@ impl Folds {
         classes: usize,
         joins: impl Iterator<Item = [usize; 2]>,
     ) -> Self {
-        let mut leaders = Vec::from_iter(0..labels.len());
+        let mut leaders: Vec<_> = (0..labels.len()).collect();
         for pair in joins {
             let [first, second] = pair.map(|row| leader(&mut leaders, row));
             leaders[first] = second;
@@ -28,11 +28,12 @@ impl Folds {
                 .or_default()
                 .push(row)
         });
-        let mut units = Vec::from_iter(units.into_values());
+        let mut units: Vec<_> = units.into_values().collect();
         fastrand::Rng::with_seed(0).shuffle(&mut units);
         units.sort_by_key(|unit| Reverse(unit.len()));
 
-        let (mut counts, mut sizes) = (vec![[0usize; FOLDS]; classes], [0; FOLDS]);
+        let mut counts = vec![[0usize; FOLDS]; classes];
+        let mut sizes = [0; FOLDS];
         let mut folds = vec![None; labels.len()];
         for unit in units {
             let crowding = |fold: usize| {

@@ -10,7 +10,8 @@ mod deal;
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use vwci_eval::HoldingOut;
+use vwci_models::quantile;
 
 use self::clusters::Trees;
 pub(crate) use self::deal::Folds;
@@ -30,24 +31,6 @@ const LOOK_ALIKES: f32 = 0.85;
 /// Folds that are nearer than this share of the new rows' distance don't match them. Another
 /// camera or light adds a little to every distance.
 const MATCHED: f32 = 0.85;
-
-/// How rows were held out. Distances are medians, from a row to the nearest one that is trained on.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
-pub struct HoldingOut {
-    /// The mean size of the clusters that were held out whole: 1 for random folds.
-    pub cluster_size: f64,
-    /// The distance of the held-out rows.
-    pub distance: f32,
-    /// The same for random folds.
-    pub random_distance: f32,
-    /// The same for the largest clusters.
-    pub furthest_distance: f32,
-    /// The distance of rows like those to come, if there were any.
-    pub new_distance: Option<f32>,
-    /// Whether rows to come are probably less familiar than the held-out ones, whose figures are then too good.
-    pub optimistic: bool,
-}
 
 /// The labelled rows, and what ties some of them together.
 pub(crate) struct Dealing<'a> {
@@ -69,10 +52,12 @@ impl Dealing<'_> {
         space: &Space<'_>,
         new_distance: Option<f32>,
     ) -> Result<(HoldingOut, [Folds; 2])> {
-        let (trees, mut firsts) = (Trees::new(self.points, self.labels), HashMap::new());
+        let trees = Trees::new(self.points, self.labels);
+        let mut firsts = HashMap::new();
         let groups = self.groups.into_iter().flatten().zip(0..);
-        let grouped =
-            Vec::from_iter(groups.map(|(group, row)| [*firsts.entry(group).or_insert(row), row]));
+        let grouped: Vec<_> = groups
+            .map(|(group, row)| [*firsts.entry(group).or_insert(row), row])
+            .collect();
         let deal = |size| {
             let joins = trees
                 .joins(size, self.copy_distance)
@@ -91,7 +76,7 @@ impl Dealing<'_> {
         );
         let distances = space.distances(
             self.rows,
-            &Vec::from_iter(sample.iter().map(|&row| self.rows[row])),
+            &sample.iter().map(|&row| self.rows[row]).collect::<Vec<_>>(),
         )?;
         let measure = |Folds(folds): &Folds| {
             median_nearest(&distances, |row, place| {
@@ -166,13 +151,4 @@ fn median_nearest(distances: &Matrix, counts: impl Fn(usize, usize) -> bool) -> 
     }
     nearest.retain(|distance| distance.is_finite());
     quantile(nearest, 0.5)
-}
-
-/// 0 if there are no values.
-pub(crate) fn quantile(mut values: Vec<f32>, share: f64) -> f32 {
-    values.sort_unstable_by(f32::total_cmp);
-    values
-        .get((share * values.len() as f64) as usize)
-        .copied()
-        .unwrap_or(0.0)
 }

@@ -37,12 +37,11 @@ impl Blend<'_> {
                 }
             }
             let halved = (0..20).map(|halvings| {
-                let next = Vec::from_iter(
-                    weights
-                        .iter()
-                        .zip(&step)
-                        .map(|(weight, step)| weight + step * 0.5f64.powi(halvings)),
-                );
+                let next: Vec<_> = weights
+                    .iter()
+                    .zip(&step)
+                    .map(|(weight, step)| weight + step * 0.5f64.powi(halvings))
+                    .collect();
                 (self.expand(&next), next)
             });
             let promised = -gradient.iter().zip(&step).map(|(a, b)| a * b).sum::<f64>();
@@ -57,11 +56,6 @@ impl Blend<'_> {
         weights
     }
 
-    /// The mean NLL under these weights, with the smoothing and the pull.
-    pub fn loss(&self, weights: &[f64]) -> f64 {
-        self.expand(weights)[0] / self.labels.len() as f64
-    }
-
     /// The logits under these weights.
     pub fn sum(&self, weights: &[f64]) -> Matrix {
         let mut sum = Matrix::zeros(self.labels.len(), self.logits[0].width);
@@ -73,14 +67,15 @@ impl Blend<'_> {
 
     /// The loss, then its gradient, then its Hessian.
     fn expand(&self, weights: &[f64]) -> Vec<f64> {
-        let (count, rows) = (weights.len(), Vec::from_iter(0..self.labels.len()));
+        let count = weights.len();
+        let rows: Vec<_> = (0..self.labels.len()).collect();
         let parts: Vec<_> = rows
             .par_chunks(TASK_ROWS)
             .map(|rows| self.expand_rows(weights, rows))
             .collect();
-        let mut sums = Vec::from_iter(
-            (0..parts[0].len()).map(|at| parts.iter().map(|part| part[at]).sum::<f64>()),
-        );
+        let mut sums: Vec<_> = (0..parts[0].len())
+            .map(|at| parts.iter().map(|part| part[at]).sum::<f64>())
+            .collect();
         let mean = weights[..self.peers].iter().sum::<f64>() / self.peers as f64;
         for own in 0..self.peers {
             sums[0] += PULL / 2.0 * (weights[own] - mean).powi(2);
@@ -94,7 +89,8 @@ impl Blend<'_> {
     }
 
     fn expand_rows(&self, weights: &[f64], rows: &[usize]) -> Vec<f64> {
-        let (count, classes) = (weights.len(), self.logits[0].width);
+        let count = weights.len();
+        let classes = self.logits[0].width;
         // As in Laplace's rule, so that rows which are all right don't give certainty.
         let smoothing = 1.0 / (self.labels.len() + 2) as f64;
         let mut sums = vec![0.0; 1 + count + count * count];
@@ -106,14 +102,14 @@ impl Blend<'_> {
                     .iter()
                     .map(move |logits| f64::from(logits.row(row)[class] - logits.row(row)[label]))
             };
-            let gaps = Vec::from_iter((0..classes).flat_map(relative));
+            let gaps: Vec<_> = (0..classes).flat_map(relative).collect();
             let blend = |gaps: &[f64]| {
                 gaps.iter()
                     .zip(weights)
                     .map(|(gap, weight)| gap * weight)
                     .sum::<f64>()
             };
-            let blended = Vec::from_iter(gaps.chunks(count).map(blend));
+            let blended: Vec<_> = gaps.chunks(count).map(blend).collect();
             let top = blended.iter().copied().fold(0.0, f64::max);
             let log_sum = top
                 + blended
@@ -121,7 +117,8 @@ impl Blend<'_> {
                     .map(|logit| (logit - top).exp())
                     .sum::<f64>()
                     .ln();
-            let (mut means, spread) = (vec![0.0; count], smoothing / classes as f64);
+            let mut means = vec![0.0; count];
+            let spread = smoothing / classes as f64;
             sums[0] += log_sum - spread * blended.iter().sum::<f64>();
             let (gradient, hessian) = sums[1..].split_at_mut(count);
             for (gaps, logit) in gaps.chunks(count).zip(blended) {
@@ -155,7 +152,7 @@ mod tests {
             width: 2,
         }];
         for (right, odds) in [(6, 0.725 / 0.275), (8, 19.0), (2, 1f64)] {
-            let labels = Vec::from_iter((0..8).map(|row| u32::from(row >= right)));
+            let labels: Vec<_> = (0..8).map(|row| u32::from(row >= right)).collect();
             let found = Blend {
                 logits: &logits,
                 labels: &labels,
@@ -173,14 +170,12 @@ mod tests {
     fn the_gradient_and_hessian_agree_with_finite_differences() {
         let mut random = fastrand::Rng::with_seed(0);
         let logits = [0; 3].map(|_| Matrix::from_fn(5, 4, |_, _| 4.0 * random.f32()));
-        let (blend, at) = (
-            Blend {
-                logits: &logits,
-                labels: &[0, 3, 1, 1, 2],
-                peers: 2,
-            },
-            [0.3, 0.9, 0.5],
-        );
+        let blend = Blend {
+            logits: &logits,
+            labels: &[0, 3, 1, 1, 2],
+            peers: 2,
+        };
+        let at = [0.3, 0.9, 0.5];
         let here = blend.expand(&at);
         for own in 0..3 {
             let [up, down] = [1e-5, -1e-5].map(|step| {

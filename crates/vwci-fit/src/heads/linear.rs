@@ -90,7 +90,8 @@ pub(super) fn fit_each(
     let whitener = covariance.whitener(WHITENING_RIDGE * variance)?;
     let whitened = product(rows.view(), whitener.view());
     let factor = whitened.mean_square().max(f32::EPSILON).sqrt().recip();
-    let (whitened, whitener) = (whitened.scaled(factor), whitener.scaled(factor));
+    let whitened = whitened.scaled(factor);
+    let whitener = whitener.scaled(factor);
     let descended = |objective: &dyn Objective, passes| {
         Ok::<_, crate::Error>(
             descend(&whitened, labels, classes, objective, passes)?.after(&whitener),
@@ -112,19 +113,15 @@ fn descend(
     objective: &dyn Objective,
     passes: usize,
 ) -> Result<Head> {
-    let (mut head, mut velocity) = (
-        Head::zeros(rows.width, classes),
-        Head::zeros(rows.width, classes),
-    );
-    let (steps, mut random) = (
-        (EPOCHS * rows.len() / BATCH).clamp(STEPS[0], STEPS[1]),
-        fastrand::Rng::with_seed(0),
-    );
+    let mut head = Head::zeros(rows.width, classes);
+    let mut velocity = Head::zeros(rows.width, classes);
+    let steps = (EPOCHS * rows.len() / BATCH).clamp(STEPS[0], STEPS[1]);
+    let mut random = fastrand::Rng::with_seed(0);
     // Among a few features, none has another to stand in for it.
     let dropout = DROPOUT * (rows.width as f32 / 100.0).min(1.0);
     let mut draws = vec![0; passes * BATCH * rows.width];
     for step in 0..steps {
-        let batch = Vec::from_iter((0..BATCH).map(|_| random.usize(..rows.len())));
+        let batch: Vec<_> = (0..BATCH).map(|_| random.usize(..rows.len())).collect();
         let mut inputs = rows.select(&batch.repeat(passes));
         random.fill(&mut draws);
         for (value, &draw) in inputs.values.iter_mut().zip(&draws) {
@@ -133,7 +130,7 @@ fn descend(
         let mut gradient = gradient(
             &head,
             &inputs,
-            &Vec::from_iter(batch.iter().map(|&row| labels[row])),
+            &batch.iter().map(|&row| labels[row]).collect::<Vec<_>>(),
             objective,
         )?;
         gradient
@@ -164,10 +161,8 @@ fn gradient(
     let by_logits = objective
         .evaluate(&logits, &Tensor::new(labels, &Device::Cpu)?)?
         .gradient;
-    let (by_logits, mut bias) = (
-        Matrix::of(&by_logits.flatten_to(1)?)?,
-        vec![0.0; head.bias.len()],
-    );
+    let by_logits = Matrix::of(&by_logits.flatten_to(1)?)?;
+    let mut bias = vec![0.0; head.bias.len()];
     by_logits
         .rows()
         .for_each(|row| add_scaled(&mut bias, 1.0, row));

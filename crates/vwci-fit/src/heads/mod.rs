@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
-use serde::Serialize;
+use vwci_eval::HeadTried;
 
-pub(crate) use self::blend::Blend;
+use self::blend::Blend;
 pub(crate) use self::linear::Head;
 use self::linear::{KINDS, fit_each};
 use crate::Result;
 use crate::event::Observer;
-use crate::folds::Folds;
+use crate::folds::{Dealing, Folds};
 use crate::matrix::{Matrix, add_scaled, spaced};
 use crate::space::Space;
 
@@ -57,22 +57,6 @@ impl View {
     }
 }
 
-/// One head that was tried, with its figures on the held-out rows after a temperature of its own.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct HeadTried {
-    /// What it is.
-    pub kind: &'static str,
-    /// Which features it saw.
-    pub features: &'static str,
-    /// The share of the rows that it gets right.
-    pub accuracy: f64,
-    /// Their NLL.
-    pub nll: f64,
-    /// What its logits count for in the blend.
-    pub weight: f64,
-}
-
 pub(crate) struct Blended {
     /// On the normalised features.
     pub head: Head,
@@ -92,14 +76,26 @@ struct Fitted {
 
 pub(crate) fn fit(
     space: &Space<'_>,
-    (rows, labels, classes): (&[usize], &[u32], usize),
+    training: &Dealing<'_>,
     views: &[View],
     folds: &Folds,
     observer: &mut Observer<'_>,
 ) -> Result<Blended> {
-    let (splits, everything, mut fitted) =
-        (folds.splits(), Vec::from_iter(0..rows.len()), Vec::new());
-    let labels_of = |places: &[usize]| Vec::from_iter(places.iter().map(|&place| labels[place]));
+    let &Dealing {
+        rows,
+        labels,
+        classes,
+        ..
+    } = training;
+    let splits = folds.splits();
+    let everything: Vec<_> = (0..rows.len()).collect();
+    let mut fitted = Vec::new();
+    let labels_of = |places: &[usize]| {
+        places
+            .iter()
+            .map(|&place| labels[place])
+            .collect::<Vec<_>>()
+    };
     for (done, view) in views.iter().enumerate() {
         observer.progress("heads", done, views.len() + 1)?;
         let weights = Tensor::new(&view.weights[..], &Device::Cpu)?;
@@ -112,7 +108,11 @@ pub(crate) fn fit(
             .for_each(|(row, weight)| row.iter_mut().for_each(|value| *value *= weight));
         let variance =
             points.mean_square().max(f32::EPSILON) / crate::matrix::square(&view.weights);
-        let trainings = Vec::from_iter(splits.iter().map(|(rest, _)| rest).chain([&everything]));
+        let trainings: Vec<_> = splits
+            .iter()
+            .map(|(rest, _)| rest)
+            .chain([&everything])
+            .collect();
         let heads = trainings
             .par_iter()
             .map(|rest| fit_each(&points.select(rest), &labels_of(rest), classes, variance));
@@ -147,23 +147,28 @@ pub(crate) fn fit(
     };
     let sample = spaced(&folds.held_out(), MOST_LOGITS.div_ceil(classes));
     // A class that is never held out is never right there, so a blend that saw it would learn to suppress it.
-    let covered = Vec::from_iter(BTreeSet::from_iter(labels_of(&folds.held_out())));
+    let covered: Vec<_> = labels_of(&folds.held_out())
+        .into_iter()
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
     let judged = if covered.len() > 1 {
         covered.clone()
     } else {
-        Vec::from_iter(0..classes as u32)
+        (0..classes as u32).collect::<Vec<_>>()
     };
     let of_judged = |all: Matrix| {
         Matrix::from_fn(all.len(), judged.len(), |row, column| {
             all.row(row)[judged[column] as usize]
         })
     };
-    let sample_labels = Vec::from_iter(
-        sample
-            .iter()
-            .map(|&place| judged.partition_point(|&class| class < labels[place]) as u32),
-    );
-    let (mut scales, mut logits, mut tried) = (Vec::new(), Vec::new(), Vec::new());
+    let sample_labels: Vec<_> = sample
+        .iter()
+        .map(|&place| judged.partition_point(|&class| class < labels[place]) as u32)
+        .collect();
+    let mut scales = Vec::new();
+    let mut logits = Vec::new();
+    let mut tried = Vec::new();
     for (head, view) in each().zip(views.iter().flat_map(|view| [view; KINDS.len()])) {
         let alone = Blend {
             logits: &[of_judged(held_out(&sample, head))],
@@ -198,7 +203,10 @@ pub(crate) fn fit(
         .iter()
         .map(|&class| counts[class as usize])
         .fold(f32::INFINITY, f32::min);
-    let prior = Vec::from_iter(counts.iter().map(|count| (count / least).max(1.0).ln()));
+    let prior: Vec<_> = counts
+        .iter()
+        .map(|count| (count / least).max(1.0).ln())
+        .collect();
     logits.push(of_judged(Matrix {
         values: prior.repeat(sample.len()),
         width: classes,
@@ -211,7 +219,8 @@ pub(crate) fn fit(
     .weights();
     drop(logits);
 
-    let (mut head, all) = (Head::zeros(space.width(), classes), folds.held_out());
+    let mut head = Head::zeros(space.width(), classes);
+    let all = folds.held_out();
     add_scaled(&mut head.bias, weights[tried.len()] as f32, &prior);
     let mut blended = Matrix {
         values: head.bias.repeat(all.len()),

@@ -27,26 +27,25 @@ pub fn add_backbones(
 
 /// Adds each row's distance under the name `distance`, and gives the name of the logits.
 pub fn add(graph: &mut Graph, probe: &Probe, features: &str, distance: &str) -> Result<String> {
-    let (scaler, neighbours) = (&probe.scaler, &probe.neighbours);
+    let scaler = &probe.scaler;
     let own = graph.columns(features, 0, scaler.centre.dim(0)?);
     let centred = graph.with("Sub", &own, &scaler.centre)?;
     let scaled = graph.with("Mul", &centred, &scaler.factor)?;
 
-    let projected = graph.with("MatMul", &scaled, &neighbours.directions)?;
-    let (weight, bias) = (
-        (neighbours.rows.t()? * -2.0)?,
-        neighbours.rows.sqr()?.sum(1)?,
-    );
-    let each = graph.affine(&projected, &Affine { weight, bias })?;
+    let (summaries, limit) = probe.neighbours.summaries()?;
+    let weight = (summaries.t()? * -2.0)?;
+    let bias = summaries.sqr()?.sum(1)?;
+    let each = graph.affine(&scaled, &Affine { weight, bias })?;
     let over_row = || vec![Attribute::ints("axes", &[1]), Attribute::int("keepdims", 0)];
     let nearest = graph.push("ReduceMin", &[&each], over_row());
     let length = graph.push("ReduceSumSquare", &[&scaled], over_row());
     let square = graph.op("Add", &[&nearest, &length]);
     let square = graph.op("Relu", &[&square]);
-    let square = graph.with_number("Div", &square, neighbours.limit.powi(2));
+    let square = graph.with_number("Div", &square, limit.powi(2));
     graph.push_named(distance, "Sqrt", &[&square], Vec::new());
 
-    let (mut start, mut inputs) = (0, Vec::new());
+    let mut start = 0;
+    let mut inputs = Vec::new();
     for &width in &scaler.blocks {
         let block = graph.columns(&scaled, start, width);
         inputs.push(graph.normalise(&block, 1, Scaler::floor(width) as f32));

@@ -37,7 +37,8 @@ class Classified(Result):
 class Classifier:
     """The classifier in a finished run folder, on the CPU, with its own rule or what is given in its place.
 
-    It pickles as the folder's path and those fits.
+    It stays the model that it was when it was opened. It pickles as the folder's path and those fits, and
+    unpickling raises a `ValueError` if the folder holds another model by then.
     """
 
     def __init__(
@@ -52,7 +53,15 @@ class Classifier:
         warn_all(self._classifier.warnings)
 
     def _open(self, folder: str, fitted: list[_native.Fitted]) -> None:
-        self._folder, self._fitted, self._classifier = folder, fitted, _native.Classifier(folder, fitted)
+        self._folder = folder
+        self._fitted = fitted
+        self._classifier = _native.Classifier(folder, fitted)
+
+    def _check_is(self, digest: str | None) -> None:
+        # A pickle without a digest is of a folder of format 1, which no later fit writes.
+        is_same = self._classifier.format == 1 if digest is None else self._classifier.digest == digest
+        if not is_same:
+            raise ValueError(f"{self._folder} now holds another model; open that one with vwci.load")
 
     @property
     def class_names(self) -> list[str]:
@@ -78,7 +87,9 @@ class Classifier:
         return f"<Classifier: {self._folder}, {len(self.class_names)} classes>"
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._folder, self._fitted
+        return self._folder, self._fitted, self._classifier.digest
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._open(*state)
+        folder, fitted, *digest = state
+        self._open(folder, fitted)
+        self._check_is(digest[0] if digest else None)

@@ -9,7 +9,7 @@ from ._arrays import Values
 from ._classifier import Classifier
 from ._frames import Matrix
 from ._results import Record, Result, StrPath
-from ._settings import real, share
+from ._settings import share
 
 
 class FitResult(Result):
@@ -22,10 +22,13 @@ class FitResult(Result):
     held_out: Record | None
     rule: Record | None
     _folder: str
+    _digest: str | None = None
 
     def load(self) -> Classifier:
-        """The classifier that was fitted."""
-        return Classifier(self._folder)
+        """The classifier that was fitted. Raises a `ValueError` if its folder holds another by now."""
+        classifier = Classifier(self._folder)
+        classifier._check_is(self._digest)
+        return classifier
 
 
 @dataclasses.dataclass
@@ -36,7 +39,7 @@ class Request:
     max_error: float | None
     progress: bool
     backbones: list[str]
-    minutes: float | None
+    replace: bool
     skip_unreadable: bool
     data_dir: StrPath | None
     columns: list[str | None]
@@ -59,7 +62,7 @@ def fit(
     like: Values = None,
     groups: Values = None,
     backbone: StrPath | Iterable[StrPath] = (),
-    minutes: float | None = None,
+    replace: bool = False,
     skip_unreadable: bool = False,
     file_column: str | None = None,
     split_column: str | None = None,
@@ -72,12 +75,13 @@ def fit(
         photos: A folder for each class, perhaps inside train, val and test; or a table of files and classes.
         features: Rows × features, such as embeddings of text, in place of photos.
         labels: Each row's class, or the heading of such a column among the features or in the table of photos.
-        out: The run folder. An earlier fit in it is replaced.
+        out: The run folder. An earlier fit in it is replaced in one step, and other files are left alone.
         max_error: Adds a rule that abstains, so that at most this share of the answers are wrong.
         like: A folder of unlabelled photos like those to come, or such rows of features.
         groups: What keeps rows in one fold, such as a patient, given as the labels are.
         backbone: One or more of "hf:NAME" and files of weights, or "none" to train from scratch.
-        minutes: Also spends about this long fine-tuning a ResNet, which is kept if it helps.
+        replace: Replaces an earlier fit with a sound rule even if the new rule answers nothing, or is broken on
+            the test photos. Otherwise the earlier one stays, and a `ValueError` says so.
         skip_unreadable: Goes on without the photos that can't be read.
         file_column: The table's column of files.
         split_column: Its column that says train, val or test.
@@ -92,18 +96,20 @@ def fit(
         max_error=None if max_error is None else share("max_error", max_error),
         progress=bool(progress),
         backbones=[os.fspath(name) for name in backbones],
-        minutes=None if minutes is None else real("minutes", minutes),
+        replace=bool(replace),
         skip_unreadable=bool(skip_unreadable),
         data_dir=data_dir,
         columns=[file_column, None, split_column],
     )
     if photos is not None:
         _add_photos(request, photos, labels, like, groups)
-    elif request.backbones or request.minutes is not None or skip_unreadable or any(request.columns):
-        raise ValueError("backbone=, minutes=, skip_unreadable= and the table's columns are for photos, not features")
+    elif request.backbones or skip_unreadable or any(request.columns):
+        raise ValueError("backbone=, skip_unreadable= and the table's columns are for photos, not features")
     else:
         _add_features(request, features, labels, like, groups)
-    result = FitResult(_native.fit(request))
+    answer, digest = _native.fit(request)
+    result = FitResult(answer)
+    result._digest = digest
     result._folder = os.path.abspath(out)
     return result
 

@@ -6,6 +6,7 @@ mod classes;
 mod comparison;
 mod conformal;
 mod evaluation;
+mod fit;
 mod monitoring;
 mod network;
 mod promise;

@@ -9,10 +9,11 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
-use vwci_data::{Distortion, Source};
+use vwci_data::Distortion;
 use vwci_kernels::Precision;
 use vwci_loss::AlphaRule;
 use vwci_models::{Architecture, MasksFrom, Spec, Stem};
+use vwci_run::images::parse_source;
 
 use super::losses::Loss;
 use super::setting::Inherited::{Never, WithSame};
@@ -31,7 +32,6 @@ macro_rules! settings {
         /// [`Recipe::settings`] gives the defaults and ranges, and [`Recipe::check`] applies them.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-        #[non_exhaustive]
         pub struct Recipe {
             $(#[doc = $help] pub $field: Option<$type>,)*
         }
@@ -231,9 +231,10 @@ impl Recipe {
     }
 
     fn drops_branches(&self) -> bool {
-        let rate = match self.architecture().is_resnet() {
-            true => self.noise(),
-            false => self.stochastic_depth(),
+        let rate = if self.architecture().is_resnet() {
+            self.noise()
+        } else {
+            self.stochastic_depth()
         };
         rate > 0.0 && self.masks_from() != MasksFrom::Classifier.to_string()
     }
@@ -252,12 +253,4 @@ impl Recipe {
 
 fn spelt_as<T: FromStr<Err: Into<Error>> + Display>(name: &str) -> Result<String> {
     Ok(name.parse::<T>().map_err(Into::into)?.to_string())
-}
-
-/// `photos/` and `photos` are one source.
-pub(crate) fn parse_source(name: &str) -> Result<Source> {
-    Ok(match name.parse()? {
-        Source::Folder(path) => Source::Folder(path.components().collect()),
-        named => named,
-    })
 }

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
+use vwci_run::folder::locate;
 
 use super::declarations::Recipe;
 use crate::{Error, Result};
@@ -16,9 +17,12 @@ impl Recipe {
     /// Reads a TOML file. One with no settings is refused, since it was likely never saved.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let has_settings = |recipe| match recipe == Self::default() {
-            true => Err("it holds no settings".to_owned()),
-            false => Ok(recipe),
+        let has_settings = |recipe| {
+            if recipe == Self::default() {
+                Err("it holds no settings".to_owned())
+            } else {
+                Ok(recipe)
+            }
         };
         let recipe = parse(&Self::read_text(path)?).and_then(has_settings);
         recipe.map_err(fault_in(path.display()))
@@ -92,7 +96,7 @@ fn explain(error: &toml::de::Error) -> String {
 }
 
 fn unknown_key(key: &str) -> String {
-    let known = Vec::from_iter(Recipe::settings().iter().map(|it| it.key.clone()));
+    let known: Vec<_> = Recipe::settings().iter().map(|it| it.key.clone()).collect();
     let typed = key.to_lowercase().replace('_', "-");
     let distance = |known: &&String| strsim::damerau_levenshtein(known, &typed);
     let close = |known: &&String| typed.len() < 40 && distance(known) <= 2;
@@ -100,23 +104,6 @@ fn unknown_key(key: &str) -> String {
         Some(nearest) => format!("unknown key; did you mean `{nearest}`?"),
         None => format!("unknown key; expected one of {}", known.join(", ")),
     }
-}
-
-/// Puts the line at which TOML failed to parse before the problem.
-pub(crate) fn locate(text: &str, error: &toml::de::Error, problem: &str) -> String {
-    let problem = problem.trim().replace('\n', "; ");
-    let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
-        return problem;
-    };
-    let index = before.matches('\n').count();
-    let line = text.lines().nth(index).unwrap_or_default();
-    let excerpt: String = line
-        .trim_start_matches('\u{feff}')
-        .trim()
-        .chars()
-        .take(60)
-        .collect();
-    format!("line {} (`{excerpt}`): {problem}", index + 1)
 }
 
 #[cfg(test)]

@@ -40,7 +40,8 @@ pub(super) struct Loss {
 
 impl Loss {
     const fn new(name: &'static str, takes: &'static [&'static str], make: Make) -> Self {
-        let (compares_passes, preset) = (false, None);
+        let compares_passes = false;
+        let preset = None;
         Self {
             name,
             takes,

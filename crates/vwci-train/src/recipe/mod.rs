@@ -6,15 +6,14 @@
 mod declarations;
 mod file;
 mod losses;
-mod network;
 mod presets;
 mod resolve;
 mod schedule;
 mod setting;
+mod stored;
 
 pub use declarations::Recipe;
-pub(crate) use declarations::{FEWEST_ROWS_TO_FOLD, MAX_BATCH, parse_source};
-pub(crate) use file::locate;
+pub(crate) use declarations::{FEWEST_ROWS_TO_FOLD, MAX_BATCH};
 pub(crate) use losses::SharedObjective;
 pub(crate) use schedule::Schedule;
 pub use setting::{Inherited, Kind, Setting};

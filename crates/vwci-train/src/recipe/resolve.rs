@@ -45,15 +45,20 @@ impl Recipe {
     pub(crate) fn resolved(&self) -> Result<Self> {
         let preset = self.preset()?;
         let mut given = self.respelt()?.or_else(preset.clone());
-        let heeded =
-            |given: &Self| Vec::from_iter(Self::settings().iter().filter(|it| given.heeds(it)));
+        let heeded = |given: &Self| {
+            Self::settings()
+                .iter()
+                .filter(|it| given.heeds(it))
+                .collect::<Vec<_>>()
+        };
         heeded(&given)
             .into_iter()
             .try_for_each(|it| it.check_range(&given))?;
         // The network's own kind of noise is always spelt `noise`, so that one run has one recipe.
-        let by_name = match given.architecture().is_resnet() {
-            true => given.stochastic_depth.take(),
-            false => given.dropout.take(),
+        let by_name = if given.architecture().is_resnet() {
+            given.stochastic_depth.take()
+        } else {
+            given.dropout.take()
         };
         given.noise = by_name.or(given.noise);
 
@@ -90,7 +95,8 @@ impl Recipe {
 
     /// What a run that is `given` these settings takes from this one, which it starts from.
     pub(crate) fn inherited_by(&self, given: &Self) -> Result<Self> {
-        let (given, mut inherited) = (given.respelt()?, self.clone());
+        let given = given.respelt()?;
+        let mut inherited = self.clone();
         inherited.retain(|setting| match setting.inherited {
             Inherited::Always => true,
             Inherited::WithSame(key) => given
@@ -168,7 +174,10 @@ mod tests {
 
     #[test]
     fn losses_presets_and_inheritance_name_only_declared_keys() {
-        let keys = Vec::from_iter(Recipe::settings().iter().map(|it| it.key.as_str()));
+        let keys: Vec<_> = Recipe::settings()
+            .iter()
+            .map(|it| it.key.as_str())
+            .collect();
         for loss in Loss::all() {
             assert!(
                 loss.takes.iter().all(|key| keys.contains(key)),
@@ -185,8 +194,8 @@ mod tests {
         for setting in Recipe::settings() {
             assert!(!matches!(setting.inherited, Inherited::WithSame(key) if !keys.contains(&key)));
             // Its default has the field's type, and lies in its range.
-            let (default, mut recipe) =
-                ((setting.default_of)(&Recipe::default()), Recipe::default());
+            let default = (setting.default_of)(&Recipe::default());
+            let mut recipe = Recipe::default();
             (setting.set)(&mut recipe, default.clone());
             assert_eq!((setting.get)(&recipe), default, "{}", setting.key);
             assert!(setting.check_range(&recipe).is_ok() && setting.respell(&mut recipe).is_ok());

@@ -13,7 +13,6 @@ use crate::{Error, Result};
 
 /// The type of a setting's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Kind {
     /// `true` or `false`.
     Switch,
@@ -31,7 +30,6 @@ pub enum Kind {
 
 /// Whether a run that starts from another takes a setting from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Inherited {
     /// It does.
     Always,
@@ -112,18 +110,20 @@ impl<R> Setting<R> {
     ) -> Self {
         let key = field.replace('_', "-");
         let takers = Loss::all().filter(|loss| loss.takes.contains(&key.as_str()));
-        let losses = Vec::from_iter(takers.map(|loss| loss.name));
+        let losses: Vec<_> = takers.map(|loss| loss.name).collect();
         let help = help.trim().trim_end_matches('.');
         let in_preset = Loss::all().any(|loss| loss.default_of(&key).is_some());
         Self {
-            help: match losses.is_empty() {
-                true => help.to_owned(),
-                false => format!("{help}, for {}", listed(&losses, "and")),
+            help: if losses.is_empty() {
+                help.to_owned()
+            } else {
+                format!("{help}, for {}", listed(&losses, "and"))
             },
             // A loss is not inherited, so neither is what comes with one.
-            inherited: match in_preset || !losses.is_empty() {
-                true => Inherited::Never,
-                false => Inherited::Always,
+            inherited: if in_preset || !losses.is_empty() {
+                Inherited::Never
+            } else {
+                Inherited::Always
             },
             shapes_step: !losses.is_empty(),
             suits_any_model: Loss::all()
@@ -161,7 +161,7 @@ impl<R> Setting<R> {
                 loss.name
             ))
         });
-        self.default = Some(String::from_iter(presets) + &words(&value));
+        self.default = Some(presets.collect::<String>() + &words(&value));
         self.default_of = Box::new(move |_| Some(value.clone()));
         self
     }
@@ -321,7 +321,7 @@ impl<R> Setting<R> {
 }
 
 fn listed(names: &[impl AsRef<str>], conjunction: &str) -> String {
-    let names = Vec::from_iter(names.iter().map(AsRef::as_ref));
+    let names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
     match names.split_last() {
         Some((last, others @ [_, ..])) => format!("{} {conjunction} {last}", others.join(", ")),
         _ => names.concat(),

@@ -19,7 +19,8 @@ impl Settings {
         normalization: &Normalization,
         compute: &Compute,
     ) -> Result<NetworkTrainer<'a>> {
-        let (recipe, stays_on_device) = (&self.recipe, compute.stays_on_device());
+        let recipe = &self.recipe;
+        let stays_on_device = compute.stays_on_device();
         let spec = recipe.spec(images.classes(), images.shape().channels)?;
         memory::check_step(
             recipe,
@@ -29,12 +30,8 @@ impl Settings {
         )?;
         let model = NetworkModel::new(compute.network(&spec, recipe.seed())?, stays_on_device)?;
         let device = Some(&compute.device).filter(|_| stays_on_device);
-        let batches = ImageBatches::for_training(
-            images,
-            normalization,
-            (recipe, self.data.augmentation),
-            device,
-        )?;
+        let batches =
+            ImageBatches::for_training(images, normalization, recipe, self.augmentation, device)?;
         Trainer::of_resolved(model, batches, recipe.clone())
     }
 }

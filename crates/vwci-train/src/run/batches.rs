@@ -6,6 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::{Beta, Distribution};
 use vwci_data::{Augmentation, Batcher, Distortion, ImageSet, Mix, Normalization, Overlay};
 use vwci_loss::{CrossEntropy, MixedLabels, Mixup};
+use vwci_run::images::to_tensor;
 
 use super::on_device;
 use super::resident::Resident;
@@ -56,13 +57,12 @@ impl<'a> ImageBatches<'a> {
     pub fn for_training(
         images: &'a ImageSet,
         normalization: &Normalization,
-        (recipe, augmentation): (&Recipe, Augmentation),
+        recipe: &Recipe,
+        augmentation: Augmentation,
         device: Option<&Device>,
     ) -> Result<Self> {
-        let (plain, seed) = (
-            Self::in_order(images, normalization, recipe.batch())?,
-            recipe.seed(),
-        );
+        let plain = Self::in_order(images, normalization, recipe.batch())?;
+        let seed = recipe.seed();
         let batcher = plain.batcher.augment(augmentation, seed)?;
         // A setting of 0 makes no distribution.
         let mixup = Beta::new(recipe.mixup(), recipe.mixup())
@@ -96,7 +96,7 @@ impl<'a> ImageBatches<'a> {
             self.batcher.placements(rows.len(), step as u64),
         ) {
             (Some(resident), Some(placements)) => resident.batch(rows, &placements),
-            _ => to_tensor(self.batcher.batch(rows, step as u64)?),
+            _ => Ok(to_tensor(self.batcher.batch(rows, step as u64)?)?),
         }
     }
 
@@ -109,9 +109,11 @@ impl<'a> ImageBatches<'a> {
             Some(Mixing::Rows(sharpness)) => Some(sharpness),
             _ => None,
         };
-        let (mut views, mut mixes) = (Vec::new(), Vec::<Mix>::new());
+        let mut views = Vec::new();
+        let mut mixes = Vec::<Mix>::new();
         if self.views == 1 && self.resident.is_some() {
-            let (mut images, step) = (self.cropped(step)?, step as u64);
+            let mut images = self.cropped(step)?;
+            let step = step as u64;
             let rows = images.dim(0)?;
             if let Some(distortion) = distortion {
                 images = on_device::distort(&images, &distortion.changes(rows, step, 0))?;
@@ -123,7 +125,8 @@ impl<'a> ImageBatches<'a> {
             }
             views.push(images);
         }
-        let (rows, step) = (self.order.rows(step), step as u64);
+        let rows = self.order.rows(step);
+        let step = step as u64;
         for pass in views.len() as u64..self.views as u64 {
             let mut batch = self.batcher.batch_for_pass(rows, step, pass)?;
             if let Some(distortion) = distortion {
@@ -179,12 +182,6 @@ impl Batches for ImageBatches<'_> {
     }
 }
 
-/// The images as batch × channels × height × width, without a copy.
-pub(crate) fn to_tensor(batch: vwci_data::Batch) -> Result<Tensor> {
-    let dims = batch.dims();
-    Ok(Tensor::from_vec(batch.pixels, &dims, &Device::Cpu)?.permute((0, 3, 1, 2))?)
-}
-
 #[cfg(test)]
 mod tests {
     use vwci_data::Shape;
@@ -193,14 +190,19 @@ mod tests {
 
     #[test]
     fn a_device_distorts_and_mixes_as_the_host_does() -> Result<()> {
-        let (names, shape) = (vec!["a".to_owned(), "b".to_owned()], Shape::new(7, 10, 3));
+        let names = vec!["a".to_owned(), "b".to_owned()];
+        let shape = Shape::new(7, 10, 3);
         let pixels = (0..16 * shape.values()).map(|at| (at * 37 % 251) as u8);
         let set = ImageSet::new(shape, pixels.collect(), [0, 1].repeat(8), names)?;
         let recipe = Recipe::from_toml("loss = 'vwci-plus'\nbatch = 16")?.resolved()?;
         let [host, device] = [None, Some(&Device::Cpu)].map(|device| {
-            let settings = (&recipe, Augmentation::default());
-            let mut batches =
-                ImageBatches::for_training(&set, &Normalization::fit(&set), settings, device)?;
+            let mut batches = ImageBatches::for_training(
+                &set,
+                &Normalization::fit(&set),
+                &recipe,
+                Augmentation::default(),
+                device,
+            )?;
             assert_eq!(batches.resident.is_some(), device.is_some());
             Ok::<_, crate::Error>(batches.batch(1)?.inputs.remove(0))
         });
@@ -224,12 +226,14 @@ mod tests {
                 false,
             ),
         ] {
-            let settings = (
-                &Recipe::from_toml(text)?.resolved()?,
+            let recipe = Recipe::from_toml(text)?.resolved()?;
+            let mut batches = ImageBatches::for_training(
+                &set,
+                &Normalization::fit(&set),
+                &recipe,
                 Augmentation::default(),
-            );
-            let mut batches =
-                ImageBatches::for_training(&set, &Normalization::fit(&set), settings, None)?;
+                None,
+            )?;
             let batch = batches.batch(0)?;
             assert_eq!(
                 (batch.inputs.len(), batch.mixed.is_some()),

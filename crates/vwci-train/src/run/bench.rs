@@ -8,9 +8,10 @@ use rand::{Rng, RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use vwci_data::{Batcher, ImageSet, Normalization, Shape};
 use vwci_models::{Network, Path as Kernels, Precision};
+use vwci_run::images::to_tensor;
+use vwci_run::memory::{peak_resident, resident};
 
 use super::assemble::NetworkTrainer;
-use super::batches::to_tensor;
 use super::compute::{Compute, explain_memory, on_worker};
 use super::memory;
 use super::settings::Settings;
@@ -38,7 +39,6 @@ pub struct Bench {
 
 /// What a [`Bench`] measured.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Timing {
     /// The network's trainable parameters.
     pub parameters: usize,
@@ -145,7 +145,7 @@ impl Bench {
         memory::check_inference(&self.settings.recipe, &spec, batch)?;
         let images = random_images(&self.settings, batch)?;
         let batcher = Batcher::new(&images, &Normalization::fit(&images))?;
-        let images = to_tensor(batcher.batch(&Vec::from_iter(0..batch), 0)?)?;
+        let images = to_tensor(batcher.batch(&(0..batch).collect::<Vec<_>>(), 0)?)?;
         let images = images.to_device(&self.device)?;
         let mut network = compute.network(&spec, self.settings.recipe.seed())?;
         // The predictor borrows the network, so the untimed steps are profiled and subtracted.
@@ -184,19 +184,19 @@ impl Bench {
             kernels: compute.kernels,
             precision: compute.precision,
             profile: Vec::new(),
-            idle_memory_bytes: memory::resident(),
+            idle_memory_bytes: resident(),
             peak_memory_bytes: None,
         };
         Ok((timing, compute))
     }
 
     fn finish(&self, timing: Timing, network: &Network) -> Timing {
-        let side = self.settings.data.image_size;
+        let side = self.settings.recipe.image_size();
         Timing {
             parameters: network.parameter_count(),
             multiply_adds: network.multiply_adds(side, side),
             profile: network.profile(),
-            peak_memory_bytes: memory::peak_resident(),
+            peak_memory_bytes: peak_resident(),
             ..timing
         }
     }
@@ -222,7 +222,7 @@ fn take_steps(trainer: &mut NetworkTrainer<'_>, steps: Range<usize>) -> Result<(
 }
 
 pub(crate) fn random_images(settings: &Settings, rows: usize) -> Result<ImageSet> {
-    let side = settings.data.image_size;
+    let side = settings.recipe.image_size();
     let shape = Shape::new(side, side, CHANNELS);
     let mut random = ChaCha8Rng::seed_from_u64(settings.recipe.seed());
     let mut pixels = vec![0; rows * shape.values()];

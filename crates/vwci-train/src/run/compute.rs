@@ -53,12 +53,15 @@ pub(crate) fn on_worker<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 /// Turns a GPU's refusal to allocate into advice.
 pub(crate) fn explain_memory(device: &Device, batch: usize) -> impl Fn(Error) -> Error {
-    move |error| match device::is_out_of_memory(&error) {
-        true => Error::DeviceMemory {
-            device: device::name(device),
-            batch,
-        },
-        false => error,
+    move |error| {
+        if device::is_out_of_memory(&error) {
+            Error::DeviceMemory {
+                device: device::name(device),
+                batch,
+            }
+        } else {
+            error
+        }
     }
 }
 

@@ -1,23 +1,21 @@
 //! The weights that a run starts from, and the settings that come with them.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use candle_core::{Device, Tensor};
-use serde::de::IgnoredAny;
-use vwci_data::fetch::Fetcher;
-use vwci_data::{DataDir, Normalization, Progress};
+use candle_core::Device;
+use vwci_data::fetch::{Fetcher, HUB_PREFIX};
+use vwci_data::{DataDir, Normalization};
 use vwci_models::{Architecture, Network, Pretrained, Stem};
+use vwci_run::RunFolder;
+use vwci_run::folder::{
+    MODEL, Snapshot, TensorFile, normalization_beside, recognise, stated_normalization,
+};
 
 use super::model::{AVERAGE, VELOCITY};
-use super::{hub_config, temperature};
+use super::temperature;
 use crate::event::Observer;
-use crate::folder::MODEL;
-use crate::folder::tensors::{self, Snapshot};
 use crate::trainer::PAST;
-use crate::{Error, Event, Recipe, Result, RunFolder};
-
-pub(super) const HUB_PREFIX: &str = "hf:";
+use crate::{Error, Event, Recipe, Result};
 
 /// The side of a pretrained network's images. It was trained at 224, which is three times the work.
 const CPU_IMAGE_SIZE: usize = 128;
@@ -26,7 +24,8 @@ const GPU_IMAGE_SIZE: usize = 224;
 /// What a recipe's `init` names.
 #[derive(Clone, Debug)]
 pub(crate) enum Init {
-    Run(Box<RunFolder>),
+    /// A finished run, with its settings.
+    Run(Box<RunFolder>, Box<Recipe>),
     /// A file under our own names.
     Own(PathBuf),
     /// A file from torchvision, timm or Transformers.
@@ -43,7 +42,7 @@ impl Init {
         };
         let init = Self::open(path)?;
         let defaults = match &init {
-            Self::Run(run) => run.recipe().inherited_by(recipe)?,
+            Self::Run(_, earlier) => earlier.inherited_by(recipe)?,
             Self::Own(_) => Recipe::default(),
             Self::Pretrained(_, network) => Recipe {
                 width: Some(network.width),
@@ -67,8 +66,8 @@ impl Init {
         *path = path.components().collect();
         if path.is_dir() {
             let run = RunFolder::open(path)?;
-            run.check_trained("weights to start from")?;
-            return Ok(Self::Run(Box::new(run)));
+            let earlier = run.settings("weights to start from")?;
+            return Ok(Self::Run(Box::new(run), earlier));
         }
         let bare_name = path.to_str().filter(|text| text.starts_with("timm/"));
         if let Some(name) = bare_name.filter(|_| !path.exists()) {
@@ -84,7 +83,7 @@ impl Init {
     /// The file of weights, downloaded if need be.
     pub fn fetch(&self, data_dir: &DataDir, observer: &mut Observer<'_>) -> Result<PathBuf> {
         match self {
-            Self::Run(run) => Ok(run.path().join(MODEL)),
+            Self::Run(run, _) => Ok(run.path().join(MODEL)),
             Self::Own(file) | Self::Pretrained(file, _) => Ok(file.clone()),
             Self::Hub(name) => {
                 let file = Fetcher::new(data_dir).fetch_weights(name, |progress| {
@@ -116,7 +115,7 @@ impl Init {
 
     fn run_on_data_of(&self, recipe: &Recipe) -> Option<&Recipe> {
         match self {
-            Self::Run(run) if run.recipe().data == recipe.data => Some(run.recipe()),
+            Self::Run(_, earlier) if earlier.data == recipe.data => Some(earlier),
             _ => None,
         }
     }
@@ -129,27 +128,15 @@ impl Init {
         observer: &mut Observer<'_>,
     ) -> Result<Option<Normalization>> {
         let stated = match self {
-            Self::Run(run) => return Ok(Some(run.preprocessing().normalization.clone())),
+            Self::Run(run, _) => return Ok(Some(run.preprocessing().normalization.clone())),
             Self::Own(_) => return Ok(None),
-            // A download from the hub, with its other files beside it.
-            Self::Pretrained(file, _) if file.ends_with(MODEL) => hub_config::read(|name| {
-                Ok(Some(file.with_file_name(name)).filter(|path| path.is_file()))
-            })?,
-            Self::Pretrained(..) => None,
+            Self::Pretrained(file, _) => normalization_beside(file)?,
             Self::Hub(repository) => {
                 let fetcher = Fetcher::new(data_dir);
-                hub_config::read(|name| {
-                    let fetched = fetcher.fetch_config(repository, name, |progress| {
+                stated_normalization(|name| {
+                    Ok(fetcher.fetch_config(repository, name, |progress| {
                         let _ = observer(Event::Fetching(progress));
-                    });
-                    if fetched.is_ok() || fetcher.cached_weights(repository).is_none() {
-                        return Ok(fetched?);
-                    }
-                    let warning = format!(
-                        "the {name} of {repository} can't be fetched, so its weights are taken for a plain ResNet with ImageNet's normalisation"
-                    );
-                    let _ = observer(Event::Loading(Progress::Warning(&warning)));
-                    Ok(None)
+                    })?)
                 })?
             }
         };
@@ -160,32 +147,32 @@ impl Init {
     /// Loads `file` into a network for `classes`. A classifier of another shape is left behind.
     pub fn load(&self, file: &Path, network: &mut Network, classes: &[String]) -> Result<()> {
         let channels = network.graph().input_channels();
-        if matches!(self, Self::Run(run) if run.preprocessing().normalization.mean.len() != channels)
+        if matches!(self, Self::Run(run, _) if run.preprocessing().normalization.mean.len() != channels)
         {
             return Err(Error::weights(file)(match channels {
                 1 => "it was trained on colour images, and these are grey",
                 _ => "it was trained on grey images, and these are in colour",
             }));
         }
-        let (mut weights, _): (HashMap<String, Tensor>, _) = tensors::read::<IgnoredAny>(file)?;
+        let mut weights = TensorFile::read(file)?.tensors()?;
         // So that a diverged run can go on from its checkpoint, at a lower rate.
         weights.remove(VELOCITY);
         weights.remove(AVERAGE);
         weights.remove(PAST);
         // A folded last layer would scale every gradient, and so change what the rate means.
-        if let Self::Run(run) = self
+        if let Self::Run(run, _) = self
             && let Some(folded) = run.metrics().folded_temperature
         {
             temperature::scale_logits(&mut weights, folded)?;
         }
         let heads = network.heads();
         let loaded = match self {
-            Self::Run(run)
-                if run.class_names() != classes || run.recipe().heads.unwrap_or(1) != heads =>
+            Self::Run(run, earlier)
+                if run.class_names() != classes || earlier.heads.unwrap_or(1) != heads =>
             {
                 network.load_features(weights)
             }
-            Self::Run(_) | Self::Own(_) => network.load(&weights),
+            Self::Run(..) | Self::Own(_) => network.load(&weights),
             Self::Pretrained(..) | Self::Hub(_) => Pretrained::rename(weights, channels)
                 .and_then(|weights| network.load_features(weights)),
         };
@@ -202,12 +189,6 @@ impl Init {
 /// The settings that decide which rows are held out.
 fn split(recipe: &Recipe) -> impl PartialEq + use<> {
     (recipe.classes, recipe.train_size, recipe.val_fraction)
-}
-
-pub(super) fn recognise(file: &Path) -> Result<Option<Pretrained>> {
-    let shapes = tensors::shapes(file)?;
-    let shapes = shapes.iter().map(|(name, dims)| (&name[..], &dims[..]));
-    Pretrained::recognise(shapes).map_err(Error::weights(file))
 }
 
 fn named_in(repository: &str) -> Option<Architecture> {

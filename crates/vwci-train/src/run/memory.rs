@@ -1,11 +1,10 @@
-//! Refusing work that cannot fit in memory, and measuring what the process holds.
-
-use std::fs;
+//! Refusing work that cannot fit in memory.
 
 use candle_core::Device;
 use vwci_models::Spec;
+use vwci_run::memory::Memory;
 
-use crate::{Error, Recipe, Result};
+use crate::{Recipe, Result};
 
 const FLOAT: f64 = size_of::<f32>() as f64;
 
@@ -24,7 +23,9 @@ struct Need {
 
 impl Need {
     fn of_step(recipe: &Recipe, spec: &Spec) -> Result<Self> {
-        let (graph, side, passes) = (spec.graph()?, recipe.image_size(), recipe.passes());
+        let graph = spec.graph()?;
+        let side = recipe.image_size();
+        let passes = recipe.passes();
         let groups = if spec.separates_passes() || recipe.augment_passes() {
             passes
         } else {
@@ -42,8 +43,14 @@ impl Need {
         })
     }
 
-    fn check(&self, batch: usize, what: String, capacity: Option<(u64, u64)>) -> Result<()> {
-        let (available, held) = capacity.unwrap_or((u64::MAX, 0));
+    fn check(&self, batch: usize, what: String, memory: Option<Memory>) -> Result<()> {
+        let Some(Memory {
+            capacity: available,
+            held,
+        }) = memory
+        else {
+            return Ok(());
+        };
         let fixed = self.fixed + held as f64;
         let needed = fixed + batch as f64 * self.per_image;
         if needed <= available as f64 {
@@ -51,7 +58,7 @@ impl Need {
         }
         let room = (SUGGESTED_SHARE * available as f64 - fixed) / self.per_image;
         let fitting = (room as usize).checked_ilog2().map(|power| 1 << power);
-        Err(Error::Memory {
+        Err(vwci_run::Error::Memory {
             what,
             needed: needed as u64,
             available,
@@ -59,7 +66,8 @@ impl Need {
                 Some(batch @ 2..) => format!("batch {batch} would fit"),
                 _ => "no batch would fit, so lower width, image-size or passes".to_owned(),
             },
-        })
+        }
+        .into())
     }
 }
 
@@ -79,59 +87,18 @@ pub(crate) fn check_step(
         recipe.image_size(),
         recipe.passes()
     );
-    Need::of_step(recipe, spec)?.check(batch, what, capacity())
+    Need::of_step(recipe, spec)?.check(batch, what, Memory::now())
 }
 
 pub(crate) fn check_inference(recipe: &Recipe, spec: &Spec, batch: usize) -> Result<()> {
-    let (graph, side) = (spec.graph()?, recipe.image_size());
+    let graph = spec.graph()?;
+    let side = recipe.image_size();
     let need = Need {
         fixed: FLOAT * graph.parameter_count() as f64,
         per_image: FLOAT * (side * side * graph.input_channels()) as f64,
     };
     let what = format!("width {} and batch {batch}", recipe.width());
-    need.check(batch, what, capacity())
-}
-
-pub(crate) fn check_images(rows: usize, side: usize, channels: usize) -> Result<()> {
-    let needed = (rows as u64).saturating_mul((side * side * channels) as u64);
-    match capacity() {
-        Some((available, held)) if needed.saturating_add(held) > available => Err(Error::Memory {
-            what: format!("{rows} images at image-size {side}"),
-            needed: needed.saturating_add(held),
-            available,
-            advice: "lower image-size or train-size".to_owned(),
-        }),
-        _ => Ok(()),
-    }
-}
-
-/// The memory that there is, and how much of it the process holds, such as its images.
-fn capacity() -> Option<(u64, u64)> {
-    let capacity = vwci_files::memory_capacity()?;
-    let held = match number_after("/proc/self/limits", "Max address space") {
-        Some(limit) if limit == capacity => "VmSize:",
-        _ => "RssAnon:",
-    };
-    Some((
-        capacity,
-        1024 * number_after("/proc/self/status", held).unwrap_or(0),
-    ))
-}
-
-/// The bytes that the process holds, on Linux.
-pub(crate) fn resident() -> Option<u64> {
-    Some(number_after("/proc/self/status", "VmRSS:")? * 1024)
-}
-
-pub(crate) fn peak_resident() -> Option<u64> {
-    Some(number_after("/proc/self/status", "VmHWM:")? * 1024)
-}
-
-/// The number on a line such as `VmRSS: 1024 kB`.
-fn number_after(path: &str, key: &str) -> Option<u64> {
-    let text = fs::read_to_string(path).ok()?;
-    let value = text.lines().find_map(|line| line.strip_prefix(key))?;
-    value.split_whitespace().next()?.parse().ok()
+    need.check(batch, what, Memory::now())
 }
 
 #[cfg(test)]
@@ -144,8 +111,16 @@ mod tests {
             fixed: 6e8,
             per_image: 1e8,
         };
-        let check =
-            |batch, capacity| need.check(batch, "these".into(), Some((capacity, 400_000_000)));
+        let check = |batch, capacity| {
+            need.check(
+                batch,
+                "these".into(),
+                Some(Memory {
+                    capacity,
+                    held: 400_000_000,
+                }),
+            )
+        };
         assert!(check(90, 10_000_000_000).is_ok());
         // 70% of 10 GB leaves room for 60 images.
         assert_eq!(

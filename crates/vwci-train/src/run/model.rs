@@ -28,7 +28,8 @@ pub(super) struct NetworkModel {
 
 impl NetworkModel {
     pub fn new(network: Network, stays_on_device: bool) -> Result<Self> {
-        let (velocity, average) = (Var::from_tensor(&network.parameters().zeros_like()?)?, None);
+        let velocity = Var::from_tensor(&network.parameters().zeros_like()?)?;
+        let average = None;
         Ok(Self {
             network,
             velocity,
@@ -63,7 +64,9 @@ impl NetworkModel {
 
 impl Model for NetworkModel {
     fn train(&mut self, step: Step<'_>) -> Result<()> {
-        let (network, sgd, averaged) = (&mut self.network, step.sgd, step.averaged);
+        let network = &mut self.network;
+        let sgd = step.sgd;
+        let averaged = step.averaged;
         let forward = network.forward_views(step.inputs, Mode::Train, step.draw)?;
         let by_logits = step.gradient(forward.logits())?;
         let gradient = network.backward(forward, &by_logits)?;

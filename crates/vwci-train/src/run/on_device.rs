@@ -7,7 +7,8 @@ use vwci_data::{Overlay, Tint, Warp};
 
 /// What [`Distortion::apply`](vwci_data::Distortion::apply) makes of the images.
 pub(super) fn distort(images: &Tensor, changes: &[(Option<Warp>, Tint)]) -> Result<Tensor> {
-    let ((rows, channels, height, width), device) = (images.dims4()?, images.device());
+    let (rows, channels, height, width) = images.dims4()?;
+    let device = images.device();
     let draws = changes.iter().flat_map(|(warp, tint)| {
         let [down, across] = warp.map_or([[1.0, 0.0], [0.0, 1.0]], |warp| [warp.down, warp.across]);
         [
@@ -24,10 +25,8 @@ pub(super) fn distort(images: &Tensor, changes: &[(Option<Warp>, Tint)]) -> Resu
     let draw = |index| draws.narrow(3, index, 1);
     let centre = |side: usize| (side - 1) as f64 / 2.0;
     let axis = |side: usize| Tensor::arange(0f32, side as f32, device)? - centre(side);
-    let (y, x) = (
-        axis(height)?.reshape((1, (), 1, 1))?,
-        axis(width)?.reshape((1, 1, (), 1))?,
-    );
+    let y = axis(height)?.reshape((1, (), 1, 1))?;
+    let x = axis(width)?.reshape((1, 1, (), 1))?;
     let nearest = |first: usize, side: usize| {
         let offset = (draw(first)?.broadcast_mul(&y)?)
             .broadcast_add(&draw(first + 1)?.broadcast_mul(&x)?)?;
@@ -57,7 +56,8 @@ pub(super) fn distort(images: &Tensor, changes: &[(Option<Warp>, Tint)]) -> Resu
 
 /// What [`Batch::mix`](vwci_data::Batch::mix) makes of them.
 pub(super) fn mix(images: &Tensor, overlays: &[Overlay]) -> Result<Tensor> {
-    let ((rows, _, height, width), device) = (images.dims4()?, images.device());
+    let (rows, _, height, width) = images.dims4()?;
+    let device = images.device();
     let along = |axis: usize, side: usize, value: fn(&Overlay) -> f32| {
         let values = overlays.iter().flat_map(|overlay| {
             (0..side).map(move |at| value(overlay) * f32::from(overlay.region[axis].contains(&at)))

@@ -58,7 +58,8 @@ impl Resident {
             channels,
             ..
         } = self.shape;
-        let (mut lines, mut columns) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut columns = Vec::new();
         // A place outside the image counts as the black pixel, so that no sum with it is below that.
         for (&row, placement) in rows.iter().zip(placements) {
             lines.extend(
@@ -108,7 +109,8 @@ mod tests {
             let batcher = Batcher::new(&images, &normalization).unwrap();
             let batcher = batcher.augment(augmentation, 3).unwrap();
             let resident = Resident::new(&images, &normalization, &Device::Cpu);
-            let (resident, rows) = (resident.unwrap().unwrap(), [5, 0, 3, 5]);
+            let resident = resident.unwrap().unwrap();
+            let rows = [5, 0, 3, 5];
             for step in 0..20 {
                 let placements = batcher.placements(rows.len(), step).unwrap();
                 let batch = resident.batch(&rows, &placements).unwrap();

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use candle_core::Device;
+use vwci_data::Augmentation;
+use vwci_run::folder::Manifest;
+use vwci_run::images::DataSettings;
 
-use super::data_settings::DataSettings;
 use super::init::Init;
-use crate::folder::manifest::Manifest;
+use crate::error::within;
 use crate::recipe::Schedule;
 use crate::{Error, Recipe, Result};
 
@@ -19,6 +21,7 @@ pub struct Settings {
     unused: Vec<String>,
     late_milestones: Vec<usize>,
     pub(super) data: DataSettings,
+    pub(super) augmentation: Augmentation,
     pub(super) init: Option<Init>,
 }
 
@@ -35,15 +38,27 @@ impl Recipe {
         let mut recipe = self.clone();
         let init = Init::resolve(&mut recipe, device)?;
         // Our own earlier weights may have memorised the rows that steering would hold out.
-        if matches!(init, Some(Init::Run(_) | Init::Own(_))) {
+        if matches!(init, Some(Init::Run(..) | Init::Own(_))) {
             recipe.alpha.get_or_insert_with(|| "hellinger".to_owned());
         }
         let recipe = recipe.resolved()?;
         recipe.check_together()?;
+        let data: DataSettings = recipe.read_as()?;
+        let flipping = Augmentation::default().flip(recipe.flip());
+        let augmentation = if data.has_photos() {
+            flipping.crop_scale(recipe.crop_scale())
+        } else {
+            flipping.crop_padding(within(
+                "crop-padding",
+                recipe.crop_padding(),
+                0..recipe.image_size(),
+            )?)
+        };
         Ok(Settings {
             unused: self.unused_keys(&recipe),
             late_milestones: Schedule::new(&recipe, 1)?.late_milestones(),
-            data: DataSettings::new(&recipe)?,
+            data,
+            augmentation,
             given: self,
             recipe,
             init,
@@ -52,7 +67,8 @@ impl Recipe {
 
     /// Refuses settings that are each in range, but don't go together.
     fn check_together(&self) -> Result<()> {
-        let (spec, loss) = (self.spec(2, 3)?, self.loss());
+        let spec = self.spec(2, 3)?;
+        let loss = self.loss();
         let has_masks = spec.graph()?.is_stochastic() || spec.separates_passes();
         self.objective()?;
         if self.mixup() > 0.0 && self.mix() {
@@ -102,7 +118,7 @@ impl Settings {
     /// The settings that training into `folder` would have: these, [continuing](Self::continuing) any run there.
     pub fn in_folder(&self, folder: &Path) -> Result<Self> {
         match Manifest::read(folder)? {
-            Some(stored) => self.continuing(&stored.recipe),
+            Some(stored) => self.continuing(&Recipe::stored(&stored, folder)?),
             None => Ok(self.clone()),
         }
     }
@@ -124,7 +140,8 @@ impl Settings {
 
     /// What may not go as the user expects, in words for them.
     pub fn warnings(&self) -> Vec<String> {
-        let (loss, all) = (self.recipe.loss(), Recipe::settings());
+        let loss = self.recipe.loss();
+        let all = Recipe::settings();
         let unused = self.unused.iter().map(|key| {
             let similar = all
                 .iter()
@@ -138,7 +155,7 @@ impl Settings {
             };
             format!("{key} has no effect beside the other settings{hint}")
         });
-        let mut warnings = Vec::from_iter(unused);
+        let mut warnings: Vec<_> = unused.collect();
         if self.validation_may_leak() {
             warnings.push(
                 "the run in init was split otherwise, so it may have been trained on these validation rows; \
@@ -151,7 +168,8 @@ impl Settings {
                     .to_owned(),
             );
         }
-        let (given, late) = (&self.given, &self.late_milestones);
+        let given = &self.given;
+        let late = &self.late_milestones;
         if (given.milestones.is_some() || given.average.is_some()) && !late.is_empty() {
             warnings.push(format!(
                 "the milestones {late:?} have no effect: the run ends, or averaging holds the rate, before them"

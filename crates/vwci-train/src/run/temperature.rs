@@ -37,7 +37,7 @@ pub(crate) fn fold(
     let Some(temperature) = fitted.ok().and_then(|fitted| fitted.temperature()) else {
         return Ok(None);
     };
-    let mut tensors = HashMap::from_iter(network.tensors()?);
+    let mut tensors: HashMap<_, _> = network.tensors()?.into_iter().collect();
     scale_logits(&mut tensors, 1.0 / temperature)?;
     network.load(&tensors)?;
     Ok(Some(temperature))

@@ -5,23 +5,22 @@ use std::ops::{ControlFlow, RangeInclusive};
 use std::path::PathBuf;
 
 use candle_core::Device;
-use vwci_data::{DataDir, ImageSet};
+use vwci_data::{DataDir, ImageSet, Split};
 use vwci_metrics::{DEFAULT_BINS, Summary};
 use vwci_models::Path as Kernels;
+use vwci_run::folder::{
+    self, CHECKPOINT, Lock, MANIFEST, METRICS, MODEL, Manifest, Model, PHOTO_LIST, Snapshot,
+};
+use vwci_run::images::Data;
+use vwci_run::{RunFolder, RunMetrics};
 
 use super::assemble::NetworkTrainer;
 use super::batches::ImageBatches;
 use super::compute::{Compute, explain_memory, on_worker};
-use super::data::Data;
-use super::photo_list::PHOTO_LIST;
 use super::settings::Settings;
 use super::temperature;
 use crate::event::Observer;
-use crate::folder::lock::Lock;
-use crate::folder::manifest::Manifest;
-use crate::folder::tensors::Snapshot;
-use crate::folder::{self, CHECKPOINT, FORMAT, MANIFEST, METRICS, MODEL, Split};
-use crate::{Error, Event, Metrics, Result, RunFolder};
+use crate::{Error, Event, Recipe, Result};
 
 /// The rows to steer α by. The gap between confidence and accuracy is mostly noise on fewer, and
 /// known to about a point on the most.
@@ -82,10 +81,6 @@ impl Training {
         &self,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<RunFolder> {
-        if self.folder.join(folder::FIT).exists() {
-            let (folder, what) = (self.folder.clone(), "training to resume");
-            return Err(Error::Fitted { folder, what });
-        }
         let training = Self {
             settings: self.settings.in_folder(&self.folder)?,
             ..self.clone()
@@ -104,12 +99,19 @@ impl Training {
     }
 
     fn stored_manifest(&self) -> Result<Option<Manifest>> {
-        let stored = Manifest::read(&self.folder)?;
-        match &stored {
-            Some(stored) => stored.check_recipe(&self.folder, self.settings.recipe())?,
-            None => folder::check_vacant(&self.folder)?,
+        let Some(stored) = Manifest::read(&self.folder)? else {
+            folder::check_vacant(&self.folder)?;
+            return Ok(None);
+        };
+        let recipe = Recipe::stored(&stored, &self.folder)?;
+        match recipe.difference_from(self.settings.recipe()) {
+            None => Ok(Some(stored)),
+            Some(difference) => Err(Error::OtherRun {
+                path: self.folder.clone(),
+                difference,
+                advice: "give its run.toml as the recipe to go on with it, choose another folder, or delete this one",
+            }),
         }
-        Ok(stored)
     }
 
     fn is_finished(&self) -> Result<bool> {
@@ -136,10 +138,20 @@ impl Training {
         };
         let weights = init.as_ref().map(|init| init.fetch(&data_dir, observer));
         let weights = weights.transpose()?;
-        let data = Data::load(&settings, &data_dir, normalization, observer)?;
-        let split = match recipe.is_steered() {
-            true => hold_out_for_steering(&data.train)?,
-            false => None,
+        let data = Data::load(&settings, &data_dir, normalization, |progress| {
+            observer(Event::Loading(progress))
+        })?;
+        if settings.has_photos() {
+            let _ = observer(Event::Loaded {
+                train: &data.train,
+                validation: data.validation.as_ref(),
+                test: &data.test,
+            });
+        }
+        let split = if recipe.is_steered() {
+            hold_out_for_steering(&data.train)?
+        } else {
+            None
         };
         let images = split.as_ref().map_or(&data.train, |(rest, _)| rest);
         let mut trainer = self
@@ -156,7 +168,7 @@ impl Training {
             init.load(&file, &mut trainer.model.network, data.train.class_names())?;
         }
 
-        let lock = Lock::acquire(&self.folder)?;
+        let _lock = Lock::acquire(&self.folder)?;
         // Another process may have finished in the meantime.
         if !self.is_finished()? {
             self.claim(&data)?;
@@ -164,12 +176,13 @@ impl Training {
                 // With no work to lose, the folder is free for a corrected command.
                 if folder::check_vacant(&self.folder).is_ok() {
                     let _ = fs::remove_file(self.folder.join(MANIFEST));
-                    let _ = fs::remove_file(self.folder.join(PHOTO_LIST));
+                    if settings.has_photos() {
+                        let _ = fs::remove_file(self.folder.join(PHOTO_LIST));
+                    }
                 }
                 return Err(error);
             }
         }
-        lock.remove();
         Ok(())
     }
 
@@ -190,10 +203,8 @@ impl Training {
             fold_on = None;
         }
         let history = trainer.run_locked(&self.folder, None, observer)?;
-        let (batch, steps) = (
-            trainer.batches.order.batch,
-            history.len() * trainer.batches.order.steps_per_epoch,
-        );
+        let batch = trainer.batches.order.batch;
+        let steps = history.len() * trainer.batches.order.steps_per_epoch;
         (trainer.model).adopt_average(&mut trainer.batches, recipe.seed(), steps)?;
 
         let predict = |trainer: &NetworkTrainer<'_>, images| {
@@ -210,14 +221,12 @@ impl Training {
         }
         let evaluate = |split: Split, images| -> Result<Summary> {
             let logits = predict(&trainer, images)?;
-            split.write(&self.folder, &logits.values, &logits.labels)?;
+            folder::write_predictions(&self.folder, split, &logits.values, &logits.labels)?;
             Ok(logits.predictions()?.summary(DEFAULT_BINS)?)
         };
-        let (network, seconds) = (
-            &trainer.model.network,
-            history.iter().map(|epoch| epoch.seconds).sum(),
-        );
-        let metrics = Metrics {
+        let network = &trainer.model.network;
+        let seconds = history.iter().map(|epoch| epoch.seconds).sum();
+        let metrics = RunMetrics {
             test: evaluate(Split::Test, &data.test)?,
             validation: (data
                 .validation
@@ -230,36 +239,22 @@ impl Training {
             images_per_second: (steps * batch) as f64 / seconds,
         };
         Snapshot::of(network.tensors()?)?.write(&self.folder.join(MODEL), &())?;
-        metrics.write(&self.folder)
+        Ok(folder::write_metrics(&self.folder, &metrics)?)
     }
 
     fn claim(&self, data: &Data) -> Result<()> {
-        let manifest = Manifest {
-            format: FORMAT,
-            written_by: concat!("vwci ", env!("CARGO_PKG_VERSION")).to_owned(),
-            class_names: data.train.class_names().to_vec(),
-            recipe: self.settings.recipe().clone(),
-            preprocessing: data.preprocessing(),
-            data: data.stamp(),
-        };
-        match self.stored_manifest()? {
-            None => {
-                if let Some(photos) = data.photo_list() {
-                    photos.write(&self.folder)?;
-                }
-                manifest.write(&self.folder)
-            }
-            Some(stored)
-                if (&stored.data, &stored.class_names)
-                    == (&manifest.data, &manifest.class_names) =>
-            {
-                Ok(())
-            }
-            Some(stored) => {
-                let advice = "undo that to go on with it, or train in another folder";
-                Err(data.changed_since(&stored, &self.folder, advice))
-            }
+        if let Some(stored) = self.stored_manifest()? {
+            let advice = "undo that to go on with it, or train in another folder";
+            return Ok(data.check_unchanged(&stored, &self.folder, advice)?);
         }
+        data.write_photo_list(&self.folder)?;
+        let manifest = Manifest::new(
+            data.train.class_names(),
+            Model::Network(self.settings.recipe()),
+            data.preprocessing(),
+            data.stamp(),
+        );
+        Ok(manifest.write(&self.folder)?)
     }
 }
 

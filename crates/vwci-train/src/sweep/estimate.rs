@@ -17,7 +17,6 @@ const LEAST_TIME: Duration = Duration::from_millis(500);
 
 /// How long a sweep would take, which is what `vwci sweep --dry-run --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Estimate {
     /// The unfinished runs.
     pub runs: Vec<RunEstimate>,
@@ -29,7 +28,6 @@ pub struct Estimate {
 
 /// How long one run would take from its start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct RunEstimate {
     /// As in [`Run::name`].
     pub name: String,
@@ -66,7 +64,7 @@ impl Sweep {
                 error: seconds.err().map(Error::to_string),
             }
         };
-        let runs = Vec::from_iter(self.unfinished().into_iter().map(estimate));
+        let runs: Vec<_> = self.unfinished().into_iter().map(estimate).collect();
         Estimate {
             finished: self.runs.len() - runs.len(),
             seconds: (runs.iter().filter_map(|run| run.seconds)).fold(0.0, |sum, one| sum + one),
@@ -78,15 +76,20 @@ impl Sweep {
 impl Recipe {
     fn costly_settings(&self) -> Self {
         let mut kind = self.clone();
-        (kind.seed, kind.lr, kind.weight_decay) = (None, None, None);
-        (kind.beta, kind.alpha) = (None, None);
+        kind.seed = None;
+        kind.lr = None;
+        kind.weight_decay = None;
+        kind.beta = None;
+        kind.alpha = None;
         kind
     }
 }
 
 fn time(run: &Run, device: &Device, data_dir: Option<&Path>) -> Result<f64> {
     let scratch = tempfile::tempdir().map_err(Error::io("write in", &std::env::temp_dir()))?;
-    let (mut steps, mut start, mut per_step) = (0, Instant::now(), 0.0);
+    let mut steps = 0;
+    let mut start = Instant::now();
+    let mut per_step = 0.0;
     let training = Training::new(run.settings.clone(), scratch.path())
         .device(device.clone())
         .data_dir(data_dir.map(Path::to_owned));

@@ -5,14 +5,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use vwci_eval::sweep::{Results, RunResult, State};
+use vwci_run::folder::write_atomically;
+use vwci_run::{Error as RunError, RunFolder};
 
 use super::grid::{self, Run};
-use crate::folder::write_atomically;
-use crate::{Error, Recipe, Result, RunFolder};
+use crate::{Error, Recipe, Result};
 
 /// Heads the stored recipe of a run that asked for its rule for α, so that no other grid takes the
 /// run for one by the first release's default.
 const ALPHA_WAS_GIVEN: &str = "# The grid gave alpha.\n";
+
+/// The files in which `vwci sweep` saves the figures of each run, and their summary.
+pub const TABLES: [&str; 2] = ["runs.csv", "summary.csv"];
 
 /// The runs of a grid, and the folder that they are trained in.
 #[derive(Clone, Debug)]
@@ -23,12 +27,10 @@ pub struct Sweep {
 
 /// What a [`Sweep`] tells its observer.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum SweepEvent<'a> {
     /// A few steps of this run are about to be timed.
     Timing(&'a Run),
     /// A run's process is about to start.
-    #[non_exhaustive]
     Starting {
         /// The run.
         run: &'a Run,
@@ -61,14 +63,12 @@ impl Sweep {
     /// A run's name follows from its settings, and the first release had another default rule for α.
     /// What that release began here keeps its rule and its name.
     fn adopt_earlier_runs(&mut self) -> Result<()> {
-        let names = HashSet::<String>::from_iter(self.runs.iter().map(|run| run.name.clone()));
+        let names: HashSet<String> = self.runs.iter().map(|run| run.name.clone()).collect();
         let first_release = Recipe::from_setting("alpha", "'normalized'")?;
         for place in 0..self.runs.len() {
             let settings = self.runs[place].settings.continuing(&first_release)?;
-            let (name, label) = (
-                grid::folder_name(settings.recipe()),
-                self.runs[place].label.clone(),
-            );
+            let name = grid::folder_name(settings.recipe());
+            let label = self.runs[place].label.clone();
             let earlier = Run {
                 name,
                 label,
@@ -105,15 +105,19 @@ impl Sweep {
     }
 
     pub(super) fn result(&self, run: &Run) -> RunResult {
-        let (path, recipe) = (self.run_folder(run), run.settings.recipe());
+        let path = self.run_folder(run);
+        let recipe = run.settings.recipe();
         let pending = RunResult::pending(&run.label, recipe.seed.unwrap_or_default(), &path);
         match RunFolder::open(&path) {
-            Ok(found) if found.recipe() == recipe => {
+            Ok(found)
+                if Recipe::stored(found.manifest(), &path)
+                    .is_ok_and(|stored| stored == *recipe) =>
+            {
                 let metrics = found.metrics();
                 pending.finished(&metrics.test, metrics.validation.as_ref(), metrics.seconds)
             }
             Ok(_) => pending.failed(format!("{} holds another run", path.display())),
-            Err(error @ (Error::Damaged { .. } | Error::NewerFormat { .. })) => {
+            Err(error @ (RunError::Damaged { .. } | RunError::NewerFormat { .. })) => {
                 pending.failed(error.to_string())
             }
             Err(_) => match last_error(&self.log(run)) {
@@ -125,13 +129,23 @@ impl Sweep {
 
     /// Writes the recipes of the unfinished runs, and returns those runs.
     pub(super) fn prepare(&self) -> Result<Vec<&Run>> {
+        // Without its recipes, the folder is no sweep's yet, and its tables are someone else's.
+        if !self.folder.join("recipes").is_dir()
+            && let Some(path) = TABLES
+                .iter()
+                .map(|name| self.folder.join(name))
+                .find(|path| path.exists())
+        {
+            return Err(RunError::Occupied { path }.into());
+        }
         for folder in ["logs", "recipes"].map(|name| self.folder.join(name)) {
             fs::create_dir_all(&folder).map_err(Error::io("create the folder", &folder))?;
         }
         let unfinished = self.unfinished();
         for run in &unfinished {
             let path = self.recipe(run);
-            let text = toml::to_string(run.settings.recipe()).map_err(Error::unwritable(&path))?;
+            let text =
+                toml::to_string(run.settings.recipe()).map_err(RunError::unwritable(&path))?;
             let head = run
                 .settings
                 .given

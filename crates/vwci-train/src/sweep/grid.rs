@@ -16,7 +16,6 @@ const GROUPS: &str = "runs";
 
 /// One run of a sweep.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Run {
     /// Its folder's name, which follows from its settings alone. So a grid can grow, and grids
     /// with one `--out` share the runs that they have in common.
@@ -43,7 +42,8 @@ pub(super) fn read(path: &Path) -> crate::Result<Vec<Run>> {
 }
 
 fn expand(text: &str) -> Result<Vec<Run>> {
-    let (mut runs, mut owners) = (Vec::new(), HashMap::new());
+    let mut runs = Vec::new();
+    let mut owners = HashMap::new();
     for (group, axes) in parse(text)? {
         for index in 0..size(&axes) {
             let mut run = combine(group.as_deref(), &axes, index)?;
@@ -53,7 +53,7 @@ fn expand(text: &str) -> Result<Vec<Run>> {
                 .get(&run.name)
                 .is_some_and(|owner| *owner != settings)
             {
-                let reversed = Vec::from_iter(settings.bytes().rev());
+                let reversed: Vec<_> = settings.bytes().rev().collect();
                 run.name += &format!("-{:08x}", crc32fast::hash(&reversed));
             }
             if owners.insert(run.name.clone(), settings).is_none() {
@@ -141,7 +141,8 @@ fn axis(key: &str, value: &Value, in_label: bool) -> Result<Axis> {
 
 /// The `index`th combination of the axes' values.
 fn combine(group: Option<&str>, axes: &[Axis], mut index: usize) -> Result<Run> {
-    let (mut recipe, mut chosen) = (Recipe::default(), Vec::new());
+    let mut recipe = Recipe::default();
+    let mut chosen = Vec::new();
     for axis in axes.iter().rev() {
         let (written, setting) = &axis.values[index % axis.values.len()];
         index /= axis.values.len();
@@ -153,7 +154,7 @@ fn combine(group: Option<&str>, axes: &[Axis], mut index: usize) -> Result<Run> 
     let label = |unused: &[String]| {
         let used = chosen.iter().filter(|(key, _)| !unused.contains(key));
         let words = used.map(|(key, value)| format!("{key}={value}"));
-        let words = Vec::from_iter(group.map(String::from).into_iter().chain(words));
+        let words: Vec<_> = group.map(String::from).into_iter().chain(words).collect();
         Some(words.join(" ")).filter(|label| !label.is_empty())
     };
     let settings = recipe.check().map_err(|error| match label(&[]) {
@@ -169,8 +170,9 @@ fn combine(group: Option<&str>, axes: &[Axis], mut index: usize) -> Result<Run> 
 
 fn spell(recipe: &Recipe) -> String {
     let set = recipe.entries().into_iter();
-    let mut lines =
-        Vec::from_iter(set.filter_map(|(key, value)| Some(format!("{key}={}", value?))));
+    let mut lines: Vec<_> = set
+        .filter_map(|(key, value)| Some(format!("{key}={}", value?)))
+        .collect();
     lines.sort();
     lines.join("\n")
 }
@@ -178,10 +180,8 @@ fn spell(recipe: &Recipe) -> String {
 pub(super) fn folder_name(recipe: &Recipe) -> String {
     let [model, loss] =
         [&recipe.model, &recipe.loss].map(|name| name.as_deref().unwrap_or_default());
-    let (seed, hash) = (
-        recipe.seed.unwrap_or_default(),
-        crc32fast::hash(spell(recipe).as_bytes()),
-    );
+    let seed = recipe.seed.unwrap_or_default();
+    let hash = crc32fast::hash(spell(recipe).as_bytes());
     format!("{model}-{loss}-seed{seed}-{hash:08x}")
 }
 
@@ -246,12 +246,11 @@ mod tests {
         let first = "[[runs]]\nlr = 0.324\nweight-decay = 0.01\nmomentum = 0.8\n";
         let second = "[[runs]]\nlr = 0.413\nweight-decay = 0.0044\nmomentum = 0.85\n";
         let names = |groups: &[&str]| {
-            Vec::from_iter(
-                expand(&(shared.to_owned() + &groups.concat()))
-                    .unwrap()
-                    .into_iter()
-                    .map(|run| run.name),
-            )
+            expand(&(shared.to_owned() + &groups.concat()))
+                .unwrap()
+                .into_iter()
+                .map(|run| run.name)
+                .collect::<Vec<_>>()
         };
         let alone = names(&[first]);
         assert_eq!(alone, names(&[second]));
@@ -282,7 +281,7 @@ mod tests {
 
     #[test]
     fn faults_are_named() {
-        let hundred = Vec::from_iter(1..=101);
+        let hundred: Vec<_> = (1..=101).collect();
         let huge = format!("seed = {hundred:?}\nepochs = {hundred:?}");
         for (text, want) in [
             ("", "no settings"),

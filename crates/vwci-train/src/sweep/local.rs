@@ -7,10 +7,10 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use vwci_eval::sweep::{RunResult, State};
+use vwci_run::folder::Lock;
 
 use super::folder::{Sweep, SweepEvent};
 use super::grid::Run;
-use crate::folder::lock::Lock;
 use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -30,7 +30,8 @@ impl Sweep {
         let _lock = Lock::acquire(&self.folder)?;
         let mut waiting = self.prepare()?.into_iter().zip(1..);
         let mut running: Vec<Option<(&Run, Child)>> = slots.iter().map(|_| None).collect();
-        let (mut stopping, mut failure) = (false, None);
+        let mut stopping = false;
+        let mut failure = None;
         loop {
             if !stopping && (should_stop() || failure.is_some()) {
                 stopping = true;

@@ -22,7 +22,7 @@ mod local;
 mod slurm;
 
 pub use estimate::{Estimate, RunEstimate};
-pub use folder::{Sweep, SweepEvent};
+pub use folder::{Sweep, SweepEvent, TABLES};
 pub use grid::Run;
 pub use slurm::Slurm;
 pub use vwci_eval::sweep::{GroupResult, Results, RunResult, State};

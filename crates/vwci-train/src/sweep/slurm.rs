@@ -7,9 +7,9 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
+use vwci_run::folder::{Lock, write_atomically};
+
 use super::folder::{Sweep, SweepEvent};
-use crate::folder::lock::Lock;
-use crate::folder::write_atomically;
 use crate::{Error, Result};
 
 const TASK: &str = include_str!("task.sh");
@@ -22,7 +22,6 @@ const MAX_ARRAY_SIZE: usize = 1001;
 
 /// How to submit a sweep.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Slurm {
     /// Options for `sbatch`, such as `--time=4:00:00`.
     pub options: Vec<String>,
@@ -60,12 +59,14 @@ impl Sweep {
         write_atomically(own.join("tasks.txt"), names)?;
         write_atomically(own.join("task.sh"), TASK)?;
         // The nodes see this folder, and a rebuild must not change a sweep under way.
-        let (partial, copy) = (own.join("vwci.partial"), own.join("vwci"));
+        let partial = own.join("vwci.partial");
+        let copy = own.join("vwci");
         (fs::copy(vwci, &partial).and_then(|_| fs::rename(&partial, &copy)))
             .map_err(Error::io("write", &copy))?;
 
         let limit = (slurm.at_once).map_or_else(String::new, |most| format!("%{most}"));
-        let (most, mut jobs) = (most_tasks(&slurm.options), Vec::<String>::new());
+        let most = most_tasks(&slurm.options);
+        let mut jobs = Vec::<String>::new();
         for skipped in (0..runs.len()).step_by(most) {
             let mut command = Command::new("sbatch");
             command.args([
@@ -187,7 +188,7 @@ fn call(command: &mut Command) -> Result<String> {
     })?;
     if !output.status.success() {
         let complaint = String::from_utf8_lossy(&output.stderr);
-        let complaint = Vec::from_iter(complaint.lines()).join("; ");
+        let complaint = complaint.lines().collect::<Vec<_>>().join("; ");
         return Err(Error::Slurm(format!("{program} failed: {complaint}")));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())

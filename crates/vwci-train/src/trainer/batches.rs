@@ -40,7 +40,8 @@ pub struct Batch {
 impl Batch {
     /// Takes inputs whose first dimension is the rows, and each row's class.
     pub fn new(inputs: Tensor, labels: Vec<u32>) -> Self {
-        let (inputs, mixed) = (vec![inputs], None);
+        let inputs = vec![inputs];
+        let mixed = None;
         Self {
             inputs,
             labels,

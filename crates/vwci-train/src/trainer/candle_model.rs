@@ -84,7 +84,8 @@ impl<F: Fn(&Tensor, &mut Masks) -> candle_core::Result<Tensor>> Model for Candle
             random.set_stream(draw.step);
             passes.push((self.forward)(inputs, &mut Masks(Some(random)))?);
         }
-        let (logits, sgd) = (Tensor::stack(&passes, 0)?, step.sgd);
+        let logits = Tensor::stack(&passes, 0)?;
+        let sgd = step.sgd;
         let gradients = (&logits * step.gradient(&logits)?)?.sum_all()?.backward()?;
         for [variable, velocity] in self.variables.values() {
             if let Some(gradient) = gradients.get(variable) {

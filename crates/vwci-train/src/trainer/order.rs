@@ -22,7 +22,7 @@ impl Order {
             rows,
             seed: None,
             round: None,
-            visited: Vec::from_iter(0..rows),
+            visited: (0..rows).collect(),
         }
     }
 

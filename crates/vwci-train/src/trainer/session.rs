@@ -7,14 +7,12 @@ use std::time::{Duration, Instant};
 
 use vwci_loss::PastPredictions;
 use vwci_metrics::DEFAULT_BINS;
+use vwci_run::folder::{self, CHECKPOINT, HISTORY, Lock, Snapshot, TensorFile, write_atomically};
 
 use super::batches::Batches;
 use super::model::Model;
 use super::progress::{Plan, Progress};
 use super::step::Trainer;
-use crate::folder::lock::Lock;
-use crate::folder::tensors::{self, Snapshot};
-use crate::folder::{self, CHECKPOINT, HISTORY, write_atomically};
 use crate::history::to_csv;
 use crate::{Epoch, Error, Event, Result};
 
@@ -64,7 +62,8 @@ impl<M: Model, B: Batches> Trainer<'_, M, B> {
         observer: Observer<'_>,
     ) -> Result<Vec<Epoch>> {
         let progress = self.resume(folder, plan)?;
-        let (loss, clock) = (f64::NAN, Instant::now());
+        let loss = f64::NAN;
+        let clock = Instant::now();
         Session {
             trainer: self,
             folder,
@@ -84,13 +83,20 @@ impl<M: Model, B: Batches> Trainer<'_, M, B> {
                 ..Progress::default()
             });
         }
-        let (mut state, Some(progress)) = tensors::read::<Progress>(&path)? else {
+        let checkpoint = TensorFile::read(&path)?;
+        let Some(progress) = checkpoint.state::<Progress>()? else {
             return Err(Error::damaged(&path)("it holds no training state"));
         };
         if let Some(difference) = plan.and_then(|plan| plan.difference_from(progress.plan.as_ref()))
         {
-            return Err(Error::OtherCheckpoint { path, difference });
+            let advice = "choose another folder, or delete this one";
+            return Err(Error::OtherRun {
+                path,
+                difference,
+                advice,
+            });
         }
+        let mut state = checkpoint.tensors()?;
         if let Some(sums) = state.remove(PAST) {
             self.past = Some(PastPredictions::from_sums(&sums).map_err(Error::damaged(&path))?);
         }
@@ -123,7 +129,8 @@ impl<M: Model, B: Batches> Session<'_, '_, M, B> {
             steering_rows,
             ..
         } = &*self.trainer;
-        let (epochs, steps_per_epoch) = (recipe.epochs(), batches.steps_per_epoch());
+        let epochs = recipe.epochs();
+        let steps_per_epoch = batches.steps_per_epoch();
         if steered.is_some() {
             let held_out = steering_rows.as_ref().map_or(0, |rows| rows.rows());
             let _ = observer(Event::Steering { held_out });
@@ -220,7 +227,8 @@ impl<M: Model, B: Batches> Session<'_, '_, M, B> {
     }
 
     fn write_history(&self) -> Result<()> {
-        write_atomically(self.folder.join(HISTORY), to_csv(&self.progress.history))
+        let table = to_csv(&self.progress.history);
+        Ok(write_atomically(self.folder.join(HISTORY), table)?)
     }
 
     fn diverged(&self, what: String) -> Error {

@@ -80,7 +80,8 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
     /// Trains by a loss of your own in place of the recipe's.
     #[must_use]
     pub fn objective(mut self, objective: impl Objective + 'static) -> Self {
-        (self.objective, self.steered) = (Arc::new(objective), None);
+        self.objective = Arc::new(objective);
+        self.steered = None;
         self
     }
 
@@ -193,7 +194,9 @@ pub(crate) struct Logits {
 
 impl Logits {
     fn of(model: &impl Model, rows: &mut dyn Batches) -> Result<Self> {
-        let (predict, mut values, mut labels) = (model.predictor()?, Vec::new(), Vec::new());
+        let predict = model.predictor()?;
+        let mut values = Vec::new();
+        let mut labels = Vec::new();
         for step in 0..rows.steps_per_epoch() {
             let batch = rows.batch(step)?;
             values.extend(predict(&batch.inputs[0])?.flatten_all()?.to_vec1::<f32>()?);

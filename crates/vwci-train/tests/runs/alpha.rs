@@ -82,7 +82,8 @@ fn a_run_that_goes_on_from_another_is_not_steered_by_rows_that_it_knows() {
     let second = training(&recipe, folder.path().join("second"))
         .run()
         .unwrap();
-    let rules = [&first, &second].map(|run| run.recipe().alpha.as_deref());
+    let rules = [&first, &second].map(|run| super::recipe_of(run).alpha);
+    let rules = rules.each_ref().map(Option::as_deref);
     assert_eq!(rules, [Some("steered"), Some("hellinger")]);
 }
 

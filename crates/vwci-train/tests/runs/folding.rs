@@ -75,7 +75,8 @@ fn what_prevents_folding_is_told_before_training_and_changes_nothing() {
             });
             (run.unwrap(), told)
         };
-        let ((plain, untold), (asked, told)) = (run(false), run(true));
+        let (plain, untold) = run(false);
+        let (asked, told) = run(true);
         assert_eq!(untold, ["started"]);
         assert!(told.len() == 2 && told[0].contains(want), "{told:?}");
         assert_eq!(asked.metrics().folded_temperature, None);

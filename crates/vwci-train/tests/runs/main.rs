@@ -64,7 +64,7 @@ fn replace(bytes: &mut [u8], old: &str, new: &str) {
 }
 
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(outcome: vwci_train::Result<T>, want: &str) {
+fn assert_refused<T: std::fmt::Debug>(outcome: Result<T, impl std::error::Error>, want: &str) {
     let error = outcome.unwrap_err().to_string();
     assert!(
         error.contains(want) && !error.contains('\n'),
@@ -126,8 +126,8 @@ fn a_resumed_run_has_the_bytes_of_one_left_alone() {
         assert_eq!(whole.metrics().validation, broken.metrics().validation);
         let [whole, broken] = [whole, broken].map(|run| {
             let history = fs::read_to_string(run.path().join("history.csv")).unwrap();
-            let before_seconds = |line: &str| Vec::from_iter(line.split(',').take(5)).join(",");
-            Vec::from_iter(history.lines().map(before_seconds))
+            let before_seconds = |line: &str| line.split(',').take(5).collect::<Vec<_>>().join(",");
+            history.lines().map(before_seconds).collect::<Vec<_>>()
         });
         assert_eq!(whole, broken);
     }
@@ -248,7 +248,7 @@ fn torchvisions_weights_are_fine_tuned_with_their_early_stages_kept() {
     let training = training(&recipe, folder.path().join("run"));
     stop_after(&training, 3);
     let run = training.run().unwrap();
-    assert_eq!(run.recipe().model.as_deref(), Some("resnet18"));
+    assert_eq!(recipe_of(&run).model.as_deref(), Some("resnet18"));
     // The sample is grey: (0.485 + 0.456 + 0.406) / 3.
     assert!((run.preprocessing().normalization.mean[0] - 0.449).abs() < 1e-6);
     for (name, tensor) in run.network().unwrap().tensors().unwrap() {
@@ -368,7 +368,11 @@ fn damaged_and_newer_files_are_refused_by_name() {
 /// The folder was written by release 0.1.0. Never regenerate it: add another for a new format.
 #[test]
 fn a_stored_format_1_run_still_predicts_what_it_did() {
-    let run = RunFolder::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1")).unwrap();
+    let run = RunFolder::open(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../tests/stored/network-1"
+    ))
+    .unwrap();
     let stored = run.test_predictions().unwrap();
     assert!((stored.summary(15).unwrap().ece - run.metrics().test.ece).abs() < 1e-12);
     assert_eq!(run.validation_predictions().unwrap().unwrap().rows(), 100);
@@ -380,7 +384,9 @@ fn a_stored_format_1_run_still_predicts_what_it_did() {
         .resize(preprocessing.height, preprocessing.width)
         .unwrap();
     let batcher = Batcher::new(&test, &preprocessing.normalization).unwrap();
-    let batch = batcher.batch(&Vec::from_iter(0..test.len()), 0).unwrap();
+    let batch = batcher
+        .batch(&(0..test.len()).collect::<Vec<_>>(), 0)
+        .unwrap();
     let images = Tensor::from_slice(&batch.pixels, &batch.dims(), &Device::Cpu).unwrap();
     let network = run.network().unwrap();
     let logits = network
@@ -428,4 +434,8 @@ fn figures_that_are_read_late_survive_a_stop_and_other_kernels_can_resume() {
             .zip(&expected)
             .all(|(a, b)| (a - b).abs() < 1e-2 * b)
     );
+}
+
+fn recipe_of(run: &RunFolder) -> Recipe {
+    Recipe::stored(run.manifest(), run.path()).unwrap()
 }

@@ -84,7 +84,8 @@ fn real_photos_get_the_top_class_that_timm_gives_them() {
     let agreed: Vec<bool> = rows
         .map(|(photo, theirs)| top_class(photo).to_string() == theirs)
         .collect();
-    let (same, all) = (agreed.iter().filter(|&&same| same).count(), agreed.len());
+    let same = agreed.iter().filter(|&&same| same).count();
+    let all = agreed.len();
     println!("the same top class for {same} of {all} photos");
     assert!(all >= 100 && same * 100 >= all * 98);
 }

@@ -2,7 +2,8 @@
 
 use vwci_data::ImageSet;
 use vwci_metrics::Predictions;
-use vwci_train::{Classifier, Rows, Unfamiliar, ensemble_predictions};
+use vwci_run::{RunFolder, Runs, Sampling, Unfamiliar};
+use vwci_train::{Classifier, Rows};
 
 use super::*;
 
@@ -25,7 +26,7 @@ fn test_images(run: &RunFolder) -> ImageSet {
 
 fn probabilities(predictions: &Predictions) -> Tensor {
     let rows = (0..predictions.rows()).map(|row| predictions.probabilities(row).unwrap());
-    let rows = Tensor::new(Vec::from_iter(rows), &Device::Cpu).unwrap();
+    let rows = Tensor::new(rows.collect::<Vec<_>>(), &Device::Cpu).unwrap();
     rows.to_dtype(candle_core::DType::F32).unwrap()
 }
 
@@ -77,14 +78,18 @@ fn fgsm_moves_each_byte_the_way_that_raises_the_nll() {
             -prediction.probabilities()[image.labels()[0] as usize].ln()
         };
         let attacked = classifier.attack_set(&image, 8).unwrap().pixels();
-        let mut slopes =
-            Vec::from_iter(image.pixels().into_iter().enumerate().map(|(at, byte)| {
+        let mut slopes: Vec<_> = image
+            .pixels()
+            .into_iter()
+            .enumerate()
+            .map(|(at, byte)| {
                 (
                     nll(at, byte.saturating_add(1)) - nll(at, byte.saturating_sub(1)),
                     byte,
                     attacked[at],
                 )
-            }));
+            })
+            .collect();
         // The flattest can turn round at a ReLU's kink.
         slopes.sort_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
         for &(slope, byte, got) in &slopes[16..] {
@@ -123,5 +128,45 @@ fn unfamiliar_images_come_in_the_runs_shape() {
     ] {
         let found = find(name).unwrap();
         assert_eq!((found.len(), found.shape()), (rows, test.shape()), "{name}");
+    }
+}
+
+fn ensemble_predictions(
+    runs: &[RunFolder],
+    rows: Rows,
+) -> vwci_run::Result<vwci_metrics::Predictions> {
+    let folders: Vec<_> = runs.iter().map(|run| run.path().into()).collect();
+    Ok(Runs::open(&folders)?
+        .input(rows, Sampling::default())?
+        .predictions)
+}
+
+#[test]
+fn a_run_reports_the_alpha_that_its_loss_has() {
+    use candle_core::{Device, Tensor};
+    for rule in vwci_loss::AlphaRule::ALL {
+        let folder = TempDir::new().unwrap();
+        let run = training(&format!("alpha = '{rule}'"), &folder)
+            .run()
+            .unwrap();
+        let images = run.images(Rows::Test, &DataDir::new("unused")).unwrap();
+        let classifier = Classifier::new(run, &Device::Cpu).unwrap();
+        let check = |row: vwci_run::MonteCarlo| {
+            let logits = Tensor::new(row.passes, &Device::Cpu)
+                .unwrap()
+                .log()
+                .unwrap();
+            let want = rule
+                .alpha(&logits.unsqueeze(1).unwrap())
+                .unwrap()
+                .to_vec1::<f64>()
+                .unwrap()[0];
+            assert!(
+                want > 0.0 && (row.alpha - want).abs() < 1e-9,
+                "{rule}: {}, not {want}",
+                row.alpha
+            );
+        };
+        classifier.sample_set(&images, 3, 0, check).unwrap();
     }
 }

@@ -7,7 +7,7 @@ use super::*;
 
 /// Row `r` is the unit vector `r % 2`, and of that class.
 fn unit_rows(rows: u32, batch: usize) -> Features {
-    let labels = Vec::from_iter((0..rows).map(|row| row % 2));
+    let labels: Vec<_> = (0..rows).map(|row| row % 2).collect();
     let values = labels
         .iter()
         .flat_map(|&label| [1.0 - label as f32, label as f32]);

@@ -145,7 +145,8 @@ impl Preset {
 
     /// These networks on the focus's data set.
     pub fn focused<'a>(&'a self, models: &'a [String]) -> impl Iterator<Item = Setting<'a>> {
-        let (dataset, scale) = (&self.focus.dataset, &self.tables);
+        let dataset = &self.focus.dataset;
+        let scale = &self.tables;
         models.iter().map(move |model| Setting {
             dataset,
             model,

@@ -137,7 +137,8 @@ mod tests {
 
     #[test]
     fn studies_share_their_runs() {
-        let (preset, ledger) = (Preset::parse(EXAMPLE).unwrap(), Ledger::default());
+        let preset = Preset::parse(EXAMPLE).unwrap();
+        let ledger = Ledger::default();
         let mut counts = Vec::new();
         for target in [
             Target::Table1,

@@ -57,9 +57,10 @@ mod tests {
 
     #[test]
     fn the_authors_figures_are_shown_before_ours_exist() {
-        let (preset, ledger) = (Preset::parse(EXAMPLE).unwrap(), Ledger::default());
+        let preset = Preset::parse(EXAMPLE).unwrap();
+        let ledger = Ledger::default();
         let page = study(&preset, &ledger).unwrap().markdown();
-        let page = Vec::from_iter(page.split_whitespace()).join(" ");
+        let page = page.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(
             page.contains("| VWCI | not run | 73.9%, 0.098, 1.277 |"),
             "{page}"

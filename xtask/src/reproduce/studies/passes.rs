@@ -20,7 +20,8 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         &[&["T", "Last epoch's α"], &HEADINGS[..]].concat(),
     );
     for runs in Runs::in_focus(preset, &preset.focus.passes_models) {
-        let (model, mut curves) = (runs.setting.model, Vec::new());
+        let model = runs.setting.model;
+        let mut curves = Vec::new();
         for rule in RULES {
             let mut points = Vec::new();
             for &passes in &preset.focus.passes {

@@ -22,16 +22,20 @@ fn over_seeds(runs: Runs<'_>, run: &Run, ledger: &Ledger) -> Vec<Figures> {
 
 /// The test figures of `run`, if it has been trained.
 pub fn once(run: &Run, ledger: &Ledger) -> Vec<Figures> {
-    Vec::from_iter(ledger.get(run).map(|record| record.test.figures()))
+    ledger
+        .get(run)
+        .map(|record| record.test.figures())
+        .into_iter()
+        .collect()
 }
 
 /// Its test figures after temperature scaling.
 pub fn scaled(run: &Run, ledger: &Ledger) -> Vec<Figures> {
-    Vec::from_iter(
-        ledger
-            .get(run)
-            .and_then(|record| Some(record.scaled.as_ref()?.test.figures())),
-    )
+    ledger
+        .get(run)
+        .and_then(|record| Some(record.scaled.as_ref()?.test.figures()))
+        .into_iter()
+        .collect()
 }
 
 /// Table 1.
@@ -47,16 +51,18 @@ pub fn first(preset: &Preset, ledger: &Ledger) -> Result<Document> {
         );
         let vwci = over_seeds(runs, &runs.vwci(), ledger);
         let ci = figures::of(&ledger.all(&runs.ci()));
-        let oracle = Vec::from_iter((!ci.is_empty()).then(|| figures::oracle(&ci)));
+        let oracle: Vec<_> = (!ci.is_empty())
+            .then(|| figures::oracle(&ci))
+            .into_iter()
+            .collect();
         push(("ci", "CI"), ci);
         push(VWCI, vwci);
         push(("ci-oracle", "CI[Oracle]"), oracle);
         let baselines = ledger.some(&runs.seeds(&runs.baseline()));
-        let excess = Vec::from_iter(
-            baselines
-                .iter()
-                .map(|run| run.test.mean_confidence - run.test.accuracy),
-        );
+        let excess: Vec<_> = baselines
+            .iter()
+            .map(|run| run.test.mean_confidence - run.test.accuracy)
+            .collect();
         gaps.extend(
             crate::statistics::mean(&excess)
                 .map(|gap| format!("{gap:.3} for {}", runs.setting.name())),
@@ -65,7 +71,12 @@ pub fn first(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let legend = format!(
         "VWCI has the rule `{RULE}`. Control is cross-entropy over VWCI's passes. CI is the mean ± sd over β = {}; any other ± is the sd over seeds. \
          CI[Oracle] is the best β in each column, chosen on the test set: a bound, not a method.",
-        Vec::from_iter(preset.betas.iter().map(f64::to_string)).join(", ")
+        preset
+            .betas
+            .iter()
+            .map(f64::to_string)
+            .collect::<Vec<_>>()
+            .join(", ")
     );
     let mut document =
         table.document(preset, "Table 1: VWCI against the baseline and CI", &legend)?;
@@ -94,7 +105,11 @@ pub fn second(preset: &Preset, ledger: &Ledger) -> Result<Document> {
             ("baseline-then-vwci", "Baseline → VWCI"),
             once(&runs.fine_tuned(QUARTER), ledger),
         );
-        let mut points = Vec::from_iter(ledger.get(&runs.baseline()).map(|record| (0.0, record)));
+        let mut points: Vec<_> = ledger
+            .get(&runs.baseline())
+            .map(|record| (0.0, record))
+            .into_iter()
+            .collect();
         for run in preset
             .focus
             .fine_tuning
@@ -222,7 +237,7 @@ mod tests {
         .unwrap();
         let published = files::read(&files::root().join("data/published/table1.csv")).unwrap();
         assert_eq!(
-            Vec::from_iter(document.files[0].1.lines()),
+            document.files[0].1.lines().collect::<Vec<_>>(),
             [
                 published.lines().next().unwrap(),
                 "sample,vgg16,baseline,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0",
@@ -232,7 +247,11 @@ mod tests {
                 "sample,vgg16,ci-oracle,70.0,0.25,0.5,2.0,1.0,,,,,",
             ]
         );
-        let page = Vec::from_iter(document.markdown().split_whitespace()).join(" ");
+        let page = document
+            .markdown()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         assert!(
             page.contains("| cifar100 | | | authors | 73.78 | 0.187 | 0.486 | 1.667 | 0.437 |"),
             "{page}"

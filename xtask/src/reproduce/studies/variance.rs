@@ -31,7 +31,8 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     ];
     let mut table = Table::of_figures(&["Network", "Method"], &headings);
     for runs in Runs::in_focus(preset, &preset.focus.models) {
-        let (model, mut panels) = (runs.setting.model, Vec::new());
+        let model = runs.setting.model;
+        let mut panels = Vec::new();
         for (label, run) in [("Baseline", runs.baseline()), ("VWCI", runs.vwci())] {
             let Some(Sampled { mean, monte_carlo }) =
                 ledger.get(&run).and_then(|record| record.sampled.as_ref())

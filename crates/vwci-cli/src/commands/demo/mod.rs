@@ -8,7 +8,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use vwci_report::{Report, conventions, printable, summary_table};
-use vwci_train::{Metrics, Recipe, RunFolder};
+use vwci_run::{RunFolder, RunMetrics};
+use vwci_train::Recipe;
 
 use super::train;
 use crate::global::Global;
@@ -51,7 +52,7 @@ struct Row<'a> {
     name: &'a str,
     run: String,
     #[serde(flatten)]
-    metrics: &'a Metrics,
+    metrics: &'a RunMetrics,
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
@@ -114,24 +115,23 @@ fn present(
     let reading = reading::of(&predictions)?;
     // The page has its own sentence on each model alone.
     report = reading.iter().skip(1).fold(report, Report::finding);
-    let (page, picture) = (
-        args.out.join("report.html"),
-        args.out.join("reliability.svg"),
-    );
+    let page = args.out.join("report.html");
+    let picture = args.out.join("reliability.svg");
     // The figures are printed even if this fails.
     let saved = save::text(&page, &report.to_html()?).and(save::text(
         &picture,
         &report.reliability_diagrams()?.to_svg(),
     ));
 
-    let (page, picture) = (page.to_string_lossy(), picture.to_string_lossy());
+    let page = page.to_string_lossy();
+    let picture = picture.to_string_lossy();
     if global.json {
         let rows = runs.iter().map(|(name, run)| Row {
             name,
             run: run.path().display().to_string(),
             metrics: run.metrics(),
         });
-        let methods = Vec::from_iter(rows);
+        let methods: Vec<_> = rows.collect();
         return output::json(
             &json!({"methods": methods, "reading": reading, "report": page, "diagrams": picture}),
         )
@@ -139,7 +139,11 @@ fn present(
     }
     output::text(format_args!(
         "{scale}\n{}\n\n{}\n\n{}\n\n{}\n\nReport:   {}\nDiagrams: {}",
-        Vec::from_iter(recipes.iter().map(|line| printable(line))).join("\n"),
+        recipes
+            .iter()
+            .map(|line| printable(line))
+            .collect::<Vec<_>>()
+            .join("\n"),
         summary_table(runs.iter().map(|(name, run)| (*name, &run.metrics().test))),
         conventions(vwci_metrics::DEFAULT_BINS),
         reading.join("\n"),

@@ -1,7 +1,7 @@
 //! What the demo's figures say, in plain words.
 
-use vwci_metrics::{DEFAULT_BINS, Interval, Predictions, Resampling, Result};
 use vwci_eval::number::{decimal, percent};
+use vwci_metrics::{DEFAULT_BINS, Interval, Predictions, Resampling, Result};
 
 /// A sentence on the first model, one for each other against it, and what the words mean.
 pub fn of(models: &[(&str, Predictions)]) -> Result<Vec<String>> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
 use vwci_report::{Table, printable};
-use vwci_train::{PredictionLayout, PredictionRow};
+use vwci_run::{PredictionLayout, PredictionRow};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {

@@ -5,18 +5,18 @@ mod formats;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 use vwci_eval::Fitted;
 use vwci_eval::files::PredictionFile;
-use vwci_fit::{Features, Shard};
 use vwci_eval::number::{count, counted};
-use vwci_train::{Classifier, Error, Prediction, PredictionLayout, Runs};
+use vwci_fit::{Features, Shard};
+use vwci_run::{Classifier, Error, Prediction, PredictionLayout, Runs, image_files};
 
 use self::formats::{Format, Unreadable, Writer};
 use crate::global::Global;
+use crate::input::Model;
 use crate::input::flags::{between, share};
-use crate::input::{Model, image_files};
 use crate::progress::{Meter, fitting};
 use crate::{output, save};
 
@@ -66,7 +66,7 @@ pub struct Args {
     seed: u64,
 }
 
-type Results<'a> = Box<dyn Iterator<Item = vwci_train::Result<Prediction>> + 'a>;
+type Results<'a> = Box<dyn Iterator<Item = vwci_run::Result<Prediction>> + 'a>;
 
 #[derive(Default)]
 struct Tally {
@@ -156,16 +156,13 @@ impl Args {
     }
 
     fn classifier(&self, global: &Global) -> Result<Classifier> {
-        let (mut classifier, _) = self.model.open(&global.device()?)?;
-        if let Some(path) = &self.conformal {
-            let conformal = Fitted::read_conformal(path)?;
-            let with_sets = classifier.with_conformal(conformal.value.clone());
-            classifier = with_sets.with_context(|| format!("cannot apply {}", path.display()))?;
-            self.model.warn_if_unlike(&conformal)?;
-            output::warn_all(
-                conformal.scarcity_warning(|class| classifier.class_names()[class].clone()),
-            );
-        }
+        let mut attachments = self.model.attachments()?;
+        attachments.conformal = self
+            .conformal
+            .as_deref()
+            .map(Fitted::read_conformal)
+            .transpose()?;
+        let classifier = self.model.open(&attachments, global.device()?)?;
         Ok(match self.passes {
             Some(passes) => classifier.with_passes(passes, self.seed)?,
             None => classifier,
@@ -184,12 +181,13 @@ impl Args {
                 "out": out.to_string_lossy(),
             }));
         }
-        let abstained = match self.abstain_below.is_some()
+        let abstained = if self.abstain_below.is_some()
             || classifier.rule().is_some()
             || classifier.run().is_probe()
         {
-            true => format!(", and abstained on {} of them", count(tally.abstained)),
-            false => String::new(),
+            format!(", and abstained on {} of them", count(tally.abstained))
+        } else {
+            String::new()
         };
         let images = counted(
             tally.rows,
@@ -222,7 +220,8 @@ impl Tally {
                 }
                 Err(Error::Data(error)) => {
                     meter.line(&format!("warning: {error}"));
-                    let (file, error) = (file.clone(), error.to_string());
+                    let file = file.clone();
+                    let error = error.to_string();
                     self.unreadable.push(Unreadable { file, error });
                 }
                 Err(error) => return Err(error.into()),

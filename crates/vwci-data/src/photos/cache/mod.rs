@@ -211,7 +211,12 @@ impl Job<'_> {
         let mut done = 0;
         let total = new.len();
         let mut chunks = new.chunks(at_once);
-        while observer(Progress::Decoding { done, total }).is_continue()
+        while observer(Progress::Working {
+            work: "decoding",
+            done,
+            total,
+        })
+        .is_continue()
             && let Some(chunk) = chunks.next()
         {
             let decoded: Vec<_> = chunk.par_iter().map(|&file| self.decode(file)).collect();

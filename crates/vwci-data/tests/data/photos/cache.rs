@@ -131,7 +131,7 @@ fn a_stopped_load_keeps_its_work() {
         album
             .photos("")
             .load_with(&album.data_dir(), |progress| match progress {
-                Progress::Decoding { done: 1.., .. } => ControlFlow::Break(()),
+                Progress::Working { done: 1.., .. } => ControlFlow::Break(()),
                 _ => ControlFlow::Continue(()),
             })
     });

@@ -99,7 +99,7 @@ impl Album {
             match progress {
                 Progress::Warning(warning) => warnings.push(warning.to_owned()),
                 Progress::Note(text) => note = text.to_owned(),
-                Progress::Decoding { done, .. } => decoded = done,
+                Progress::Working { done, .. } => decoded = done,
                 Progress::Unreadable { path, problem, .. } => {
                     unreadable.push(format!(
                         "{}: {problem}",

@@ -1,0 +1,90 @@
+//! A classifier as one ONNX file.
+
+use serde_json::json;
+use vwci_models::Onnx;
+
+use super::members::Members;
+use super::single::Classifier;
+use crate::{Error, Result, Rule};
+
+/// The version of the metadata's keys and their meaning.
+const METADATA_VERSION: u64 = 1;
+
+impl Classifier {
+    /// The length of a row, if the run takes features and not pictures.
+    pub fn features(&self) -> Option<usize> {
+        match &self.members {
+            Members::Probe(backbones, probe) if backbones.is_empty() => Some(probe.features()),
+            _ => None,
+        }
+    }
+
+    /// An ONNX model that takes `image` (f32, batch × channels × height × width, from 0 to 1) and
+    /// gives the single-shot `probabilities` and, with a rule, whether to `answer`. A run that `vwci fit`
+    /// made gives what [`Onnx::probe`] says.
+    ///
+    /// The normalisation and the calibrator are nodes of it. The class names, and how a picture
+    /// is framed, are JSON in its metadata. Conformal sets and stochastic passes are left out, and
+    /// an ensemble, or an isotonic or histogram calibrator, is refused.
+    pub fn to_onnx(&self) -> Result<Vec<u8>> {
+        let preprocessing = self.run.preprocessing();
+        let calibrator = &self.calibrator;
+        let normalization = &preprocessing.normalization;
+        let onnx = match &self.members {
+            Members::Probe(backbones, probe) => Onnx::probe(backbones, probe, preprocessing.height),
+            Members::Networks(networks) => {
+                let [network] = &networks[..] else {
+                    let expected = "1; export each alone";
+                    return Err(Error::setting(
+                        "the number of runs",
+                        &networks.len(),
+                        expected,
+                    ));
+                };
+                Onnx::new(network, preprocessing.height, preprocessing.width)
+            }
+        };
+        let onnx = onnx.normalization(&normalization.mean, &normalization.sd);
+        let mut onnx = match (calibrator.temperature(), calibrator.affine()) {
+            (Some(temperature), _) => onnx.temperature(temperature),
+            (_, Some(map)) => onnx.affine(map.weights, map.biases, map.floor),
+            _ => {
+                let method = calibrator.method();
+                return Err(Error::NotExportable { method });
+            }
+        };
+        let mut framing = json!({
+            "height": preprocessing.height,
+            "width": preprocessing.width,
+            "channels": normalization.mean.len(),
+            "crop_fraction": preprocessing.crop_fraction,
+            "source_size": preprocessing.source_size,
+        });
+        if let Some(levels) = preprocessing.levels {
+            framing["levels"] = json!(levels);
+        }
+        if self.features().is_some() {
+            framing = json!(null);
+        }
+        let calibration =
+            json!({"method": calibrator.method(), "temperature": calibrator.temperature()});
+        for (key, value) in [
+            ("vwci_metadata_version", json!(METADATA_VERSION)),
+            ("class_names", json!(self.class_names())),
+            ("framing", framing),
+            ("calibration", calibration),
+        ] {
+            onnx = onnx.metadata(key, value.to_string());
+        }
+        if let Some(headings) = self.run.feature_headings() {
+            onnx = onnx.metadata("feature_names", json!(headings).to_string());
+        }
+        if let Some(promise) = self.rule.as_ref().map(Rule::promise) {
+            // No confidence reaches 2.
+            onnx = onnx
+                .threshold(promise.threshold.unwrap_or(2.0))
+                .metadata("rule", json!(promise).to_string());
+        }
+        Ok(onnx.to_bytes()?)
+    }
+}

@@ -1,0 +1,398 @@
+//! Reading a finished run.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use candle_core::Device;
+use serde::de::DeserializeOwned;
+use vwci_data::{Source, Split};
+use vwci_eval::{Fitted, RunMetrics, fingerprint};
+use vwci_metrics::{Predictions, Rule};
+use vwci_models::{Backbone, Network, Precision, Probe};
+
+use super::arrays;
+use super::backbone::load_checked;
+use super::current::{Contents, unless_absent};
+use super::files::{
+    MANIFEST, METRICS, MODEL, OpenFile, REPORT, ROWS, RULE, TUNED, backbone_name, read_metrics,
+    write_atomically,
+};
+use super::manifest::{Manifest, Model, ProbeRecord};
+use super::network::NetworkSettings;
+use super::preprocessing::Preprocessing;
+use super::rows::{RowNames, RowsFile, from_working_folder};
+use super::tensors::{self, TensorFile};
+use crate::{Error, Result};
+
+/// A finished run. It holds its files open, so it stays the run that it was when it was opened, even
+/// if the folder is fitted again.
+#[derive(Clone, Debug)]
+pub struct RunFolder {
+    path: PathBuf,
+    metrics: RunMetrics,
+    contents: Arc<Contents>,
+}
+
+impl RunFolder {
+    /// Reads a run's settings and figures. Its weights and logits are read when asked for.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        fs::metadata(path).map_err(Error::io("open", path))?;
+        Self::of(path, Contents::current(path)?)
+    }
+
+    pub(super) fn of(path: &Path, contents: Option<Contents>) -> Result<Self> {
+        let path = path.to_owned();
+        let Some(contents) = contents else {
+            return Err(Error::NotARun { folder: path });
+        };
+        let Some(metrics) = contents.files.get(METRICS) else {
+            return Err(Error::Unfinished { folder: path });
+        };
+        Ok(Self {
+            path,
+            metrics: read_metrics(metrics)?,
+            contents: Arc::new(contents),
+        })
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where the run's HTML report belongs.
+    pub fn report_path(&self) -> PathBuf {
+        self.path.join(REPORT)
+    }
+
+    /// What the run is.
+    pub fn manifest(&self) -> &Manifest {
+        &self.contents.manifest
+    }
+
+    /// The classes, in the order of the logits.
+    pub fn class_names(&self) -> &[String] {
+        &self.manifest().class_names
+    }
+
+    /// How images are prepared for the model.
+    pub fn preprocessing(&self) -> &Preprocessing {
+        &self.manifest().preprocessing
+    }
+
+    /// The final figures, with [`DEFAULT_BINS`](vwci_metrics::DEFAULT_BINS) bins.
+    pub fn metrics(&self) -> &RunMetrics {
+        &self.metrics
+    }
+
+    /// Whether `vwci fit` made it, so that it is a probe on features and has no [network](Self::network).
+    pub fn is_probe(&self) -> bool {
+        matches!(self.manifest().model, Model::Probe(_))
+    }
+
+    /// What its data set, folder or table of images is called. A probe on features has none.
+    pub fn data_name(&self) -> Option<&str> {
+        match &self.manifest().model {
+            Model::Network(recipe) => recipe.get("data")?.as_str(),
+            Model::Probe(probe) => probe.photos.as_deref(),
+        }
+    }
+
+    /// Whether it was made from a folder or a table of photos.
+    pub fn is_on_photos(&self) -> bool {
+        match &self.manifest().model {
+            Model::Network(_) => {
+                let source = self.data_name().unwrap_or_default().parse::<Source>();
+                source.is_ok_and(|source| source.is_photos())
+            }
+            Model::Probe(probe) => !probe.backbones.is_empty(),
+        }
+    }
+
+    /// Whether it has test rows. A probe may have none, and its held-out predictions then stand in.
+    pub fn has_test_rows(&self) -> bool {
+        match &self.manifest().model {
+            Model::Network(_) => true,
+            Model::Probe(probe) => probe.has_test_rows,
+        }
+    }
+
+    /// The headings of the features that it was fitted on, if they came from a table.
+    pub fn feature_headings(&self) -> Option<&[String]> {
+        match &self.manifest().model {
+            Model::Network(_) => None,
+            Model::Probe(probe) => probe.headings.as_deref(),
+        }
+    }
+
+    /// The settings of a network's recipe that `T` has fields for. A probe, which has no `what`, is refused.
+    pub fn settings<T: DeserializeOwned>(&self, what: &'static str) -> Result<T> {
+        match &self.manifest().model {
+            Model::Network(recipe) => {
+                let settings = recipe.clone().try_into::<T>();
+                settings.map_err(|error| Error::damaged(&self.path.join(MANIFEST))(error.message()))
+            }
+            Model::Probe(_) => Err(self.probe_has_no(what)),
+        }
+    }
+
+    pub(crate) fn probe_has_no(&self, what: &'static str) -> Error {
+        Error::Fitted {
+            folder: self.path.clone(),
+            what,
+        }
+    }
+
+    /// A short text that changes with the classes, the preprocessing, the weights or the run's own rule.
+    pub fn digest(&self) -> Result<String> {
+        let rule = self.contents.files.get(RULE).map(OpenFile::bytes);
+        let parts = [
+            self.contents.manifest_text.clone().into_bytes(),
+            // It holds the weights' checksum.
+            tensors::header_bytes(self.file(MODEL)?)?,
+            rule.transpose()?.unwrap_or_default(),
+        ];
+        Ok(parts
+            .map(|part| format!("{:08x}", crc32fast::hash(&part)))
+            .concat())
+    }
+
+    /// Its own rule, if `vwci fit` was given an error rate to keep.
+    pub fn rule(&self) -> Result<Option<Fitted<Rule>>> {
+        let has_rule = match &self.manifest().model {
+            Model::Network(_) => self.contents.files.contains_key(RULE),
+            Model::Probe(probe) => probe.has_rule,
+        };
+        if !has_rule {
+            return Ok(None);
+        }
+        let file = self.file(RULE)?;
+        let rule = Fitted::from_json(&file.text()?, Rule::from_json);
+        let mut rule = rule.map_err(|error| vwci_eval::Error::Stored {
+            path: file.path.clone(),
+            problem: error.to_string(),
+        })?;
+        rule.file = Some(file.path.display().to_string());
+        Ok(Some(rule))
+    }
+
+    /// Whether its own rule answers something, and is not known to be broken on the test rows.
+    pub fn has_sound_rule(&self) -> bool {
+        let Ok(Some(Fitted { value: rule, .. })) = self.rule() else {
+            return false;
+        };
+        let is_broken = || -> Result<bool> {
+            let calibrated = rule.calibrate(&self.test_predictions()?)?;
+            Ok(rule.effect(&calibrated).broken)
+        };
+        rule.promise().threshold.is_some()
+            && !(self.has_test_rows() && is_broken().unwrap_or(false))
+    }
+
+    /// Gives a network its own rule, or takes that away, and saves the page that tells of it.
+    pub fn replace_rule(&self, rule: Option<&Fitted<Rule>>, page: &str) -> Result<Self> {
+        if self.is_probe() {
+            return Err(self.probe_has_no("rule but that of its fit"));
+        }
+        let path = self.path.join(RULE);
+        match rule {
+            Some(rule) => write_atomically(&path, rule.to_json())?,
+            None => unless_absent(fs::remove_file(&path)).map_err(Error::io("remove", &path))?,
+        }
+        write_atomically(self.report_path(), page)?;
+        Self::open(&self.path)
+    }
+
+    /// The files that can't be made again, which its report can.
+    pub(crate) fn irreplaceable_files(folder: &Path) -> Vec<PathBuf> {
+        let Ok(Some(contents)) = Contents::current(folder) else {
+            return Vec::new();
+        };
+        let files = contents.files.into_iter();
+        let files = files.filter(|(name, _)| name != REPORT);
+        files.map(|(_, file)| file.path).collect()
+    }
+
+    fn file(&self, name: &str) -> Result<&OpenFile> {
+        self.contents
+            .files
+            .get(name)
+            .ok_or_else(|| Error::io("read", &self.path.join(name))(ErrorKind::NotFound.into()))
+    }
+}
+
+/// The weights.
+impl RunFolder {
+    /// The trained network, on the CPU.
+    pub fn network(&self) -> Result<Network> {
+        self.network_on(&Device::Cpu)
+    }
+
+    /// The trained network, on `device`.
+    pub fn network_on(&self, device: &Device) -> Result<Network> {
+        self.load_network(&self.settings("single network")?, MODEL, device)
+    }
+
+    fn load_network(
+        &self,
+        settings: &NetworkSettings,
+        name: &str,
+        device: &Device,
+    ) -> Result<Network> {
+        let channels = self.preprocessing().normalization.mean.len();
+        let spec = settings.spec(self.class_names().len(), channels)?;
+        let mut network = Network::new(&spec, 0, device)?;
+        let file = self.file(name)?;
+        let weights = TensorFile::of(file)?.tensors()?;
+        network.load(&weights).map_err(Error::weights(&file.path))?;
+        Ok(network)
+    }
+
+    pub(crate) fn load_probe(
+        &self,
+        record: &ProbeRecord,
+        device: &Device,
+    ) -> Result<(Vec<Backbone>, Probe)> {
+        let mut backbones = Vec::new();
+        for (place, backbone) in record.backbones.iter().enumerate() {
+            let file = self.file(&backbone_name(place))?;
+            backbones.push(load_checked(file, backbone.crc32, device, Precision::F32)?);
+        }
+        if let Some(tuned) = &record.tuned {
+            backbones.push(self.load_network(tuned, TUNED, device)?.into());
+        }
+        let file = self.file(MODEL)?;
+        let weights = TensorFile::of(file)?.tensors()?;
+        let probe = Probe::load(&weights).map_err(Error::weights(&file.path))?;
+        let features: usize = backbones.iter().map(Backbone::features).sum();
+        let takes_them = backbones.is_empty() || features == probe.features();
+        if !takes_them || probe.classes() != self.class_names().len() {
+            return Err(Error::weights(&file.path)(
+                "it is for other classes or backbones",
+            ));
+        }
+        Ok((backbones, probe))
+    }
+
+    /// Reads the weights and every stored array, to find damage.
+    pub fn verify(&self) -> Result<()> {
+        TensorFile::of(self.file(MODEL)?)?;
+        self.test_predictions()?;
+        self.validation_predictions()?;
+        Ok(())
+    }
+}
+
+/// The stored rows.
+impl RunFolder {
+    /// Single-shot predictions on the test rows.
+    pub fn test_predictions(&self) -> Result<Predictions> {
+        self.predictions(Split::Test)
+    }
+
+    /// Single-shot predictions on the validation rows, if any were held out.
+    pub fn validation_predictions(&self) -> Result<Option<Predictions>> {
+        if self.manifest().data.val_rows == 0 {
+            return Ok(None);
+        }
+        self.predictions(Split::Validation).map(Some)
+    }
+
+    pub(crate) fn predictions(&self, split: Split) -> Result<Predictions> {
+        let distances = match self.manifest().model {
+            Model::Network(_) => Vec::new(),
+            Model::Probe(_) => self.rows_file()?.into_rows(split).distances,
+        };
+        self.labelled(self.logits(split)?, &self.labels(split)?, &distances)
+    }
+
+    pub(crate) fn logits(&self, split: Split) -> Result<Vec<f32>> {
+        let [name, _] = arrays::names(split)?;
+        let rows = self.stored_rows(split)?;
+        arrays::read_logits(self.file(name)?, rows, self.class_names().len())
+    }
+
+    pub(crate) fn labels(&self, split: Split) -> Result<Vec<i64>> {
+        let [_, name] = arrays::names(split)?;
+        let rows = self.stored_rows(split)?;
+        arrays::read_labels(self.file(name)?, rows)
+    }
+
+    fn stored_rows(&self, split: Split) -> Result<usize> {
+        let data = &self.manifest().data;
+        match split {
+            Split::Test => Ok(data.test_rows),
+            _ if data.val_rows == 0 => Err(self.no_validation()),
+            _ => Ok(data.val_rows),
+        }
+    }
+
+    pub(crate) fn no_validation(&self) -> Error {
+        Error::NoRows {
+            folder: self.path.clone(),
+            what: "validation rows",
+            advice: "train with --val-fraction 0.1",
+        }
+    }
+
+    /// Predictions of this run's classes. Only a probe has `distances`.
+    pub(crate) fn labelled<L: Copy + TryInto<i64>>(
+        &self,
+        logits: Vec<f32>,
+        labels: &[L],
+        distances: &[f32],
+    ) -> Result<Predictions> {
+        let names = self.class_names();
+        let mut predictions = Predictions::from_logits(logits, names.len(), labels)
+            .and_then(|predictions| predictions.with_class_names(names.to_vec()));
+        if self.is_probe() {
+            predictions = predictions.and_then(|rows| rows.with_distances(distances));
+        }
+        predictions.map_err(Error::damaged(&self.path))
+    }
+
+    fn rows_file(&self) -> Result<RowsFile> {
+        RowsFile::read(self.file(ROWS)?)
+    }
+
+    /// The files or other names that a probe has stored for its validation or test rows.
+    pub(crate) fn row_names(&self, split: Split) -> Result<RowNames> {
+        let file = self.rows_file()?;
+        let folder = file.photo_folder.as_ref();
+        let folder = folder.map(|folder| from_working_folder(&self.path, folder));
+        Ok(RowNames {
+            folder: folder.unwrap_or_default(),
+            names: file.into_rows(split).names,
+        })
+    }
+
+    /// Where its folder or table of images was.
+    pub(crate) fn data_path(&self) -> Option<PathBuf> {
+        match self.rows_file().ok().and_then(|file| file.photos) {
+            Some(stored) => Some(self.path.join(stored)),
+            None => self.data_name().map(PathBuf::from),
+        }
+    }
+
+    /// What tells these runs from any others, wherever they are kept: a digest of their test logits.
+    pub(crate) fn logits_fingerprint(runs: &[Self]) -> Option<String> {
+        if let [run] = runs
+            && let Model::Probe(probe) = &run.manifest().model
+            && probe.logits_fingerprint.is_some()
+        {
+            return probe.logits_fingerprint.clone();
+        }
+        let mut logits = Vec::new();
+        for run in runs {
+            logits.extend(run.logits(Split::Test).ok()?);
+        }
+        Some(fingerprint_of(&logits))
+    }
+}
+
+pub(super) fn fingerprint_of(logits: &[f32]) -> String {
+    fingerprint(logits.iter().map(|logit| logit.to_bits().into()))
+}
