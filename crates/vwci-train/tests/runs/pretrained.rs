@@ -62,7 +62,7 @@ fn pytorch_libraries_give_the_same_logits_for_their_weights() {
 
 #[test]
 #[ignore = "needs the hub, and timm's results for real photos in VWCI_PARITY_DIR"]
-fn real_photos_get_the_top_class_that_timm_gives_them() {
+fn pytorch_gives_photos_the_same_top_class() {
     const SIDE: usize = 224;
     let network = network(&from_hub("resnet18.a1_in1k"));
     let predictor = network.predictor().unwrap();
