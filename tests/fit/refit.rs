@@ -73,7 +73,7 @@ fn the_users_own_files_are_left_alone() {
     );
     assert!(contents(&sandbox, "own") == before);
 
-    for name in ["report.html", "run-fit.json", "val-labels.npy"] {
+    for name in ["report.html", "run-fit.json", "val-labels.npy", "run.toml"] {
         let folder = format!("has-{name}");
         fs::create_dir(sandbox.path(&folder)).unwrap();
         sandbox.write(&format!("{folder}/{name}"), "mine");
@@ -178,6 +178,40 @@ fn an_open_run_stays_what_it_was() {
         .predict_features(&[2.5, 0.0, 0.0, 0.0], 4)
         .unwrap();
     assert!(found[0].class_name() == "x" && classifier.rule().is_some());
+}
+
+#[test]
+fn a_copy_with_files_of_two_fits_is_refused() {
+    let sandbox = with_features();
+    sandbox
+        .run(&format!("{OTHER_FIT} --max-error 20% --out other"))
+        .succeeds();
+    sandbox.run(&format!("{FIT} --out whole")).succeeds();
+    for (name, command, cause) in [
+        (
+            "model.safetensors",
+            format!("predict mixed {PREDICT}"),
+            "another fit",
+        ),
+        (
+            "run-rule.json",
+            "export mixed --onnx mixed.onnx".to_owned(),
+            "another model",
+        ),
+        (
+            "test-logits.npy",
+            "evaluate mixed --quick".to_owned(),
+            "another fit",
+        ),
+    ] {
+        copy_files(&sandbox.path("whole"), &sandbox.path("mixed"));
+        fs::copy(
+            sandbox.path("other").join(name),
+            sandbox.path("mixed").join(name),
+        )
+        .unwrap();
+        sandbox.run(&command).fails(1, &[name, cause]);
+    }
 }
 
 /// Random kills seldom fall between two renames, so this makes each such state by hand.

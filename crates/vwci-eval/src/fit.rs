@@ -14,7 +14,7 @@ pub struct RunMetrics {
     pub test: Summary,
     /// The same on the validation rows, if any were held out.
     pub validation: Option<Summary>,
-    /// The temperature that was fitted on those rows and folded into the last layer, if any.
+    /// The temperature that was fitted on held-out rows and folded into the last layer, if any.
     pub folded_temperature: Option<f64>,
     /// The network's trainable parameters.
     pub parameters: usize,

@@ -25,7 +25,11 @@ impl Terms {
         let runs = Runs::from(run.clone());
         let fitted = self.promise.as_ref().map(|promise| runs.fit_rule(promise));
         let (rule, threshold) = fitted.transpose()?.unzip();
-        let evaluation = runs.evaluate_fit(rule.clone())?;
+        let named = rule.clone().map(|rule| Fitted {
+            file: Some("the run's own rule".to_owned()),
+            ..rule
+        });
+        let evaluation = runs.evaluate_fit(named)?;
         let mut result = FitResult {
             metrics: run.metrics().clone(),
             tested: run.has_test_rows(),

@@ -132,7 +132,7 @@ impl Fit {
             files.extend(spaced(&collection::list(like, observer)?.0, folds::SAMPLE));
         }
 
-        let destination = self.claim(out, self.embed.names().len())?;
+        let destination = self.claim(out, self.embed.names().len(), observer)?;
         let embedding = self.embed.observed(&files, levels, observer)?;
         let kept = &embedding.kept;
         let rows_of = |sets: &[Option<Split>]| {
@@ -272,7 +272,7 @@ impl Fit {
         let headings = headings.as_deref();
         rows.fit(
             &Source::Features { headings },
-            self.claim(out.as_ref(), 0)?,
+            self.claim(out.as_ref(), 0, &mut Observer(&mut observer))?,
             Instant::now(),
             &mut Observer(&mut observer),
         )
@@ -287,19 +287,28 @@ impl Fit {
         )
     }
 
-    fn claim(&self, out: &Path, backbones: usize) -> Result<Destination> {
+    fn claim(
+        &self,
+        out: &Path,
+        backbones: usize,
+        observer: &mut Observer<'_>,
+    ) -> Result<Destination> {
         let folder = FitFolder::claim(out, backbones, self.max_error.is_some())?;
-        let terms = self.terms(folder.earlier().as_ref());
+        let terms = self.terms(folder.earlier().as_ref(), observer);
         Ok(Destination { folder, terms })
     }
 
-    fn terms(&self, earlier: Option<&RunFolder>) -> Terms {
+    fn terms(&self, earlier: Option<&RunFolder>, observer: &mut Observer<'_>) -> Terms {
+        let is_sound = earlier.is_some_and(RunFolder::has_sound_rule);
+        if is_sound && self.max_error.is_none() {
+            observer.warn("the earlier fit promised an error rate, and without --max-error this one drops that promise");
+        }
         Terms {
             promise: self.max_error.map(|max_error| ThresholdRequest {
                 max_error,
                 ..ThresholdRequest::default()
             }),
-            guards_earlier: !self.replace && earlier.is_some_and(RunFolder::has_sound_rule),
+            guards_earlier: is_sound && !self.replace,
         }
     }
 
@@ -329,7 +338,7 @@ impl Fit {
         let run = training
             .data_dir(self.embed.data_dir.clone())
             .run_with(|event| observer.0(Event::Training(event)))?;
-        let terms = self.terms(Some(&run));
+        let terms = self.terms(Some(&run), observer);
         terms.conclude(&run, None, |rule, page| run.replace_rule(rule, page))
     }
 }

@@ -31,7 +31,7 @@ def test_a_pickle_never_turns_into_another_model():
     saved = pickle.dumps(classifier)
     fit()
     assert pickle.loads(saved).class_names == ["0", "1", "2"]
-    for change in {"labels": NAMES}, {"max_error": 0.2}, {"features": -ROWS}:
+    for change in {"labels": NAMES}, {"features": -ROWS}, {"max_error": 0.2}:
         fit(**change)
         with pytest.raises(ValueError, match="holds another model"):
             pickle.loads(saved)
@@ -45,7 +45,8 @@ def test_a_pickle_without_a_digest_opens_until_its_folder_is_fitted_again():
     classifier = vwci.Classifier.__new__(vwci.Classifier)
     classifier.__setstate__(("run", []))
     assert classifier.class_names == ["x", "y", "z"]
-    fit()
+    with pytest.warns(vwci.VWCIWarning, match="drops that promise"):
+        fit()
     with pytest.raises(ValueError, match="holds another model"):
         classifier.__setstate__(("run", []))
 

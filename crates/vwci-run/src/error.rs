@@ -43,6 +43,9 @@ pub enum Error {
     /// The run has not reached its end.
     #[error("{} is unfinished; repeat its training command to finish it", folder.display())]
     Unfinished { folder: PathBuf },
+    /// The folder lacks one of its files, as a copy that was made only to predict does.
+    #[error("{} is missing, and this needs it; copy it from the folder that the run was made in", path.display())]
+    Missing { path: PathBuf },
     /// A file is cut short or altered.
     #[error("{} is damaged: {problem}", path.display())]
     Damaged { path: PathBuf, problem: String },

@@ -56,6 +56,8 @@ pub struct ProbeRecord {
     pub(crate) has_test_rows: bool,
     /// What a saved rule knows its model by, kept here since the logits needn't be shipped.
     pub(crate) logits_fingerprint: Option<String>,
+    /// A checksum of `model.safetensors`, so that a copy with files of two fits is known as such.
+    pub(crate) weights_crc32: Option<u32>,
     /// None, if the run takes features.
     pub(crate) backbones: Vec<BackboneRecord>,
     /// In format 1, a network whose logits are the last features.
@@ -153,9 +155,14 @@ impl Manifest {
                 has_rule: open(RULE)?.is_some(),
                 has_test_rows: fit.test.is_some(),
                 logits_fingerprint: None,
+                weights_crc32: None,
                 backbones: fit.backbones,
                 tuned: tuned.transpose().map_err(Error::damaged(path))?,
             }));
+        }
+        if matches!(&manifest.model, Model::Network(recipe) if !recipe.contains_key("model")) {
+            let problem = format!("it is of a fit of format 1, which needs its {ROWS} beside it");
+            return Err(Error::damaged(path)(problem));
         }
         Ok(manifest)
     }

@@ -20,7 +20,7 @@ use super::manifest::{DataStamp, Manifest, Model, ProbeRecord, probe_files};
 use super::preprocessing::Preprocessing;
 use super::rows::{Rows, RowsFile};
 use super::run::{RunFolder, fingerprint_of};
-use super::tensors::Snapshot;
+use super::tensors::{Snapshot, TensorFile};
 use crate::{Error, Result};
 
 /// Calibrated predictions on labelled rows.
@@ -119,7 +119,8 @@ impl FitFolder {
             })
             .map_err(Error::io("write", &target))?;
         }
-        Snapshot::of(fit.probe.tensors()?)?.write(&draft.join(MODEL), &())?;
+        let weights = draft.join(MODEL);
+        Snapshot::of(fit.probe.tensors()?)?.write(&weights, &())?;
 
         let test = fit.test.unwrap_or(fit.held_out);
         fit.held_out.write(&draft, Split::Validation)?;
@@ -145,6 +146,7 @@ impl FitFolder {
             has_test_rows: fit.test.is_some(),
             logits_fingerprint: Some(fingerprint_of(&test.logits)),
             backbones: fit.backbones.iter().map(BackboneFile::record).collect(),
+            weights_crc32: Some(TensorFile::read(&weights)?.crc32()),
             tuned: None,
         };
         let data = DataStamp {
@@ -173,7 +175,13 @@ impl FitFolder {
     }
 
     fn check_room(&self) -> Result<()> {
-        let owned = match Manifest::read(&self.path)? {
+        let earlier = match Manifest::read(&self.path) {
+            Err(Error::Damaged { path, problem }) if problem.contains("`format`") => {
+                return Err(Error::Occupied { path });
+            }
+            other => other?,
+        };
+        let owned = match earlier {
             None => Vec::new(),
             Some(earlier) if matches!(earlier.model, Model::Probe(_)) => earlier.files(),
             Some(_) => {

@@ -1,7 +1,6 @@
 //! Reading a finished run.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -176,6 +175,7 @@ impl RunFolder {
             problem: error.to_string(),
         })?;
         rule.file = Some(file.path.display().to_string());
+        rule.check(None, self.stored_fingerprint(), None)?;
         Ok(Some(rule))
     }
 
@@ -217,10 +217,9 @@ impl RunFolder {
     }
 
     fn file(&self, name: &str) -> Result<&OpenFile> {
-        self.contents
-            .files
-            .get(name)
-            .ok_or_else(|| Error::io("read", &self.path.join(name))(ErrorKind::NotFound.into()))
+        self.contents.files.get(name).ok_or_else(|| Error::Missing {
+            path: self.path.join(name),
+        })
     }
 }
 
@@ -265,7 +264,14 @@ impl RunFolder {
             backbones.push(self.load_network(tuned, TUNED, device)?.into());
         }
         let file = self.file(MODEL)?;
-        let weights = TensorFile::of(file)?.tensors()?;
+        let weights = TensorFile::of(file)?;
+        if record
+            .weights_crc32
+            .is_some_and(|crc32| crc32 != weights.crc32())
+        {
+            return Err(of_another_fit(file));
+        }
+        let weights = weights.tensors()?;
         let probe = Probe::load(&weights).map_err(Error::weights(&file.path))?;
         let features: usize = backbones.iter().map(Backbone::features).sum();
         let takes_them = backbones.is_empty() || features == probe.features();
@@ -312,7 +318,14 @@ impl RunFolder {
     pub(crate) fn logits(&self, split: Split) -> Result<Vec<f32>> {
         let [name, _] = arrays::names(split)?;
         let rows = self.stored_rows(split)?;
-        arrays::read_logits(self.file(name)?, rows, self.class_names().len())
+        let file = self.file(name)?;
+        let logits = arrays::read_logits(file, rows, self.class_names().len())?;
+        match self.stored_fingerprint() {
+            Some(stored) if split == Split::Test && stored != fingerprint_of(&logits) => {
+                Err(of_another_fit(file))
+            }
+            _ => Ok(logits),
+        }
     }
 
     pub(crate) fn labels(&self, split: Split) -> Result<Vec<i64>> {
@@ -377,13 +390,19 @@ impl RunFolder {
         }
     }
 
+    fn stored_fingerprint(&self) -> Option<&str> {
+        match &self.manifest().model {
+            Model::Network(_) => None,
+            Model::Probe(probe) => probe.logits_fingerprint.as_deref(),
+        }
+    }
+
     /// What tells these runs from any others, wherever they are kept: a digest of their test logits.
     pub(crate) fn logits_fingerprint(runs: &[Self]) -> Option<String> {
         if let [run] = runs
-            && let Model::Probe(probe) = &run.manifest().model
-            && probe.logits_fingerprint.is_some()
+            && let Some(stored) = run.stored_fingerprint()
         {
-            return probe.logits_fingerprint.clone();
+            return Some(stored.to_owned());
         }
         let mut logits = Vec::new();
         for run in runs {
@@ -391,6 +410,12 @@ impl RunFolder {
         }
         Some(fingerprint_of(&logits))
     }
+}
+
+fn of_another_fit(file: &OpenFile) -> Error {
+    Error::damaged(&file.path)(format!(
+        "it is of another fit than the {MANIFEST} beside it; copy the whole folder again, hidden files too"
+    ))
 }
 
 pub(super) fn fingerprint_of(logits: &[f32]) -> String {
