@@ -13,7 +13,7 @@ mod regression;
 mod structured;
 mod temperature;
 mod vector;
-mod weights;
+pub(crate) mod weights;
 
 use std::sync::Arc;
 

@@ -17,7 +17,7 @@ pub(super) fn rows_that_count(held_out: &Predictions) -> Result<Predictions> {
 }
 
 /// How many equal rows would be as noisy (Kish's effective sample size).
-pub(super) fn effective_rows(held_out: &Predictions) -> f64 {
+pub(crate) fn effective_rows(held_out: &Predictions) -> f64 {
     let sum = held_out.total_weight();
     sum * (sum / total(held_out.outcomes().iter().map(|row| row.weight.powi(2))))
 }

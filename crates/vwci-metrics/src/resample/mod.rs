@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::draw::{Figures, Rows, Units};
 use crate::bins::check_bins;
+use crate::calibrate::weights::effective_rows;
 use crate::error::{check_lengths, check_setting};
 use crate::{DEFAULT_BINS, Error, Outcome, Predictions, Result, Summary};
 
@@ -151,7 +152,14 @@ impl Resampling {
         let rows = Rows::new(predictions, &order, self.bins);
         let units = Units::new(predictions, &order);
         let draws = self.repeat(|rng| rows.figures(&units.draw(rng)));
-        let found = self.summarise(figures_of(&predictions.summary(self.bins)?), &draws);
+        let mut found = self.summarise(figures_of(&predictions.summary(self.bins)?), &draws);
+        // Where all rows are right or all wrong, so is every resample. The exact interval says what is known.
+        let edge = ((1.0 - self.level) / 2.0).powf(1.0 / effective_rows(predictions));
+        if found.accuracy.estimate == 1.0 {
+            found.accuracy.lower = edge;
+        } else if found.accuracy.estimate == 0.0 {
+            found.accuracy.upper = 1.0 - edge;
+        }
         if units.are_few() {
             Ok(found.spanning(self.intervals(&predictions.clone().without_groups())?))
         } else {

@@ -102,3 +102,19 @@ fn a_calibrated_model_is_seldom_accused() {
     assert!((2..=20).contains(&accused), "{accused} of 200");
     assert_eq!(p_value(0, 3.0), 0.005);
 }
+
+#[test]
+fn rows_that_are_all_right_or_all_wrong_leave_the_accuracy_in_doubt() {
+    let accuracy = |label: u32| {
+        let rows =
+            vwci_metrics::Predictions::from_probabilities([0.9, 0.1].repeat(40), 2, &[label; 40])
+                .unwrap();
+        vwci_metrics::Resampling::new()
+            .intervals(&rows)
+            .unwrap()
+            .accuracy
+    };
+    // Clopper and Pearson's interval for 40 of 40 begins at 0.025^(1/40).
+    assert!((accuracy(0).lower - 0.911_903).abs() < 1e-6 && accuracy(0).upper == 1.0);
+    assert!((accuracy(1).upper - 0.088_097).abs() < 1e-6 && accuracy(1).lower == 0.0);
+}

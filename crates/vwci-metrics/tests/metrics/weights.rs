@@ -72,8 +72,9 @@ fn a_row_of_no_weight_is_absent_and_bad_weights_are_refused() {
             .unwrap()
             .accuracy
             .lower,
-        1.0,
-        0.0,
+        // The exact bound from one right row.
+        0.025,
+        1e-12,
     );
     assert_refused(
         rows.clone().with_weights(&[1.0, -1.0]),
