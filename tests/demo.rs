@@ -14,7 +14,7 @@ fn the_demo_compares_its_methods_and_trains_them_once() {
     let result = again.json();
     let page = sandbox.text("demo/report.html");
     let picture = sandbox.text("demo/reliability.svg");
-    for name in ["Baseline", "CI", "VWCI", "VWCI-plus"] {
+    for name in ["Baseline", "Temperature", "CI", "VWCI", "VWCI-plus"] {
         let mut methods = result["methods"].as_array().unwrap().iter();
         let method = methods.find(|method| method["name"] == name).unwrap();
         let nll = format!("{:.4}", method["nll"].as_f64().unwrap());
@@ -30,8 +30,11 @@ fn the_demo_compares_its_methods_and_trains_them_once() {
     }
 
     let compared = sandbox.run("compare demo --json").json();
-    let names = [0, 1, 2, 3].map(|model| compared["models"][model]["name"].clone());
-    assert_eq!(names, ["baseline", "ci", "vwci", "vwci-plus"]);
+    let names = [0, 1, 2, 3, 4].map(|model| compared["models"][model]["name"].clone());
+    assert_eq!(
+        names,
+        ["baseline", "ci", "temperature", "vwci", "vwci-plus"]
+    );
     let outcome = sandbox.run("evaluate demo");
     outcome.fails(1, &["holds runs", "baseline"]);
 }

@@ -75,7 +75,10 @@ fn a_run_of_the_first_release_keeps_its_name_and_its_rule_for_alpha() {
     // What release 0.1.0 named the run of this grid.
     const NAME: &str = "vgg16-vwci-seed0-c099384b";
     let sandbox = sandbox("loss = 'vwci'");
-    sandbox.write("given.toml", format!("{TINY_RECIPE}alpha = 'normalized'"));
+    sandbox.write(
+        "given.toml",
+        format!("{TINY_RECIPE}alpha = 'normalized'\naverage = 0"),
+    );
     let state = || {
         let status = sandbox
             .run("sweep grid.toml --out out --status --json")

@@ -28,6 +28,7 @@ Json = dict[str, Any]
 NETWORKS = ["resnet34", "vgg16", "wrn16-8", "densenet40-12"]
 TARGET_RATIO = 1.2
 PASSES = 5
+PEERS_STEP = ["--loss=vwci", "--alpha=hellinger", "--masks-from=start", f"--passes={PASSES}"]
 # No timing starts after this many seconds, which leaves one time to end within eight minutes.
 LAST_START = 420
 # Chance is 0.1. The CPU reaches about 0.7 with the same recipe.
@@ -183,7 +184,7 @@ def check_speed(vwci: Vwci, results: Json, deadline: float) -> None:
             if time.monotonic() > deadline:
                 print(f"{precision:5}{model:15}skipped for lack of time")
                 continue
-            step = ["--model", model, "--loss", "vwci", "--passes", PASSES, "--precision", precision]
+            step = ["--model", model, *PEERS_STEP, "--precision", precision]
             ours = vwci.json("bench", *step, *flags, "--device", vwci.device)
             theirs = time_pytorch(model, precision, vwci.device, scale)
             results.setdefault("speed", []).append(ours | {"pytorch_images_per_second": theirs})
@@ -201,7 +202,7 @@ def profile_steps(vwci: Vwci, results: Json, deadline: float) -> None:
     scale = ON_CPU if vwci.device == "cpu" else ON_GPU
     flags = [f"--{name}={value}" for name, value in vars(scale).items()]
     for model in (model for model in NETWORKS if time.monotonic() < deadline):
-        step = ["--model", model, "--loss", "vwci", "--passes", PASSES, "--precision", vwci.precisions[-1]]
+        step = ["--model", model, *PEERS_STEP, "--precision", vwci.precisions[-1]]
         found = vwci.json("bench", *step, *flags, "--profile", "--device", vwci.device)
         results.setdefault("profiles", []).append(found)
         for kind, seconds in sorted(found["profile"].items(), key=lambda entry: -entry[1]):

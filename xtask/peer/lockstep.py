@@ -74,6 +74,7 @@ def in_pytorch(start: nn.Sequential, images: Tensor, labels: Tensor, passes: int
 def in_vwci(binary: str, folder: Path, passes: int, steps: int) -> dict[str, Tensor]:
     out = folder / f"run-{passes}-{steps}"
     flags = f"--model={MODEL} --width={WIDTH} --batch={ROWS} --epochs={steps} --lr={RATE} --crop-padding=0 --flip=false"
+    flags += " --average=0 --masks-from=start"
     loss = f"--loss=vwci --alpha=hellinger --passes={passes}" if passes > 1 else "--loss=ce"
     files = [f"--data={folder / 'data'}", f"--init={folder / 'start.safetensors'}", f"--out={out}"]
     command = [binary, "train", *flags.split(), *loss.split(), *files]

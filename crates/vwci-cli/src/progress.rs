@@ -180,12 +180,18 @@ impl<'a> TrainingProgress<'a> {
         match (event, &mut self.status.meter) {
             (Event::AlreadyFinished, _) => output::status(format_args!("{name}: already finished")),
             (Event::Steering { held_out: 0, .. }, _) => output::status(format_args!(
-                "{name}: steering alpha needs 500 training images, so this run has the rule hellinger"
+                "{name}: holding images out for alpha needs 500 training images besides those for validation, so this run has the rule hellinger"
             )),
             (Event::Steering { held_out, .. }, _) => output::status(format_args!(
-                "{name}: {} of the training images are held out to steer alpha",
+                "{name}: {} images are held out to steer alpha",
                 count(held_out)
             )),
+            (Event::KeepingStart, meter) => {
+                *meter = None;
+                output::warn(format_args!(
+                    "{name}: training did harm on the held-out images, so it is undone; the result is the run in init with a temperature"
+                ));
+            }
             (Event::NotFolding(reason), meter) => {
                 // It comes before the first step or after the last, so the bar can go.
                 *meter = None;

@@ -2,7 +2,7 @@
 
 use candle_core::{DType, Device, Tensor};
 use candle_nn::{AdamW, Dropout, Linear, Module, Optimizer, VarBuilder, VarMap};
-use vwci_loss::{AlphaRule, Objective, Result, Vwci};
+use vwci_loss::{AlphaRule, GuidedVwci, Result};
 
 const PASSES: usize = 5;
 
@@ -22,8 +22,8 @@ impl Model {
     }
 
     /// The single-shot logits, with dropout off: rows × classes.
-    fn predict(&self, points: &Tensor) -> Result<Tensor> {
-        Ok(self.head.forward(&self.hidden.forward(points)?.relu()?)?)
+    fn predict(&self, points: &Tensor) -> candle_core::Result<Tensor> {
+        self.head.forward(&self.hidden.forward(points)?.relu()?)
     }
 
     /// Several passes, each with its own mask: passes × rows × classes.
@@ -35,16 +35,19 @@ impl Model {
     }
 }
 
-fn train(points: &Tensor, labels: &Tensor) -> Result<Model> {
+fn train(points: &Tensor, labels: &Tensor, held_out: &(Tensor, Tensor)) -> Result<Model> {
     let weights = VarMap::new();
     let builder = VarBuilder::from_varmap(&weights, DType::F32, points.device());
     let model = Model::new(builder)?;
     let mut optimiser = AdamW::new_lr(weights.all_vars(), 0.02)?;
-    let objective = Vwci::new(AlphaRule::Hellinger);
+    let variables = weights.data().lock().unwrap().clone();
+    let predict = |points: &Tensor| model.predict(points);
+    let mut vwci = GuidedVwci::new(variables, predict, &held_out.0, &held_out.1)?;
     for _ in 0..200 {
-        let loss = objective.loss(&model.sample(points)?, labels)?;
+        let loss = vwci.loss(points, &model.sample(points)?, labels)?;
         optimiser.backward_step(&loss)?;
     }
+    vwci.finish(model.head.bias().into_iter().chain([model.head.weight()]))?;
     Ok(model)
 }
 
@@ -67,7 +70,7 @@ fn clouds(rows: u32) -> Result<(Tensor, Tensor)> {
 
 fn experiment() -> Result<[f32; 3]> {
     let (points, labels) = clouds(256)?;
-    let model = train(&points, &labels)?;
+    let model = train(&points, &labels, &clouds(200)?)?;
     let (points, labels) = clouds(4000)?;
     measure(&model, &points, &labels)
 }

@@ -10,16 +10,16 @@ use crate::{Error, Result, terms};
 ///
 /// All rules start from the Bhattacharyya coefficient between each pass and their mean `p̄`, and
 /// give 0 when the passes agree. The first two are variances, and fade to almost nothing once a
-/// network has memorised its rows. Prefer [`Steered`](Self::Steered) if you can hold rows out, and
-/// otherwise [`Hellinger`](Self::Hellinger).
+/// network has memorised its rows. Prefer [`GuidedVwci`](crate::GuidedVwci) if you can hold rows
+/// out, and otherwise [`Hellinger`](Self::Hellinger).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum AlphaRule {
     /// The raw α over its upper bound, so that it spans 0 to 1 for any number of passes.
-    #[default]
     Normalized,
     /// `1 − (1/T) Σ_j Σ_c √(p_jc p̄_c)`, which is at most `1 − 1/√T`.
     Raw,
     /// The square root of the raw α: the passes' root-mean-square Hellinger distance from their mean.
+    #[default]
     Hellinger,
     /// The Hellinger rule times a gain, which starts at 1 and is moved by [`Vwci::steer`](crate::Vwci::steer).
     Steered,

@@ -58,6 +58,12 @@ pub enum Error {
     /// A name is not that of an [`AlphaRule`](crate::AlphaRule).
     #[error("unknown alpha rule {0:?}; expected steered, hellinger, normalized or raw")]
     UnknownAlphaRule(String),
+    /// A [`Guide`](crate::Guide) was not given what it needs.
+    #[error("the rule guided can't go on: {0}")]
+    Unguided(&'static str),
+    /// The held-out rows' logits can't be measured.
+    #[error(transparent)]
+    Metrics(#[from] vwci_metrics::Error),
     /// A tensor operation failed.
     #[error(transparent)]
     Candle(#[from] candle_core::Error),

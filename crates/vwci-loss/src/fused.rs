@@ -17,6 +17,8 @@ pub(crate) struct Row {
     pub nll: Vec<f64>,
     /// `KL(U‖p)` of each pass.
     pub kl: Vec<f64>,
+    /// The classes of each pass whose logit is not −∞.
+    unmasked: Vec<usize>,
 }
 
 /// The `a` and `b` of one pass.
@@ -38,8 +40,7 @@ impl Row {
             nll: nll * share,
             kl: kl * share,
         });
-        // A class masked by a logit of −∞ makes KL infinite, which a weight of 0 must ignore.
-        let kl_sum = if kl == 0.0 { 0.0 } else { self.kl.iter().sum() };
+        let kl_sum: f64 = self.kl.iter().sum();
         (nll * self.nll.iter().sum::<f64>() + kl * kl_sum) * share
     }
 
@@ -49,8 +50,16 @@ impl Row {
         for (shifted, logit) in probabilities.iter_mut().zip(logits) {
             *shifted = logit - top;
         }
-        let classes = self.classes as f64;
-        let mean_shifted = f64::from(sum(probabilities)) / classes;
+        let mut classes = self.classes;
+        let mut sum_shifted = sum(probabilities);
+        if sum_shifted == f32::NEG_INFINITY {
+            let unmasked = probabilities.iter().filter(|shifted| shifted.is_finite());
+            classes = unmasked.clone().count();
+            sum_shifted = unmasked.sum();
+        }
+        self.unmasked[pass] = classes;
+        let classes = classes as f64;
+        let mean_shifted = f64::from(sum_shifted) / classes;
         let true_shifted = f64::from(probabilities[label]);
         probabilities.iter_mut().for_each(|p| *p = p.exp());
         let total = sum(probabilities);
@@ -86,6 +95,7 @@ pub(crate) fn evaluate(
         probabilities: vec![0.0; passes * classes],
         nll: vec![0.0; passes],
         kl: vec![0.0; passes],
+        unmasked: vec![classes; passes],
     };
     let mut weights = vec![Weights::default(); passes];
     let mut total = 0.0;
@@ -99,10 +109,15 @@ pub(crate) fn evaluate(
         for (pass, probabilities) in row.probabilities.chunks_exact(classes).enumerate() {
             let nll = (weights[pass].nll / rows as f64) as f32;
             let kl = (weights[pass].kl / rows as f64) as f32;
-            let uniform = kl / classes as f32;
+            let uniform = kl / row.unmasked[pass] as f32;
             let gradient = &mut values[start(pass)..][..classes];
             for (gradient, p) in gradient.iter_mut().zip(probabilities) {
-                *gradient = (nll + kl) * p - uniform;
+                let is_masked = *gradient == f32::NEG_INFINITY;
+                *gradient = if is_masked {
+                    0.0
+                } else {
+                    (nll + kl) * p - uniform
+                };
             }
             gradient[label] -= nll;
         }

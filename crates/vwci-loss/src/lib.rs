@@ -22,9 +22,11 @@
 //! # Ok::<(), vwci_loss::Error>(())
 //! ```
 //!
+//! That is the authors' form. [`GuidedVwci`] has our default rule, which needs some held-out rows.
+//!
 //! Below, `p_j` is the softmax of pass `j` of `T`, `y` the label, and `U` the uniform distribution
 //! over the `C` classes, so that `KL(U‖p) = −ln C − (1/C) Σ_c ln p_c`. Every loss is a mean over
-//! the rows.
+//! the rows. A class with a logit of −∞ is left out of `U`.
 
 mod alpha;
 mod confidence_integrated;
@@ -33,6 +35,8 @@ mod cross_entropy;
 mod error;
 mod focal;
 mod fused;
+mod guide;
+mod guided;
 mod importance_weighted;
 mod label_smoothing;
 mod margin_smoothing;
@@ -40,6 +44,8 @@ mod mixed_labels;
 mod mixup;
 mod objective;
 mod past;
+mod pulled;
+pub mod running_mean;
 mod terms;
 mod vwci;
 
@@ -49,6 +55,8 @@ pub use confidence_penalty::ConfidencePenalty;
 pub use cross_entropy::CrossEntropy;
 pub use error::{Error, Result};
 pub use focal::Focal;
+pub use guide::Guide;
+pub use guided::{GuidedVwci, held_out_temperature};
 pub use importance_weighted::ImportanceWeighted;
 pub use label_smoothing::LabelSmoothing;
 pub use margin_smoothing::MarginSmoothing;

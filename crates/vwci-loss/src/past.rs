@@ -80,6 +80,8 @@ impl PastPredictions {
         };
         let sums = self.sums.insert(sums);
         let mean = terms::log_probabilities(&logits.detach())?.exp()?.mean(0)?;
+        // A step that overflowed adds nothing.
+        let mean = mean.ge(0.0)?.where_cond(&mean, &mean.zeros_like()?)?;
         let places = Tensor::from_iter(rows.iter().map(|&row| row as u32), device)?;
         let spread = places
             .unsqueeze(1)?

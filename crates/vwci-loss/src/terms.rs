@@ -58,8 +58,19 @@ pub(crate) fn nll(log_p: &Tensor, labels: &Tensor) -> Result<Tensor> {
 
 /// `KL(U‖p)`, as passes × rows.
 pub(crate) fn kl_from_uniform(log_p: &Tensor) -> Result<Tensor> {
-    let classes = log_p.dim(2)? as f64;
-    Ok(log_p.mean(2)?.affine(-1.0, -classes.ln())?)
+    let classes = log_p
+        .gt(f64::NEG_INFINITY)?
+        .to_dtype(log_p.dtype())?
+        .sum(2)?;
+    let mean = (unmasked(log_p)?.sum(2)? / &classes)?;
+    Ok((mean + classes.log()?)?.neg()?)
+}
+
+/// `ln p`, with 0 for the classes that a logit of −∞ masks.
+fn unmasked(log_p: &Tensor) -> Result<Tensor> {
+    Ok(log_p
+        .eq(f64::NEG_INFINITY)?
+        .where_cond(&log_p.zeros_like()?, log_p)?)
 }
 
 /// `KL(q‖p)` for `rows × classes` targets `q`, as passes × rows.
@@ -71,5 +82,8 @@ pub(crate) fn kl_from(targets: &Tensor, log_p: &Tensor) -> Result<Tensor> {
     let q = targets.detach().to_dtype(log_p.dtype())?;
     // 0 ln 0 is 0.
     let log_q = q.maximum(f64::from(f32::MIN_POSITIVE))?.log()?;
-    Ok(log_q.broadcast_sub(log_p)?.broadcast_mul(&q)?.sum(2)?)
+    Ok(log_q
+        .broadcast_sub(&unmasked(log_p)?)?
+        .broadcast_mul(&q)?
+        .sum(2)?)
 }

@@ -1,6 +1,7 @@
 use candle_core::{DType, Tensor};
 
 use crate::error::non_negative;
+use crate::pulled::{Pulled, Weighing};
 use crate::{AlphaRule, DeviceEvaluation, Evaluation, Objective, Result, fused, terms};
 
 /// How far one call of [`Vwci::steer`] moves the gain, for each unit of the confidence gap.
@@ -12,8 +13,9 @@ const MAX_GAIN: f64 = 16.0;
 /// `(1/T) Σ_j [ −(1 − α) ln p_jy + α KL(U‖p_j) ]`.
 ///
 /// A row is pulled towards the uniform distribution as far as its passes disagree. It needs at
-/// least two passes, and treats α as a constant. The default has the rule
-/// [`AlphaRule::Normalized`].
+/// least two passes, and treats α as a constant. This is the authors' form, with
+/// [`AlphaRule::Hellinger`] unless you name another. If you can hold rows out, prefer
+/// [`GuidedVwci`](crate::GuidedVwci).
 #[derive(Clone, Copy, Debug)]
 pub struct Vwci {
     rule: AlphaRule,
@@ -84,46 +86,9 @@ impl Vwci {
 
     fn pulled(self, targets: Option<Tensor>) -> Pulled {
         Pulled {
-            vwci: self,
+            weighing: Weighing::Scaled(self.rule, self.gain),
             targets,
         }
-    }
-
-    fn alpha(&self, logits: &Tensor) -> Result<Tensor> {
-        Ok((self.rule.alpha(logits)? * self.gain)?.minimum(1.0)?)
-    }
-}
-
-/// VWCI with any target for its pull.
-struct Pulled {
-    vwci: Vwci,
-    /// `rows × classes` probabilities, or none for the uniform distribution.
-    targets: Option<Tensor>,
-}
-
-impl Pulled {
-    fn weighted_by(&self, alpha: &Tensor, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
-        let log_p = terms::log_probabilities(logits)?;
-        let fit = terms::nll(&log_p, labels)?.broadcast_mul(&alpha.affine(-1.0, 1.0)?)?;
-        let pull = match &self.targets {
-            Some(targets) => terms::kl_from(targets, &log_p)?,
-            None => terms::kl_from_uniform(&log_p)?,
-        };
-        Ok((fit + pull.broadcast_mul(alpha)?)?.mean_all()?)
-    }
-}
-
-impl Objective for Pulled {
-    fn loss(&self, logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
-        self.weighted_by(&self.vwci.alpha(logits)?, logits, labels)
-    }
-
-    fn evaluate_on_device(&self, logits: &Tensor, labels: &Tensor) -> Result<DeviceEvaluation> {
-        let alpha = self.vwci.alpha(logits)?;
-        Ok(DeviceEvaluation {
-            mean_alpha: Some(alpha.mean_all()?),
-            ..DeviceEvaluation::of(logits, |logits| self.weighted_by(&alpha, logits, labels))?
-        })
     }
 }
 

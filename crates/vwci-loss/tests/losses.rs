@@ -26,7 +26,10 @@ fn objectives() -> [(&'static str, Box<dyn Objective>); 5] {
         ),
         ("importance_weighted", Box::new(ImportanceWeighted::new())),
         ("vwci_raw", Box::new(Vwci::new(AlphaRule::Raw))),
-        ("vwci_normalized", Box::new(Vwci::default())),
+        (
+            "vwci_normalized",
+            Box::new(Vwci::new(AlphaRule::Normalized)),
+        ),
     ]
 }
 

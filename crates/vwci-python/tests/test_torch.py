@@ -49,7 +49,7 @@ def test_stored_cases(case):
     for rule in "raw", "normalized":
         np.testing.assert_allclose(VWCILoss(rule).alpha(logits), case["expect"][f"alpha_{rule}"], atol=1e-8)
         assert VWCILoss(rule)(logits, labels).item() == pytest.approx(case["expect"][f"vwci_{rule}"], abs=1e-8)
-    _, gradient = value_and_gradient(VWCILoss(), logits, labels)
+    _, gradient = value_and_gradient(VWCILoss("normalized"), logits, labels)
     np.testing.assert_allclose(gradient, case["expect"]["vwci_normalized_gradient"], atol=1e-8)
 
 

@@ -43,12 +43,14 @@ pub enum Event<'a> {
     /// A temperature was to be folded in, but won't be, for this reason. What is known before
     /// training is told before `Started`.
     NotFolding(&'a str),
-    /// The rule `steered` keeps so many of the training rows to steer by. With 0, there were too few,
+    /// The rule for α steers by so many rows that are not trained on. With 0, there were too few,
     /// and the rule is `hellinger`'s.
     Steering {
         /// The rows that are not trained on.
         held_out: usize,
     },
+    /// The network that the run started from does better on the held-out rows, so it is the one that is saved.
+    KeepingStart,
     /// One more step is done.
     Step {
         /// The steps done in the whole run.

@@ -226,8 +226,13 @@ impl Task<'_> {
         } else {
             let (loss, passes) = self.work.loss();
             flags.extend([format!("--loss={loss}"), format!("--passes={passes}")]);
+            // The step that the peers take.
+            flags.extend((loss == "vwci").then(|| "--alpha=hellinger".into()));
+            flags.push(match self.work {
+                Work::LateMasks => "--masks-from=classifier".into(),
+                _ => "--masks-from=start".into(),
+            });
         }
-        flags.extend((self.work == Work::LateMasks).then(|| "--masks-from=classifier".into()));
         flags.extend((self.work == Work::Bf16).then(|| "--precision=bf16".into()));
         flags
     }

@@ -249,6 +249,9 @@ impl<'a> Trainer<'a> {
         let group = |run: &&Run| {
             let mut group = run.recipe.clone();
             group.insert("name".into(), run.name.as_str().into());
+            // The authors' recipe, in place of our defaults.
+            group.entry("average").or_insert(0.0.into());
+            group.entry("masks-from").or_insert("start".into());
             if let Some(parent) = run.parent()
                 && let Some(folder) = folders.get(&parent.name)
             {

@@ -77,7 +77,7 @@ fn print(name: String, run: &RunFolder, global: &Global) -> Result<()> {
         .loss
         .unwrap_or_default();
     let folded = metrics.folded_temperature.map_or(String::new(), |temperature| {
-        format!("A temperature of {temperature:.2} from the validation rows is folded into the last layer.\n")
+        format!("A temperature of {temperature:.2} from held-out rows is folded into the last layer.\n")
     });
     output::text(format_args!(
         "{}\n\n{}\n\n{folded}Trained in {:.1} s at {:.0} images per second. Report: {}",

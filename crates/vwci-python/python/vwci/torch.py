@@ -35,12 +35,12 @@ class VWCILoss(nn.Module):
 
     Args:
         alpha: The rule for α. "raw" is one less the mean Bhattacharyya coefficient between each pass and their
-            mean, and "normalized" scales that to reach 1. Both fade once a network has memorised its rows, so
-            prefer "hellinger", which is the root of "raw", or "steered", which is that with a gain that `steer` moves.
+            mean, and "normalized" scales that to reach 1. Both fade once a network has memorised its rows.
+            "hellinger" is the root of "raw", and "steered" is that with a gain that `steer` moves.
         gain: What the rule's α is multiplied by, before it is capped at 1. It is part of the `state_dict`.
     """
 
-    def __init__(self, alpha: str = "normalized", gain: float = 1.0) -> None:
+    def __init__(self, alpha: str = "hellinger", gain: float = 1.0) -> None:
         super().__init__()
         if alpha not in ALPHA_RULES:
             raise ValueError(f"there is no rule for alpha called {alpha!r}; choose from {', '.join(ALPHA_RULES)}")

@@ -104,6 +104,8 @@ pub(crate) enum Disagreement {
     Raw,
     Hellinger,
     Steered,
+    Guided,
+    Flat,
 }
 
 impl Disagreement {
@@ -125,7 +127,7 @@ impl Disagreement {
         match self {
             Self::Raw => variance,
             Self::Normalized => (variance / (1.0 - (passes as f64).powf(-0.5))).min(1.0),
-            Self::Hellinger | Self::Steered => variance.sqrt(),
+            Self::Hellinger | Self::Steered | Self::Guided | Self::Flat => variance.sqrt(),
         }
     }
 }

@@ -50,7 +50,7 @@ impl Runs {
             && let Some(folded) = run.metrics().folded_temperature
         {
             held_out.notes.push(format!(
-                "a temperature of {folded:.2} from these validation rows is already folded into the run"
+                "a temperature of {folded:.2} from held-out rows is already folded into the run"
             ));
         }
         Ok([held_out, self.input(Split::Test, sampling)?])

@@ -15,7 +15,8 @@ use vwci_loss::AlphaRule;
 use vwci_models::{Architecture, MasksFrom, Spec, Stem};
 use vwci_run::images::parse_source;
 
-use super::losses::Loss;
+use super::alpha::Alpha;
+use super::losses::{Loss, spelling};
 use super::setting::Inherited::{Never, WithSame};
 use super::setting::{Setting, to_value};
 use crate::{Error, Result};
@@ -92,7 +93,7 @@ settings! {
     /// The factor on every layer's channels.
     width: f64 = Network.step().range(..=16).positive().default(1.0);
     /// The rate of the network's own noise: a ResNet's stochastic depth, or the others' dropout.
-    noise: f64 = Noise.step().range(0..1).default_from("the network's own", |of| Some(of.architecture().default_noise()));
+    noise: f64 = Noise.step().range(0..1).default_from("the network's own; 0.1 if masks-from is classifier by default", |of| Some(of.architecture().default_noise()));
     /// The rate at which units are dropped.
     dropout: f64 = Noise.step().range(0..1).off(0.0).described("noise, or 0 in a ResNet");
     /// The rate at which the last residual branch is dropped.
@@ -100,7 +101,8 @@ settings! {
     /// What stochastic depth draws for.
     depth_draws: String = Noise.step().choices(["batch", "example"]).off("batch").when(Recipe::drops_branches);
     /// Where masks begin; later ones make passes cheaper.
-    masks_from: String = Noise.step().choices(["start", "last-stage", "classifier"]).parsed_by(spelt_as::<MasksFrom>).off("start");
+    masks_from: String = Noise.step().choices(["start", "last-stage", "classifier"]).parsed_by(spelt_as::<MasksFrom>).off("start")
+        .described("classifier; start in vgg16, or if a rate or depth-draws is given");
     /// The rate at which weights are dropped.
     drop_connect: f64 = Noise.step().range(0..1).off(0.0);
     /// The standard deviation of noise on the normalised images.
@@ -125,8 +127,8 @@ settings! {
     /// The weight of the second term.
     beta: f64 = Loss.range(0..).default(0.1);
     /// How the passes' disagreement becomes the weight α.
-    alpha: String = Loss.value_name("RULE").choices(AlphaRule::ALL).parsed_by(spelt_as::<AlphaRule>)
-        .default("steered").described("steered; hellinger when init is a run or its weights");
+    alpha: String = Loss.value_name("RULE").choices(Alpha::all()).parsed_by(spelt_as::<Alpha>)
+        .default_from("guided; steered if pull is given; hellinger if init has seen every image", |of| Some(if of.pull.is_some() { "steered" } else { "guided" }));
     /// What a steered α pulls a row towards: its own past predictions, or equal odds.
     pull: String = Loss.any_model().choices(["past", "uniform"]).off("past").inherited(Never).when(Recipe::is_steered);
     /// The share of the label spread over all classes.
@@ -149,7 +151,7 @@ settings! {
     mixup: f64 = Loss.step().range(0..=100).off(0.0).described("none").inherited(Never);
 
     /// Hold the rate and average the weights over this last share of the steps.
-    average: f64 = Optimiser.range(0..1).off(0.0);
+    average: f64 = Optimiser.range(0..1).off(0.0).described("0.3; 0.5 for vwci-plus; 0 for a step schedule or a pretrained network");
     /// The length of the run.
     epochs: usize = Optimiser.any_model().range(1..=100_000).inherited(Never).default(40).described("40; pretrained: 10; a quarter of an init run's");
     /// How often an epoch goes through the training images.
@@ -203,7 +205,7 @@ impl Recipe {
     }
 
     /// An unknown name is refused before anything asks for this.
-    pub(super) fn architecture(&self) -> Architecture {
+    pub(crate) fn architecture(&self) -> Architecture {
         self.model().parse().unwrap_or(Architecture::all()[0])
     }
 
@@ -214,8 +216,21 @@ impl Recipe {
             && spec.trained_heads() == 1
     }
 
-    pub(crate) fn is_steered(&self) -> bool {
-        matches!(self.alpha().parse(), Ok(AlphaRule::Steered))
+    /// `None` for a loss that has no α.
+    pub(crate) fn alpha_rule(&self) -> Option<Alpha> {
+        self.alpha().parse().ok()
+    }
+
+    pub(crate) fn holds_rows_out(&self) -> bool {
+        self.alpha_rule().is_some_and(Alpha::needs_held_out_rows)
+    }
+
+    pub(crate) fn has_teacher(&self) -> bool {
+        self.alpha_rule().is_some_and(Alpha::has_teacher)
+    }
+
+    fn is_steered(&self) -> bool {
+        self.alpha_rule() == Some(Alpha::Rule(AlphaRule::Steered))
     }
 
     fn has_photos(&self) -> bool {
@@ -226,8 +241,8 @@ impl Recipe {
         self.has_photos() && !Path::new(&self.data()).is_dir()
     }
 
-    pub(super) fn falls_in_steps(&self) -> bool {
-        self.schedule() == "step"
+    pub(crate) fn falls_in_steps(&self) -> bool {
+        spelling(&self.schedule()) == "step"
     }
 
     fn drops_branches(&self) -> bool {

@@ -79,7 +79,7 @@ struct Stored {
 
 fn parse(text: &str) -> Result<Recipe, String> {
     if let Ok(Stored { recipe, .. }) = toml::from_str(text) {
-        return Ok(recipe);
+        return Ok(recipe.spelt_out());
     }
     toml::from_str(text).map_err(|error| locate(text, &error, &explain(&error)))
 }

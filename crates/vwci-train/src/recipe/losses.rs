@@ -5,6 +5,7 @@ use std::sync::Arc;
 use toml::{Table, Value};
 use vwci_loss::{self as loss, Objective};
 
+use super::alpha::Alpha;
 use super::presets::PRESETS;
 
 pub(crate) type SharedObjective = Arc<dyn Objective>;
@@ -16,7 +17,7 @@ type Make = fn(Arguments<'_>) -> loss::Result<SharedObjective>;
 const LOSSES: &[Loss] = &[
     Loss::new("ce", &[], |_| shared(loss::CrossEntropy::new())),
     Loss::new("ci", &["beta"], |of| shared(loss::ConfidenceIntegrated::new(of.number("beta"))?)),
-    Loss::new("vwci", &["alpha"], |of| shared(loss::Vwci::new(of.text("alpha").parse()?))).comparing_passes(),
+    Loss::new("vwci", &["alpha"], |of| shared(loss::Vwci::new(of.alpha().alone()))).comparing_passes(),
     Loss::new("iw", &[], |_| shared(loss::ImportanceWeighted::new())).comparing_passes(),
     Loss::new("label-smoothing", &["smoothing"], |of| shared(loss::LabelSmoothing::new(of.number("smoothing"))?)),
     Loss::new("margin-smoothing", &["margin", "beta"], |of| shared(loss::MarginSmoothing::new(of.number("margin"), of.number("beta"))?)),
@@ -95,8 +96,10 @@ impl Arguments<'_> {
         (self.0(key).and_then(|value| value.as_float())).unwrap_or(f64::NAN)
     }
 
-    fn text(self, key: &str) -> String {
-        (self.0(key).and_then(|value| value.try_into().ok())).unwrap_or_default()
+    fn alpha(self) -> Alpha {
+        let name = self.0("alpha");
+        let alpha = name.and_then(|name| name.as_str()?.parse().ok());
+        alpha.unwrap_or(Alpha::Guided)
     }
 }
 

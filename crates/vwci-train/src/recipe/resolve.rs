@@ -147,6 +147,10 @@ impl Recipe {
         (Self::settings().iter().find(|it| it.key == key)?.get)(self)
     }
 
+    pub(crate) fn has_preset(&self) -> bool {
+        self.given_loss().is_some_and(|loss| loss.preset.is_some())
+    }
+
     fn given_loss(&self) -> Option<Loss> {
         Loss::named(self.loss.as_deref()?)
     }

@@ -22,6 +22,12 @@ impl Recipe {
         }
     }
 
+    /// A resolved recipe in a form that resolves to the same again, although what it leaves out has a default.
+    pub(crate) fn spelt_out(mut self) -> Self {
+        self.average.get_or_insert(0.0);
+        self
+    }
+
     /// Reads some of the settings as a stored run will, so that it opens as what was trained.
     pub(crate) fn read_as<T: DeserializeOwned>(&self) -> Result<T> {
         let fault = |problem: String| Error::Recipe {

@@ -28,7 +28,7 @@ impl Settings {
             recipe.batch().min(images.len()),
             &compute.device,
         )?;
-        let model = NetworkModel::new(compute.network(&spec, recipe.seed())?, stays_on_device)?;
+        let model = NetworkModel::new(spec, recipe.seed(), compute)?;
         let device = Some(&compute.device).filter(|_| stays_on_device);
         let batches =
             ImageBatches::for_training(images, normalization, recipe, self.augmentation, device)?;

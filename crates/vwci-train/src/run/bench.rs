@@ -131,6 +131,7 @@ impl Bench {
         let images = random_images(&self.settings, timing.batch)?;
         let normalization = Normalization::fit(&images);
         let mut trainer = self.settings.trainer(&images, &normalization, &compute)?;
+        trainer.teach_every_step()?;
         take_steps(&mut trainer, 0..self.untimed)?;
         trainer.model.network.set_profiling(self.profile);
         let start = Instant::now();

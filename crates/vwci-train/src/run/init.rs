@@ -10,11 +10,12 @@ use vwci_run::RunFolder;
 use vwci_run::folder::{
     MODEL, Snapshot, TensorFile, normalization_beside, recognise, stated_normalization,
 };
+use vwci_run::images::parse_source;
 
 use super::model::{AVERAGE, VELOCITY};
 use super::temperature;
 use crate::event::Observer;
-use crate::trainer::PAST;
+use crate::trainer::remove_rule_state;
 use crate::{Error, Event, Recipe, Result};
 
 /// The side of a pretrained network's images. It was trained at 224, which is three times the work.
@@ -106,16 +107,29 @@ impl Init {
         })
     }
 
-    /// Whether a resolved `recipe` steers by other rows of an earlier run's data than that did.
+    /// Whether a resolved `recipe` steers by rows that an earlier run was trained on.
     pub fn may_know_steering_rows(&self, recipe: &Recipe) -> bool {
-        self.run_on_data_of(recipe).is_some_and(|earlier| {
-            recipe.is_steered() && !(earlier.is_steered() && split(recipe) == split(earlier))
-        })
+        recipe.holds_rows_out() && !matches!(self, Self::Own(_)) && self.has_seen_every_row(recipe)
+    }
+
+    /// Whether none of the rows that `recipe` could steer by is sure to be new to our own earlier weights.
+    pub fn has_seen_every_row(&self, recipe: &Recipe) -> bool {
+        let Some(earlier) = self.run_on_data_of(recipe) else {
+            return matches!(self, Self::Own(_));
+        };
+        let has_unseen = earlier.holds_rows_out() || earlier.val_fraction != Some(0.0);
+        !(has_unseen && split(recipe) == split(earlier))
+    }
+
+    /// Whether only the validation rows are new to it, so that they must steer `recipe`.
+    pub fn leaves_only_validation_rows(&self, recipe: &Recipe) -> bool {
+        let earlier = self.run_on_data_of(recipe);
+        earlier.is_some_and(|earlier| !earlier.holds_rows_out()) && !self.has_seen_every_row(recipe)
     }
 
     fn run_on_data_of(&self, recipe: &Recipe) -> Option<&Recipe> {
         match self {
-            Self::Run(_, earlier) if earlier.data == recipe.data => Some(earlier),
+            Self::Run(_, earlier) if is_same_data(earlier, recipe) => Some(earlier),
             _ => None,
         }
     }
@@ -158,7 +172,7 @@ impl Init {
         // So that a diverged run can go on from its checkpoint, at a lower rate.
         weights.remove(VELOCITY);
         weights.remove(AVERAGE);
-        weights.remove(PAST);
+        remove_rule_state(&mut weights);
         // A folded last layer would scale every gradient, and so change what the rate means.
         if let Self::Run(run, _) = self
             && let Some(folded) = run.metrics().folded_temperature
@@ -186,6 +200,10 @@ impl Init {
     }
 }
 
+fn is_same_data(earlier: &Recipe, recipe: &Recipe) -> bool {
+    parse_source(&earlier.data()).ok() == parse_source(&recipe.data()).ok()
+}
+
 /// The settings that decide which rows are held out.
 fn split(recipe: &Recipe) -> impl PartialEq + use<> {
     (recipe.classes, recipe.train_size, recipe.val_fraction)
@@ -210,6 +228,7 @@ fn fine_tuning(architecture: Option<Architecture>, device: &Device) -> Recipe {
         noise: Some(0.2),
         // So short a training leaves it calibrated.
         loss: Some("ce".to_owned()),
+        average: Some(0.0),
         epochs: Some(10),
         batch: Some(32),
         lr: Some(0.02),

@@ -31,9 +31,11 @@ impl Need {
         } else {
             1
         };
-        // The average is saved as the velocity is. Each pass of DropConnect has a mask and masked weights.
+        // The average and a teacher are saved as the velocity is, and a teacher is a network too.
+        // Each pass of DropConnect has a mask and masked weights.
         let copies = COPIES_OF_WEIGHTS
             + 3 * usize::from(recipe.average() > 0.0)
+            + 4 * usize::from(recipe.has_teacher())
             + 2 * passes * usize::from(recipe.drop_connect() > 0.0);
         let maps = graph.training_floats(side, side, passes / groups)? as f64;
         let input = (side * side * graph.input_channels()) as f64;
@@ -132,11 +134,12 @@ mod tests {
     }
 
     #[test]
-    fn an_average_takes_three_more_copies_of_the_weights() -> Result<()> {
+    fn an_average_and_a_teacher_take_more_copies_of_the_weights() -> Result<()> {
         for (text, copies) in [
-            ("", 11.0),
-            ("average = 0.5", 14.0),
-            ("drop-connect = 0.1", 21.0),
+            ("loss = 'ce'", 11.0),
+            ("", 15.0),
+            ("average = 0.5", 18.0),
+            ("drop-connect = 0.1", 25.0),
         ] {
             let recipe = Recipe::from_toml(text)?;
             let spec = recipe.spec(10, 3)?;

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use candle_core::{Tensor, Var};
 use vwci_kernels::sgd_step;
-use vwci_models::{Draw, Mode, Network};
+use vwci_loss::running_mean;
+use vwci_models::{Draw, Mode, Network, Spec, mean_logits};
 
 use super::batches::ImageBatches;
-use super::running_mean;
+use super::compute::Compute;
 use crate::Result;
 use crate::trainer::{Model, Predictor, Step};
 
@@ -23,18 +24,24 @@ pub(super) struct NetworkModel {
     pub velocity: Var,
     /// The mean of the weights so far, once averaging has begun.
     average: Option<Tensor>,
-    stays_on_device: bool,
+    /// The same network without masks, which is made when a teacher first needs it.
+    teacher: Option<Network>,
+    spec: Spec,
+    compute: Compute,
 }
 
 impl NetworkModel {
-    pub fn new(network: Network, stays_on_device: bool) -> Result<Self> {
+    pub fn new(spec: Spec, seed: u64, compute: &Compute) -> Result<Self> {
+        let network = compute.network(&spec, seed)?;
         let velocity = Var::from_tensor(&network.parameters().zeros_like()?)?;
         let average = None;
         Ok(Self {
             network,
             velocity,
             average,
-            stays_on_device,
+            teacher: None,
+            spec,
+            compute: compute.clone(),
         })
     }
 
@@ -118,6 +125,38 @@ impl Model for NetworkModel {
     }
 
     fn stays_on_device(&self) -> bool {
-        self.stays_on_device
+        self.compute.stays_on_device()
+    }
+
+    fn weights(&self) -> Result<Vec<Tensor>> {
+        Ok(vec![self.network.parameters().as_detached_tensor()])
+    }
+
+    /// With the batch's own statistics, since no running ones suit a mean of weights.
+    fn teacher_logits(
+        &mut self,
+        weights: &[Tensor],
+        are_new: bool,
+        inputs: &Tensor,
+    ) -> Result<Tensor> {
+        let teacher = match &mut self.teacher {
+            Some(teacher) => teacher,
+            none => {
+                let unmasked = self.spec.dropout(0.0).stochastic_depth(0.0);
+                let mut teacher = self
+                    .compute
+                    .network(&unmasked.drop_connect(0.0).input_noise(0.0), 0)?;
+                // For the frozen stages.
+                teacher.load(&self.network.tensors()?.into_iter().collect())?;
+                none.insert(teacher)
+            }
+        };
+        if are_new && let [parameters] = weights {
+            teacher
+                .parameters()
+                .set(&parameters.to_device(teacher.device())?)?;
+        }
+        let forward = teacher.forward(inputs, Mode::Train, Draw::SINGLE)?;
+        Ok(mean_logits(forward.logits())?)
     }
 }

@@ -12,7 +12,7 @@ use super::compute::{Compute, on_worker};
 use crate::{Recipe, Result};
 
 const NETWORKS: [&str; 4] = ["resnet34", "vgg16", "wrn16-8", "densenet40-12"];
-const RECIPE: &str = "width = 0.125\nbatch = 6\nloss = 'vwci'\npasses = 3";
+const RECIPE: &str = "width = 0.125\nbatch = 6\nloss = 'vwci'\npasses = 3\nmasks-from = 'start'";
 
 /// f32 rounding through up to forty layers.
 const FORWARD_TOLERANCE: f64 = 1e-3;

@@ -12,12 +12,25 @@ use crate::error::within;
 use crate::recipe::Schedule;
 use crate::{Error, Recipe, Result};
 
+/// The default masks: dropout before the classifier at this rate, which costs a step almost nothing.
+const DEFAULT_DROPOUT: f64 = 0.1;
+/// The default share of the steps whose weights are averaged.
+const DEFAULT_AVERAGE: f64 = 0.3;
+
+/// Which of those two a recipe was given.
+#[derive(Clone, Copy, Debug)]
+struct Defaulted {
+    masks: bool,
+    average: bool,
+}
+
 /// Checked settings, made by [`Recipe::check`].
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub(super) recipe: Recipe,
     /// Before any defaults.
     pub(crate) given: Recipe,
+    defaulted: Defaulted,
     unused: Vec<String>,
     late_milestones: Vec<usize>,
     pub(super) data: DataSettings,
@@ -37,10 +50,13 @@ impl Recipe {
     pub fn check_for(self, device: &Device) -> Result<Settings> {
         let mut recipe = self.clone();
         let init = Init::resolve(&mut recipe, device)?;
-        // Our own earlier weights may have memorised the rows that steering would hold out.
-        if matches!(init, Some(Init::Run(..) | Init::Own(_))) {
+        if init
+            .as_ref()
+            .is_some_and(|init| init.has_seen_every_row(&recipe))
+        {
             recipe.alpha.get_or_insert_with(|| "hellinger".to_owned());
         }
+        let defaulted = recipe.fill_in_defaults();
         let recipe = recipe.resolved()?;
         recipe.check_together()?;
         let data: DataSettings = recipe.read_as()?;
@@ -60,9 +76,30 @@ impl Recipe {
             data,
             augmentation,
             given: self,
+            defaulted,
             recipe,
             init,
         })
+    }
+
+    /// A stored recipe leaves out masks from the start and an average of 0, so these defaults are not
+    /// those of the declarations.
+    fn fill_in_defaults(&mut self) -> Defaulted {
+        let rates = [self.noise, self.dropout, self.stochastic_depth];
+        let says_where = self.masks_from.is_some() || self.depth_draws.is_some();
+        let defaulted = Defaulted {
+            // VGG-16's own masks are cheap already.
+            masks: rates == [None; 3] && !says_where && self.architecture().name() != "vgg16",
+            average: self.average.is_none() && !self.has_preset() && !self.falls_in_steps(),
+        };
+        if defaulted.masks {
+            self.masks_from = Some("classifier".to_owned());
+            self.noise = Some(DEFAULT_DROPOUT);
+        }
+        if defaulted.average {
+            self.average = Some(DEFAULT_AVERAGE);
+        }
+        defaulted
     }
 
     /// Refuses settings that are each in range, but don't go together.
@@ -104,21 +141,41 @@ impl Settings {
         &self.recipe
     }
 
-    /// These settings with the rule for α of a `stored` run, unless a rule was asked for. So a run
-    /// goes on under the command that made it, whichever rule was the default then.
-    pub fn continuing(&self, stored: &Recipe) -> Result<Self> {
-        let mut settings = self.clone();
-        if self.given.alpha.is_none() && self.recipe.alpha.is_some() && stored.alpha.is_some() {
-            settings.recipe.alpha.clone_from(&stored.alpha);
-            settings.recipe.objective()?;
+    /// These settings, with the defaults that a `stored` run had in place of today's. So a run goes on
+    /// under the command that made it.
+    pub fn continuing(&self, stored: &Recipe) -> Self {
+        let former = self.with_former_defaults(stored.alpha.as_deref());
+        if former.recipe == *stored {
+            return former;
         }
-        Ok(settings)
+        self.with_default_alpha(stored.alpha.as_deref())
+    }
+
+    /// With a network's own masks, no averaging and the rule `alpha`, wherever nothing else was asked for.
+    pub(crate) fn with_former_defaults(&self, alpha: Option<&str>) -> Self {
+        let mut settings = self.with_default_alpha(alpha);
+        if self.defaulted.masks {
+            settings.recipe.masks_from = None;
+            settings.recipe.noise = Some(self.recipe.architecture().default_noise());
+        }
+        if self.defaulted.average {
+            settings.recipe.average = None;
+        }
+        settings
+    }
+
+    fn with_default_alpha(&self, alpha: Option<&str>) -> Self {
+        let mut settings = self.clone();
+        if self.given.alpha.is_none() && self.recipe.alpha.is_some() && alpha.is_some() {
+            settings.recipe.alpha = alpha.map(String::from);
+        }
+        settings
     }
 
     /// The settings that training into `folder` would have: these, [continuing](Self::continuing) any run there.
     pub fn in_folder(&self, folder: &Path) -> Result<Self> {
         match Manifest::read(folder)? {
-            Some(stored) => self.continuing(&Recipe::stored(&stored, folder)?),
+            Some(stored) => Ok(self.continuing(&Recipe::stored(&stored, folder)?)),
             None => Ok(self.clone()),
         }
     }
@@ -169,6 +226,19 @@ impl Settings {
             );
         }
         let given = &self.given;
+        if given.alpha.is_none() && self.recipe.alpha.as_deref() == Some("hellinger") {
+            warnings.push(
+                "the weights in init may have been trained on every image, so the rule is hellinger, \
+                 which can end underconfident; a first run with val-fraction 0.1 avoids that"
+                    .to_owned(),
+            );
+        }
+        if given.fold_temperature == Some(false) && self.recipe.has_teacher() {
+            warnings.push(
+                "fold-temperature false has no effect: this rule for alpha ends with its own temperature"
+                    .to_owned(),
+            );
+        }
         let late = &self.late_milestones;
         if (given.milestones.is_some() || given.average.is_some()) && !late.is_empty() {
             warnings.push(format!(
@@ -211,7 +281,7 @@ mod tests {
 
     #[test]
     fn spelling_out_the_defaults_changes_nothing() {
-        let spelt = "model = 'VGG16'\nloss = 'VWCI'\npasses = 5\nalpha = 'Steered'\nwidth = 1\nprecision = 'F32'";
+        let spelt = "model = 'VGG16'\nloss = 'VWCI'\npasses = 5\nalpha = 'Guided'\naverage = 0.3\nwidth = 1\nprecision = 'F32'";
         let settings = check("").unwrap();
         assert_eq!(check(spelt).unwrap().recipe(), settings.recipe());
         assert_eq!(
@@ -335,7 +405,10 @@ mod tests {
             ("stem = 'imagenet'", "stem applies to resnet18"),
             ("freeze = 1", "not to vgg16"),
             ("model = 'resnet18'\nfreeze = 5", "freeze is 5"),
-            ("model = 'resnet18'\nfreeze = 4", "frozen stages"),
+            (
+                "model = 'resnet18'\nfreeze = 4\nnoise = 0.2",
+                "frozen stages",
+            ),
             (
                 "init = 'hf:timm/vit_tiny'",
                 "resnet18, resnet34 or resnet50",

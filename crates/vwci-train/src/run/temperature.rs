@@ -37,10 +37,14 @@ pub(crate) fn fold(
     let Some(temperature) = fitted.ok().and_then(|fitted| fitted.temperature()) else {
         return Ok(None);
     };
+    divide_logits(network, temperature)?;
+    Ok(Some(temperature))
+}
+
+pub(crate) fn divide_logits(network: &mut Network, temperature: f64) -> Result<()> {
     let mut tensors: HashMap<_, _> = network.tensors()?.into_iter().collect();
     scale_logits(&mut tensors, 1.0 / temperature)?;
-    network.load(&tensors)?;
-    Ok(Some(temperature))
+    Ok(network.load(&tensors)?)
 }
 
 /// Multiplies the logits of a network with one head and these tensors by `factor`.

@@ -17,6 +17,8 @@ use vwci_run::{RunFolder, RunMetrics};
 use super::assemble::NetworkTrainer;
 use super::batches::ImageBatches;
 use super::compute::{Compute, explain_memory, on_worker};
+use super::init::Init;
+use super::repair::Start;
 use super::settings::Settings;
 use super::temperature;
 use crate::event::Observer;
@@ -148,17 +150,27 @@ impl Training {
                 test: &data.test,
             });
         }
-        let split = if recipe.is_steered() {
+        let by_validation = init
+            .as_ref()
+            .is_some_and(|init| init.leaves_only_validation_rows(recipe));
+        let split = if recipe.holds_rows_out() && !by_validation {
             hold_out_for_steering(&data.train)?
         } else {
             None
         };
-        let images = split.as_ref().map_or(&data.train, |(rest, _)| rest);
+        let (images, held_out) = match &split {
+            Some((rest, held_out)) => (rest, Some(held_out)),
+            None if recipe.holds_rows_out() && by_validation => {
+                let is_enough = |rows: &&ImageSet| rows.len() >= *STEERING_ROWS.start();
+                (&data.train, data.validation.as_ref().filter(is_enough))
+            }
+            None => (&data.train, None),
+        };
         let mut trainer = self
             .settings
             .trainer(images, &data.normalization, &compute)?;
         let batch = trainer.batches.order.batch;
-        if let Some((_, rows)) = &split {
+        if let Some(rows) = held_out {
             trainer = trainer.steer_by(ImageBatches::in_order(rows, &data.normalization, batch)?);
         }
         if let Some(rows) = &data.validation {
@@ -172,7 +184,7 @@ impl Training {
         // Another process may have finished in the meantime.
         if !self.is_finished()? {
             self.claim(&data)?;
-            if let Err(error) = self.train_and_finish(trainer, &data, observer) {
+            if let Err(error) = self.train_and_finish(trainer, &data, held_out, observer) {
                 // With no work to lose, the folder is free for a corrected command.
                 if folder::check_vacant(&self.folder).is_ok() {
                     let _ = fs::remove_file(self.folder.join(MANIFEST));
@@ -190,34 +202,54 @@ impl Training {
         &self,
         mut trainer: NetworkTrainer<'_>,
         data: &Data,
+        held_out: Option<&ImageSet>,
         observer: &mut Observer<'_>,
     ) -> Result<()> {
         let recipe = &self.settings.recipe;
+        // A rule with a teacher leaves the last of the overconfidence to a temperature.
+        let guiding = held_out.filter(|_| recipe.has_teacher());
         let mut fold_on = data
             .validation
             .as_ref()
             .filter(|_| recipe.fold_temperature());
         let obstacle = temperature::obstacle(recipe.heads(), fold_on.map_or(0, ImageSet::len));
         if let Some(reason) = obstacle.filter(|_| recipe.fold_temperature()) {
-            let _ = observer(Event::NotFolding(&reason));
+            if guiding.is_none() || recipe.heads() > 1 {
+                let _ = observer(Event::NotFolding(&reason));
+            }
             fold_on = None;
         }
-        let history = trainer.run_locked(&self.folder, None, observer)?;
         let batch = trainer.batches.order.batch;
-        let steps = history.len() * trainer.batches.order.steps_per_epoch;
-        (trainer.model).adopt_average(&mut trainer.batches, recipe.seed(), steps)?;
-
+        let steps = recipe.epochs() * trainer.batches.order.steps_per_epoch;
         let predict = |trainer: &NetworkTrainer<'_>, images| {
-            trainer.finite_logits(
-                &mut ImageBatches::in_order(images, &data.normalization, batch)?,
-                steps,
-            )
+            let mut rows = ImageBatches::in_order(images, &data.normalization, batch)?;
+            trainer.finite_logits(&mut rows, steps)
         };
+        let mut start = None;
+        if let (Some(images), Some(Init::Run(..))) = (guiding, &self.settings.init) {
+            let before = predict(&trainer, images)?.predictions()?;
+            start = Some((Start::new(&trainer.model.network, &before)?, images));
+        }
+
+        let history = trainer.run_locked(&self.folder, None, observer)?;
+        (trainer.model).adopt_average(&mut trainer.batches, recipe.seed(), steps)?;
+        if let Some((start, images)) = start {
+            let after = predict(&trainer, images)?.predictions()?;
+            if start.restore_if_better(&mut trainer.model.network, &after)? {
+                let _ = observer(Event::KeepingStart);
+            }
+        }
         let mut folded_temperature = None;
         if let Some(images) = fold_on {
             let held_out = predict(&trainer, images)?.predictions()?;
             folded_temperature =
                 temperature::fold(&mut trainer.model.network, &held_out, observer)?;
+        } else if let Some(images) = guiding.filter(|_| recipe.heads() == 1) {
+            folded_temperature =
+                vwci_loss::held_out_temperature(&predict(&trainer, images)?.predictions()?);
+            if let Some(temperature) = folded_temperature {
+                temperature::divide_logits(&mut trainer.model.network, temperature)?;
+            }
         }
         let evaluate = |split: Split, images| -> Result<Summary> {
             let logits = predict(&trainer, images)?;

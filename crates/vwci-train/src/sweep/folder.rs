@@ -11,8 +11,8 @@ use vwci_run::{Error as RunError, RunFolder};
 use super::grid::{self, Run};
 use crate::{Error, Recipe, Result};
 
-/// Heads the stored recipe of a run that asked for its rule for α, so that no other grid takes the
-/// run for one by the first release's default.
+/// These head a stored recipe, so that no other grid takes its run for one by an earlier release's defaults.
+const NEW_DEFAULTS: &str = "# Made when guided was the default rule.\n";
 const ALPHA_WAS_GIVEN: &str = "# The grid gave alpha.\n";
 
 /// The files in which `vwci sweep` saves the figures of each run, and their summary.
@@ -56,32 +56,46 @@ impl Sweep {
             runs: grid::read(grid.as_ref())?,
             folder: folder.into(),
         };
-        sweep.adopt_earlier_runs()?;
+        sweep.adopt_earlier_runs();
         Ok(sweep)
     }
 
-    /// A run's name follows from its settings, and the first release had another default rule for α.
-    /// What that release began here keeps its rule and its name.
-    fn adopt_earlier_runs(&mut self) -> Result<()> {
+    /// A run's name follows from its settings, and earlier releases had other defaults. What one of them
+    /// began here keeps its settings and its name.
+    fn adopt_earlier_runs(&mut self) {
         let names: HashSet<String> = self.runs.iter().map(|run| run.name.clone()).collect();
-        let first_release = Recipe::from_setting("alpha", "'normalized'")?;
         for place in 0..self.runs.len() {
-            let settings = self.runs[place].settings.continuing(&first_release)?;
-            let name = grid::folder_name(settings.recipe());
-            let label = self.runs[place].label.clone();
-            let earlier = Run {
-                name,
-                label,
-                settings,
+            let run = &self.runs[place];
+            let with_rule = |alpha| {
+                let settings = run.settings.with_former_defaults(Some(alpha));
+                Run {
+                    name: grid::folder_name(settings.recipe()),
+                    label: run.label.clone(),
+                    settings,
+                    is_adopted: true,
+                }
             };
-            let was_default = |text: String| !text.starts_with(ALPHA_WAS_GIVEN);
-            if !names.contains(&earlier.name)
-                && fs::read_to_string(self.recipe(&earlier)).is_ok_and(was_default)
+            let was_default = |earlier: &Run| {
+                let Ok(text) = fs::read_to_string(self.recipe(earlier)) else {
+                    return false;
+                };
+                let is_other_rule =
+                    text.starts_with(ALPHA_WAS_GIVEN) && run.settings.given.alpha.is_none();
+                !names.contains(&earlier.name) && !text.starts_with(NEW_DEFAULTS) && !is_other_rule
+            };
+            let former_rule = if run.settings.given.init.is_some() {
+                "hellinger"
+            } else {
+                "steered"
+            };
+            if let Some(earlier) = [former_rule, "normalized"]
+                .map(with_rule)
+                .into_iter()
+                .find(was_default)
             {
                 self.runs[place] = earlier;
             }
         }
-        Ok(())
     }
 
     /// Every run. Combinations that come to the same settings are one run.
@@ -144,14 +158,13 @@ impl Sweep {
         let unfinished = self.unfinished();
         for run in &unfinished {
             let path = self.recipe(run);
-            let text =
-                toml::to_string(run.settings.recipe()).map_err(RunError::unwritable(&path))?;
-            let head = run
-                .settings
-                .given
-                .alpha
-                .as_ref()
-                .map_or("", |_| ALPHA_WAS_GIVEN);
+            let recipe = run.settings.recipe().clone().spelt_out();
+            let text = toml::to_string(&recipe).map_err(RunError::unwritable(&path))?;
+            let head = match (run.is_adopted, &run.settings.given.alpha) {
+                (false, _) => NEW_DEFAULTS,
+                (true, Some(_)) => ALPHA_WAS_GIVEN,
+                (true, None) => "",
+            };
             write_atomically(&path, format!("{head}{text}"))?;
         }
         Ok(unfinished)

@@ -24,6 +24,8 @@ pub struct Run {
     pub label: String,
     /// Its checked settings.
     pub settings: Settings,
+    /// Whether an earlier release began it, under its defaults.
+    pub(super) is_adopted: bool,
 }
 
 /// A key with each of its values, as written and as a recipe.
@@ -165,6 +167,7 @@ fn combine(group: Option<&str>, axes: &[Axis], mut index: usize) -> Result<Run> 
         name: folder_name(settings.recipe()),
         label: label(settings.unused_keys()).unwrap_or_else(|| "all".to_owned()),
         settings,
+        is_adopted: false,
     })
 }
 
@@ -241,8 +244,8 @@ mod tests {
 
     #[test]
     fn settings_with_the_same_hash_are_still_two_runs() {
-        let shared =
-            "data = 'sample'\nmodel = 'resnet18'\nwidth = 0.125\nepochs = 1\nloss = 'ce'\n";
+        let shared = "data = 'sample'\nmodel = 'resnet18'\nwidth = 0.125\nepochs = 1\nloss = 'ce'\n\
+             masks-from = 'start'\naverage = 0\n";
         let first = "[[runs]]\nlr = 0.324\nweight-decay = 0.01\nmomentum = 0.8\n";
         let second = "[[runs]]\nlr = 0.413\nweight-decay = 0.0044\nmomentum = 0.85\n";
         let names = |groups: &[&str]| {

@@ -50,7 +50,7 @@ impl Batch {
         }
     }
 
-    /// Says which of the source's rows these are, counted from 0. The rule `steered` needs that to pull
+    /// Says which of the source's rows these are, counted from 0. Only the rule `steered` needs that to pull
     /// each towards its past predictions, and otherwise pulls towards the uniform distribution.
     #[must_use]
     pub fn of_rows(mut self, rows: &[usize]) -> Self {

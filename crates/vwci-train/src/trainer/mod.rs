@@ -29,6 +29,7 @@ mod model;
 mod order;
 mod progress;
 mod session;
+mod steering;
 mod step;
 mod step_metrics;
 
@@ -38,5 +39,5 @@ pub use candle_model::{CandleModel, Masks};
 pub use features::Features;
 pub use model::{Model, Predictor, Step};
 pub(crate) use order::Order;
-pub(crate) use session::PAST;
+pub(crate) use steering::remove_rule_state;
 pub use step::Trainer;

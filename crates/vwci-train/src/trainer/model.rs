@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use candle_core::Tensor;
+use candle_core::{Device, Tensor};
 use vwci_kernels::{Draw, SgdStep};
 
 use crate::Result;
@@ -32,6 +32,33 @@ pub trait Model {
     /// 50 steps.
     fn stays_on_device(&self) -> bool {
         false
+    }
+
+    /// What the teacher of the rule `guided` is the mean of.
+    fn weights(&self) -> Result<Vec<Tensor>> {
+        Ok(self.state()?.into_values().collect())
+    }
+
+    /// The logits of `inputs` under the teacher's `weights`, with the masks off. `are_new` is false if
+    /// they are those of the last call. The model must end as it was.
+    fn teacher_logits(
+        &mut self,
+        weights: &[Tensor],
+        are_new: bool,
+        inputs: &Tensor,
+    ) -> Result<Tensor> {
+        let _ = are_new;
+        let copy = |tensor: &Tensor| tensor.to_device(&Device::Cpu)?.force_contiguous();
+        let mut own = HashMap::new();
+        let mut lent = HashMap::new();
+        for ((name, tensor), weights) in self.state()?.into_iter().zip(weights) {
+            own.insert(name.clone(), copy(&tensor)?);
+            lent.insert(name, copy(weights)?);
+        }
+        self.restore(lent)?;
+        let logits = self.predictor().and_then(|predict| predict(inputs));
+        self.restore(own)?;
+        logits
     }
 }
 

@@ -5,22 +5,19 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use vwci_loss::PastPredictions;
 use vwci_metrics::DEFAULT_BINS;
 use vwci_run::folder::{self, CHECKPOINT, HISTORY, Lock, Snapshot, TensorFile, write_atomically};
 
 use super::batches::Batches;
 use super::model::Model;
 use super::progress::{Plan, Progress};
+use super::steering::remove_rule_state;
 use super::step::Trainer;
 use crate::history::to_csv;
 use crate::{Epoch, Error, Event, Result};
 
 /// How much of a long epoch may be lost.
 const LONGEST_UNSAVED: Duration = Duration::from_secs(180);
-
-/// The checkpoint's name for the rows' past predictions.
-pub(crate) const PAST: &str = "loss.past_predictions";
 
 type Observer<'a> = &'a mut dyn FnMut(Event<'_>) -> ControlFlow<()>;
 
@@ -75,9 +72,10 @@ impl<M: Model, B: Batches> Trainer<'_, M, B> {
         .run(observer)
     }
 
-    fn resume(&mut self, folder: &Path, plan: Option<Plan>) -> Result<Progress> {
+    fn resume(&mut self, folder: &Path, mut plan: Option<Plan>) -> Result<Progress> {
         let path = folder.join(CHECKPOINT);
         if !path.exists() {
+            self.begin_rule()?;
             return Ok(Progress {
                 plan,
                 ..Progress::default()
@@ -87,6 +85,14 @@ impl<M: Model, B: Batches> Trainer<'_, M, B> {
         let Some(progress) = checkpoint.state::<Progress>()? else {
             return Err(Error::damaged(&path)("it holds no training state"));
         };
+        if let Some((plan, stored)) = plan.as_mut().zip(progress.plan.as_ref())
+            && !self.alpha_is_given
+            && plan.recipe.alpha.is_some()
+            && stored.recipe.alpha.is_some()
+        {
+            plan.recipe.alpha.clone_from(&stored.recipe.alpha);
+            self.recipe = plan.recipe.clone();
+        }
         if let Some(difference) = plan.and_then(|plan| plan.difference_from(progress.plan.as_ref()))
         {
             let advice = "choose another folder, or delete this one";
@@ -97,13 +103,14 @@ impl<M: Model, B: Batches> Trainer<'_, M, B> {
             });
         }
         let mut state = checkpoint.tensors()?;
-        if let Some(sums) = state.remove(PAST) {
-            self.past = Some(PastPredictions::from_sums(&sums).map_err(Error::damaged(&path))?);
+        self.begin_rule()?;
+        if let Some(steering) = &mut self.steering {
+            steering
+                .restore(&mut state, progress.gain)
+                .map_err(Error::damaged(&path))?;
         }
+        remove_rule_state(&mut state);
         self.model.restore(state).map_err(Error::weights(&path))?;
-        if let Some((steered, gain)) = self.steered.as_mut().zip(progress.gain) {
-            *steered = steered.with_gain(gain).map_err(Error::damaged(&path))?;
-        }
         Ok(progress)
     }
 }
@@ -125,13 +132,12 @@ impl<M: Model, B: Batches> Session<'_, '_, M, B> {
             model,
             batches,
             recipe,
-            steered,
             steering_rows,
             ..
         } = &*self.trainer;
         let epochs = recipe.epochs();
         let steps_per_epoch = batches.steps_per_epoch();
-        if steered.is_some() {
+        if self.trainer.wants_steering() {
             let held_out = steering_rows.as_ref().map_or(0, |rows| rows.rows());
             let _ = observer(Event::Steering { held_out });
         }
@@ -211,10 +217,10 @@ impl<M: Model, B: Batches> Session<'_, '_, M, B> {
 
     fn save(&mut self) -> Result<()> {
         self.read_metrics()?;
-        self.progress.gain = self.trainer.steered.map(|steered| steered.gain());
         let mut state = self.trainer.model.state()?;
-        let past = self.trainer.past.as_ref().and_then(PastPredictions::sums);
-        state.extend(past.map(|sums| (PAST.to_owned(), sums.clone())));
+        if let Some(steering) = &self.trainer.steering {
+            self.progress.gain = steering.save(&mut state)?;
+        }
         let snapshot = Snapshot::of(state)?;
         // The last good checkpoint is worth more than this one.
         if let Some(name) = snapshot.not_finite() {

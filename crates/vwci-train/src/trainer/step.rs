@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
 use vwci_kernels::{Draw, SgdStep};
-use vwci_loss::{AlphaRule, Objective, PastPredictions, Vwci};
+use vwci_loss::{Guide, Objective};
 use vwci_metrics::Predictions;
 
 use super::batches::{Batch, Batches};
 use super::model::{Model, Step};
+use super::steering::Steering;
 use super::step_metrics::PendingMetrics;
 use crate::error::within;
 use crate::recipe::{Schedule, SharedObjective};
 use crate::{Error, Recipe, Result};
-
-/// A model needs some steps to follow a new gain on α.
-const FEWEST_STEPS_PER_STEER: usize = 16;
 
 /// Trains a [`Model`] on [`Batches`] by a [`Recipe`].
 pub struct Trainer<'a, M, B> {
@@ -25,11 +23,13 @@ pub struct Trainer<'a, M, B> {
     pub(super) recipe: Recipe,
     pub(super) schedule: Schedule,
     pub(super) validation: Option<Box<dyn Batches + 'a>>,
-    /// Stands in for the objective under the rule `steered`.
-    pub(super) steered: Option<Vwci>,
     pub(super) steering_rows: Option<Box<dyn Batches + 'a>>,
-    /// What a steered α pulls towards, unless that is the uniform distribution.
-    pub(super) past: Option<PastPredictions>,
+    /// Stands in for the objective, once a rule that needs held-out rows has begun with them.
+    pub(super) steering: Option<Steering>,
+    /// Otherwise a checkpoint's rule goes on.
+    pub(super) alpha_is_given: bool,
+    /// A loss of the user's own.
+    own_objective: Option<SharedObjective>,
     objective: SharedObjective,
     /// All but the step and its rate.
     draw: Draw,
@@ -41,9 +41,13 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
     /// schedule and the seed. It refuses settings of the built-in networks and images.
     pub fn new(model: M, batches: B, recipe: &Recipe) -> Result<Self> {
         recipe.check_suits_any_model()?;
+        let alpha_is_given = recipe.alpha.is_some();
         let mut recipe = recipe.resolved()?;
         recipe.retain(|setting| setting.suits_any_model);
-        Self::of_resolved(model, batches, recipe)
+        Ok(Self {
+            alpha_is_given,
+            ..Self::of_resolved(model, batches, recipe)?
+        })
     }
 
     pub(crate) fn of_resolved(model: M, batches: B, recipe: Recipe) -> Result<Self> {
@@ -56,9 +60,10 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
             metrics: PendingMetrics::new(model.stays_on_device()),
             schedule: Schedule::new(&recipe, steps_per_epoch)?,
             validation: None,
-            steered: recipe.is_steered().then(|| Vwci::new(AlphaRule::Steered)),
             steering_rows: None,
-            past: None,
+            steering: None,
+            alpha_is_given: true,
+            own_objective: None,
             objective: recipe.objective()?,
             draw: Draw {
                 seed: recipe.seed(),
@@ -80,8 +85,7 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
     /// Trains by a loss of your own in place of the recipe's.
     #[must_use]
     pub fn objective(mut self, objective: impl Objective + 'static) -> Self {
-        self.objective = Arc::new(objective);
-        self.steered = None;
+        self.own_objective = Some(Arc::new(objective));
         self
     }
 
@@ -92,12 +96,10 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
         self
     }
 
-    /// Gives the rule `steered` rows that are not trained on. Without them it is `hellinger`.
+    /// Gives the rules `guided` and `steered` rows that are not trained on. Without them they are `hellinger`.
     #[must_use]
     pub fn steer_by(mut self, rows: impl Batches + 'a) -> Self {
         self.steering_rows = Some(Box::new(rows));
-        self.past =
-            (self.recipe.pull() == "past").then(|| PastPredictions::new(self.batches.rows()));
         self
     }
 
@@ -111,6 +113,35 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
         Logits::of(&self.model, rows)?.predictions()
     }
 
+    /// Whether its loss asks for held-out rows.
+    pub(super) fn wants_steering(&self) -> bool {
+        self.own_objective.is_none() && self.recipe.holds_rows_out()
+    }
+
+    /// Sets up the recipe's rule as it is before the first step.
+    pub(super) fn begin_rule(&mut self) -> Result<()> {
+        self.objective = self.recipe.objective()?;
+        self.steering = match self
+            .steering_rows
+            .as_ref()
+            .filter(|_| self.wants_steering())
+        {
+            Some(held_out) => Steering::new(&self.recipe, self.batches.rows(), held_out.rows())?,
+            None => None,
+        };
+        Ok(())
+    }
+
+    /// For a timing: makes a rule with a teacher work as it does once the network has memorised its rows.
+    pub(crate) fn teach_every_step(&mut self) -> Result<()> {
+        if self.recipe.has_teacher() {
+            // With so many held-out rows, it is never due.
+            let guide = Guide::new(usize::MAX / 16)?.with_gap(0.8)?;
+            self.steering = Some(Steering::guided(guide));
+        }
+        Ok(())
+    }
+
     /// Makes the batch of `step`, and moves the weights down its gradient. It reads nothing back
     /// from a GPU, except to steer, so that may still be at work when it returns.
     pub(crate) fn step(&mut self, step: usize, rate: f64) -> Result<()> {
@@ -120,13 +151,13 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
             rows,
             mixed,
         } = self.batches.batch(step)?;
+        if let Some(steering) = &mut self.steering {
+            steering.begin_step(&mut self.model, &inputs[0])?;
+        }
         let mut loss = |logits: &Tensor| {
-            let mut objective: SharedObjective = match (self.steered, &mut self.past, &rows) {
-                (Some(vwci), Some(past), Some(rows)) => {
-                    Arc::new(vwci.towards(past.update(rows, logits)?))
-                }
-                (Some(vwci), ..) => Arc::new(vwci),
-                (None, ..) => Arc::clone(&self.objective),
+            let mut objective = match &mut self.steering {
+                Some(steering) => steering.objective(logits, &labels, rows.as_deref())?,
+                None => Arc::clone(self.own_objective.as_ref().unwrap_or(&self.objective)),
             };
             if let Some(mixed) = mixed.clone() {
                 objective = mixed.objective(objective)?;
@@ -150,13 +181,12 @@ impl<'a, M: Model, B: Batches> Trainer<'a, M, B> {
     }
 
     fn steer(&mut self, steps_done: usize, batch: usize) -> Result<()> {
-        // Training sees four rows for each that is predicted here, which keeps the cost under a tenth.
-        if let (Some(objective), Some(rows)) = (&mut self.steered, &mut self.steering_rows)
-            && steps_done.is_multiple_of((4 * rows.rows() / batch).max(FEWEST_STEPS_PER_STEER))
+        if let (Some(steering), Some(rows)) = (&mut self.steering, &mut self.steering_rows)
+            && steering.is_due(steps_done, batch)
         {
             let Logits { values, labels } = Logits::of(&self.model, &mut **rows)?;
             let logits = Tensor::from_vec(values, (labels.len(), ()), &Device::Cpu)?;
-            objective.steer(&logits, &Tensor::new(labels, &Device::Cpu)?)?;
+            steering.steer(&logits, &Tensor::new(labels, &Device::Cpu)?)?;
         }
         Ok(())
     }

@@ -5,6 +5,10 @@ use super::*;
 /// Holds out 50 rows, and steers after the 16th and the 32nd of its 45 steps.
 const SMALL: &str = "train-size = 500\nimage-size = 8\nbatch = 50\nepochs = 5";
 
+/// Learns its rows by heart, in 360 steps.
+const MEMORISING: &str = "train-size = 500\nimage-size = 8\nbatch = 50\nepochs = 40\nmodel = 'wrn16-8'\n\
+                          width = 0.125\ncrop-padding = 0\nflip = false";
+
 /// The rows that are trained on and steered by.
 fn rows_of(training: &Training) -> (RunFolder, [Option<usize>; 2]) {
     let mut rows = [None; 2];
@@ -77,14 +81,75 @@ fn a_stored_run_keeps_its_rule_unless_another_is_asked_for() {
 #[test]
 fn a_run_that_goes_on_from_another_is_not_steered_by_rows_that_it_knows() {
     let folder = TempDir::new().unwrap();
-    let first = training("", folder.path().join("first")).run().unwrap();
-    let recipe = format!("init = '{}'", first.path().display());
+    for (place, (first, rule, rows)) in [
+        ("loss = 'ce'", "hellinger", [Some(500), None]),
+        (
+            "loss = 'ce'\nval-fraction = 0.2",
+            "guided",
+            [Some(400), Some(100)],
+        ),
+        ("loss = 'vwci'", "guided", [Some(450), Some(50)]),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let path = folder.path().join(place.to_string());
+        training(&format!("{SMALL}\n{first}"), &path).run().unwrap();
+        let recipe = format!("{SMALL}\ninit = '{}'", path.display());
+        let (second, found) = rows_of(&training(&recipe, path.with_extension("repaired")));
+        assert_eq!(recipe_of(&second).alpha.as_deref(), Some(rule), "{first}");
+        assert_eq!(found, rows, "{first}");
+    }
+}
+
+#[test]
+fn a_repair_that_does_harm_ends_as_its_start_with_a_temperature() {
+    let folder = TempDir::new().unwrap();
+    let recipe = format!("{MEMORISING}\nloss = 'ce'\nval-fraction = 0.2");
+    let first = training(&recipe, folder.path().join("first"))
+        .run()
+        .unwrap();
+    // Such decay wipes the weights out.
+    let recipe = format!(
+        "{MEMORISING}\ninit = '{}'\nweight-decay = 1\nlr = 0.1",
+        first.path().display()
+    );
     let second = training(&recipe, folder.path().join("second"))
         .run()
         .unwrap();
-    let rules = [&first, &second].map(|run| super::recipe_of(run).alpha);
-    let rules = rules.each_ref().map(Option::as_deref);
-    assert_eq!(rules, [Some("steered"), Some("hellinger")]);
+    let [before, after] = [&first, &second].map(|run| run.metrics().validation.as_ref().unwrap());
+    assert_eq!(after.accuracy, before.accuracy);
+    assert!(after.nll < before.nll, "{after:?}");
+}
+
+#[test]
+fn a_guided_run_pulls_once_it_memorises_and_resumes_with_its_teacher() {
+    let folder = TempDir::new().unwrap();
+    let (whole, rows) = rows_of(&training(MEMORISING, folder.path().join("whole")));
+    assert_eq!(rows, [Some(450), Some(50)]);
+    let history = fs::read_to_string(whole.path().join("history.csv")).unwrap();
+    let alpha = |line: &str| line.split(',').nth(4).unwrap().parse::<f64>().unwrap();
+    let alphas: Vec<_> = history.lines().skip(1).map(alpha).collect();
+    assert!(alphas[0] == 0.0 && alphas[34] > 0.01, "{alphas:?}");
+
+    let broken = training(MEMORISING, folder.path().join("broken"));
+    for step in [5, 16, 320, 347, 360] {
+        stop_after(&broken, step);
+    }
+    assert!(weights(&broken.run().unwrap()) == weights(&whole));
+}
+
+#[test]
+fn a_run_begun_under_the_former_defaults_resumes_under_its_own_command() {
+    let folder = TempDir::new().unwrap();
+    let command = format!("{SMALL}\nmodel = 'resnet18'");
+    let former = format!("{command}\nalpha = 'steered'\nmasks-from = 'start'\naverage = 0");
+    let whole = training(&former, folder.path().join("whole"))
+        .run()
+        .unwrap();
+    let broken = folder.path().join("broken");
+    stop_after(&training(&former, &broken), 20);
+    assert!(weights(&training(&command, &broken).run().unwrap()) == weights(&whole));
 }
 
 #[test]

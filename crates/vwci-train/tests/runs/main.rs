@@ -155,7 +155,7 @@ fn every_setting_changes_the_weights() {
         "alpha = 'raw'",
         "model = 'resnet18'",
         "model = 'resnet18'\nmasks-from = 'last-stage'",
-        "model = 'resnet18'\nmasks-from = 'classifier'",
+        "model = 'resnet18'\nmasks-from = 'start'",
         "loss = 'iw'",
         "loss = 'ce'",
         "loss = 'ce'\npasses = 5",

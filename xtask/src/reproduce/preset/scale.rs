@@ -110,7 +110,7 @@ impl Scale {
         for (scope, changes) in self.overrides_in_order() {
             text += &format!("; for {scope}, {}", list(changes));
         }
-        text + "; otherwise vwci's defaults."
+        text + "; otherwise a network's own masks, no averaging, and vwci's defaults."
     }
 
     /// Each override with its scope, after those that it wins over.

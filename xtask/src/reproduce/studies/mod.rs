@@ -109,7 +109,7 @@ pub fn recorded_pair(preset: &Preset, ledger: &Ledger) -> Result<Document> {
 /// Shows the recipe that is trained, so that a table's stated scale can't drift from it.
 fn add_recipe(document: &mut Document, scale: &Scale) {
     document.text(
-        "In the recipe, a column overrides those before it. Other settings are vwci's defaults.",
+        "In the recipe, a column overrides those before it. No weights are averaged, and other settings are vwci's defaults.",
     );
     document.table(scale.table());
 }

@@ -1,4 +1,4 @@
-//! `vwci demo`: the baseline, CI, VWCI and `vwci-plus` on the embedded sample, side by side.
+//! `vwci demo`: the baseline with and without a temperature, CI, VWCI and `vwci-plus` on the embedded sample, side by side.
 
 mod reading;
 

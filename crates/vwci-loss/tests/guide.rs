@@ -1,0 +1,183 @@
+//! The default rule, against hand arithmetic and finite differences.
+
+use std::collections::HashMap;
+
+use candle_core::{DType, Device, Tensor, Var};
+use vwci_loss::{AlphaRule, Guide, GuidedVwci, Objective, Vwci};
+
+const CPU: &Device = &Device::Cpu;
+
+fn labels(labels: &[u32]) -> Tensor {
+    Tensor::new(labels, CPU).unwrap()
+}
+
+fn scalar(tensor: Tensor) -> f64 {
+    tensor.to_dtype(DType::F64).unwrap().to_scalar().unwrap()
+}
+
+/// The passes disagree about the first row, and agree about the second.
+fn passes() -> Tensor {
+    let probabilities = [[[0.8, 0.2], [0.5, 0.5]], [[0.4, 0.6], [0.5, 0.5]]];
+    Tensor::new(&probabilities, CPU).unwrap().log().unwrap()
+}
+
+fn taught() -> Tensor {
+    let probabilities = [[0.5, 0.5], [0.25, 0.75]];
+    Tensor::new(&probabilities, CPU).unwrap().log().unwrap()
+}
+
+fn at_level_a_quarter() -> Guide {
+    Guide::new(2).unwrap().with_gap(0.5).unwrap()
+}
+
+fn state(guide: &Guide) -> Vec<(String, Vec<f32>)> {
+    let state = guide.state().unwrap().into_iter();
+    state
+        .map(|(name, tensor)| (name, tensor.to_vec1().unwrap()))
+        .collect()
+}
+
+#[test]
+fn the_level_goes_to_the_rows_whose_passes_disagree() {
+    let labels = labels(&[0, 1]);
+    let ln = f64::ln;
+    let fit = [-(ln(0.8) + ln(0.4)) / 2.0, ln(2.0)];
+    let pull = [
+        (ln(0.5 / 0.8) + ln(0.5 / 0.2) + ln(0.5 / 0.4) + ln(0.5 / 0.6)) / 4.0,
+        0.25 * ln(0.5) + 0.75 * ln(1.5),
+    ];
+    for (mut guide, alphas) in [
+        (at_level_a_quarter(), [0.5, 0.0]),
+        (at_level_a_quarter().flat(), [0.25, 0.25]),
+    ] {
+        let objective = guide.objective(&passes(), &labels, Some(&taught()));
+        let loss = scalar(objective.unwrap().loss(&passes(), &labels).unwrap());
+        let row = |row: usize| (1.0 - alphas[row]) * fit[row] + alphas[row] * pull[row];
+        assert!((loss - (row(0) + row(1)) / 2.0).abs() < 1e-6, "{loss}");
+    }
+}
+
+/// α takes no gradient, and the flat rule's stays put when the logits move.
+#[test]
+fn the_gradient_agrees_with_finite_differences() {
+    let labels = labels(&[0, 1]);
+    let mut guide = at_level_a_quarter().flat();
+    let objective = guide.objective(&passes(), &labels, Some(&taught()));
+    let objective = objective.unwrap();
+    let logits = Var::from_tensor(&passes()).unwrap();
+    let gradients = objective.loss(&logits, &labels).unwrap().backward();
+    let gradient = gradients.unwrap().get(&logits).unwrap().flatten_all();
+    let gradient: Vec<f64> = gradient.unwrap().to_vec1().unwrap();
+    for (place, found) in gradient.into_iter().enumerate() {
+        let loss_at = |step: f64| {
+            let mut values: Vec<f64> = passes().flatten_all().unwrap().to_vec1().unwrap();
+            values[place] += step;
+            let moved = Tensor::from_vec(values, (2, 2, 2), CPU).unwrap();
+            scalar(objective.loss(&moved, &labels).unwrap())
+        };
+        let slope = (loss_at(1e-5) - loss_at(-1e-5)) / 2e-5;
+        assert!((found - slope).abs() < 1e-7, "{found}, not {slope}");
+    }
+}
+
+#[test]
+fn the_gap_follows_the_held_out_rows_and_cannot_be_left_unsteered() {
+    let logits = Tensor::new(&[[[1f32, 0.0], [1.0, 0.0]]; 2], CPU).unwrap();
+    let right = labels(&[0, 0]);
+    let mut guide = Guide::new(2).unwrap();
+    for _ in 0..16 {
+        guide.objective(&logits, &right, None).unwrap();
+    }
+    let refusal = guide.objective(&logits, &right, None).err().unwrap();
+    assert!(refusal.to_string().contains("due to be steered"));
+
+    guide
+        .steer(&logits.get(0).unwrap(), &labels(&[1, 1]))
+        .unwrap();
+    let gap = 0.5 * (1.0 - 0.95f64.powi(16)) / 1.001;
+    assert!((guide.level() - gap * gap).abs() < 1e-6);
+    assert!(guide.objective(&logits, &right, None).is_err());
+}
+
+#[test]
+fn the_teacher_is_the_mean_of_every_eighth_weights_and_survives_a_checkpoint() {
+    let labels = labels(&[0, 1]);
+    let mut guide = Guide::new(100).unwrap();
+    for step in 0..30u8 {
+        let weights = Tensor::new(&[f32::from(step)], CPU).unwrap();
+        guide.follow(&[weights]).unwrap();
+        guide.objective(&passes(), &labels, None).unwrap();
+    }
+    // Of 8, 16 and 24.
+    assert_eq!(guide.teacher()[0].to_vec1::<f32>().unwrap(), [16.0]);
+
+    let mut saved: HashMap<_, _> = guide.state().unwrap().into_iter().collect();
+    let mut restored = Guide::new(100).unwrap();
+    restored.restore(&mut saved).unwrap();
+    assert_eq!(state(&restored), state(&guide));
+    assert!(saved.is_empty() && restored.restore(&mut saved).is_err());
+}
+
+#[test]
+fn an_overflow_changes_neither_the_accuracy_nor_the_gap() {
+    let labels = labels(&[0, 1]);
+    let mut guide = at_level_a_quarter();
+    guide
+        .objective(&passes(), &labels, Some(&taught()))
+        .unwrap();
+    let before = state(&guide);
+    let overflown = (passes() * f64::NEG_INFINITY).unwrap();
+    guide
+        .objective(&overflown, &labels, Some(&taught()))
+        .unwrap();
+    guide.steer(&overflown.get(0).unwrap(), &labels).unwrap();
+    assert_eq!(state(&guide)[0].1[..2], before[0].1[..2]);
+}
+
+#[test]
+fn a_class_with_a_logit_of_minus_infinity_is_as_if_absent() {
+    let labels = labels(&[0, 1]);
+    let masked = |logits: Tensor| {
+        let last = logits.rank() - 1;
+        let column = logits.narrow(last, 0, 1).unwrap().ones_like().unwrap();
+        Tensor::cat(&[logits, (column * f64::NEG_INFINITY).unwrap()], last).unwrap()
+    };
+    let losses = |logits: Tensor, taught: Tensor| {
+        let guided = at_level_a_quarter().objective(&logits, &labels, Some(&taught));
+        let authors = Vwci::new(AlphaRule::Hellinger);
+        let logits = Var::from_tensor(&logits).unwrap();
+        [&guided.unwrap() as &dyn Objective, &authors].map(|objective| {
+            let loss = objective.loss(&logits, &labels).unwrap();
+            let gradients = loss.backward().unwrap();
+            assert!(scalar(gradients.get(&logits).unwrap().sum_all().unwrap()).is_finite());
+            scalar(loss)
+        })
+    };
+    let with = losses(masked(passes()), masked(taught()));
+    for (with, without) in with.into_iter().zip(losses(passes(), taught())) {
+        assert!((with - without).abs() < 1e-6, "{with}, not {without}");
+    }
+}
+
+#[test]
+fn a_candle_loop_keeps_its_weights_and_ends_with_a_temperature() {
+    let weight = Var::new(&[[4f32, 0.0]], CPU).unwrap();
+    let predict = |inputs: &Tensor| inputs.matmul(&weight);
+    let inputs = Tensor::ones((4, 1), DType::F32, CPU).unwrap();
+    let variables = [("weight".to_owned(), weight.clone())];
+    let held_out = labels(&[0, 0, 0, 1]);
+    let mut vwci = GuidedVwci::new(variables, predict, &inputs, &held_out).unwrap();
+    for step in 0..40u8 {
+        let own = [[f32::from(step + 1) / 10.0, 0.0]];
+        weight.set(&Tensor::new(&own, CPU).unwrap()).unwrap();
+        let logits = Tensor::stack(&[0, 1].map(|_| predict(&inputs).unwrap()), 0).unwrap();
+        vwci.loss(&inputs, &logits, &labels(&[0; 4])).unwrap();
+        assert_eq!(weight.to_vec2::<f32>().unwrap(), own);
+    }
+    assert!(vwci.guide.level() > 0.0);
+
+    // Three in four are right, so the best logit is ln 3.
+    let temperature = vwci.finish([weight.as_tensor()]).unwrap().unwrap();
+    assert!((temperature - 4.0 / 3f64.ln()).abs() < 1e-4);
+    assert!((weight.to_vec2::<f32>().unwrap()[0][0] - 3f32.ln()).abs() < 1e-4);
+}
