@@ -132,3 +132,13 @@ def test_refusals():
     for settings, cause in [({"alpha": "magic"}, "choose from"), ({"gain": -1}, "0 or more")]:
         with pytest.raises(ValueError, match=cause):
             VWCILoss(**settings)
+
+
+def test_a_class_with_a_logit_of_minus_infinity_is_as_if_absent():
+    torch.manual_seed(0)
+    logits, labels = torch.randn(5, 8, 3, dtype=torch.float64), torch.arange(8) % 3
+    masked = torch.nn.functional.pad(logits, (0, 1), value=-torch.inf)
+    want, want_gradient = value_and_gradient(VWCILoss(), logits, labels)
+    value, gradient = value_and_gradient(VWCILoss(), masked, labels)
+    assert value == pytest.approx(want)
+    np.testing.assert_allclose(gradient[..., :3], want_gradient, atol=1e-12)

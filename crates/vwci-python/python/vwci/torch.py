@@ -58,8 +58,12 @@ class VWCILoss(nn.Module):
         alpha = self._alpha(log_p)
         places = _checked_places(labels, "labels", rows, classes).to(log_p.device)
         fit = -log_p.gather(2, places.view(1, rows, 1).expand(passes, rows, 1)).squeeze(2)
+        # A class with a logit of −∞ is left out of the pull.
+        absent = log_p.isneginf()
+        log_p = log_p.masked_fill(absent, 0)
         if targets is None:
-            pull = -log_p.mean(2) - math.log(classes)
+            present = (classes - absent.sum(2)).to(log_p)
+            pull = -log_p.sum(2) / present - present.log()
         elif targets.shape == (rows, classes):
             q = targets.detach().to(log_p)
             pull = (torch.xlogy(q, q) - q * log_p).sum(2)
