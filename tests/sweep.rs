@@ -77,7 +77,7 @@ fn a_run_of_the_first_release_keeps_its_name_and_its_rule_for_alpha() {
     let sandbox = sandbox("loss = 'vwci'");
     sandbox.write(
         "given.toml",
-        format!("{TINY_RECIPE}alpha = 'normalized'\naverage = 0"),
+        format!("{TINY_RECIPE}alpha = 'normalized'\naverage = 0\nnoise = 0.5"),
     );
     let state = || {
         let status = sandbox

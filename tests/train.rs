@@ -166,7 +166,7 @@ fn vwci_plus_folds_in_a_temperature_and_calibrate_says_so() {
     let result = sandbox.run(&command).json();
     assert_eq!(result["validation"]["rows"], 100);
     assert!(result["folded_temperature"].as_f64().unwrap() > 0.0);
-    let outcome = sandbox.run("calibrate run --json");
+    let outcome = sandbox.run("calibrate run --method temperature --json");
     assert!(outcome.stderr.contains("already folded"), "{outcome:?}");
     assert!((outcome.json()["temperature"].as_f64().unwrap() - 1.0).abs() < 1e-3);
 }

@@ -93,7 +93,7 @@ settings! {
     /// The factor on every layer's channels.
     width: f64 = Network.step().range(..=16).positive().default(1.0);
     /// The rate of the network's own noise: a ResNet's stochastic depth, or the others' dropout.
-    noise: f64 = Noise.step().range(0..1).default_from("the network's own; 0.1 if masks-from is classifier by default", |of| Some(of.architecture().default_noise()));
+    noise: f64 = Noise.step().range(0..1).default_from("0.1; the network's own if masks-from or depth-draws is given", |of| Some(of.architecture().default_noise()));
     /// The rate at which units are dropped.
     dropout: f64 = Noise.step().range(0..1).off(0.0).described("noise, or 0 in a ResNet");
     /// The rate at which the last residual branch is dropped.

@@ -88,12 +88,14 @@ impl Recipe {
         let rates = [self.noise, self.dropout, self.stochastic_depth];
         let says_where = self.masks_from.is_some() || self.depth_draws.is_some();
         let defaulted = Defaulted {
-            // VGG-16's own masks are cheap already.
-            masks: rates == [None; 3] && !says_where && self.architecture().name() != "vgg16",
+            masks: rates == [None; 3] && !says_where,
             average: self.average.is_none() && !self.has_preset() && !self.falls_in_steps(),
         };
         if defaulted.masks {
-            self.masks_from = Some("classifier".to_owned());
+            // VGG-16's own masks are cheap already.
+            if self.architecture().name() != "vgg16" {
+                self.masks_from = Some("classifier".to_owned());
+            }
             self.noise = Some(DEFAULT_DROPOUT);
         }
         if defaulted.average {
