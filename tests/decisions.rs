@@ -51,7 +51,7 @@ fn a_rule_is_fitted_measured_and_applied() {
     );
     let text = sandbox.run(fit).succeeds().stdout;
     assert!(
-        text.starts_with("Answer only when the confidence is at least 90%."),
+        text.starts_with("Promised: at most 2% of the answers are wrong"),
         "{text}"
     );
 
@@ -128,7 +128,7 @@ fn too_few_rows_promise_nothing_and_say_how_many_would_do() {
 #[test]
 fn a_rule_holds_its_calibrator_and_refuses_another() {
     let sandbox = sandbox();
-    for (method, file) in [("temperature", "t"), ("isotonic", "i")] {
+    for (method, file) in [("temperature", "t"), ("isotonic", "i"), ("structured", "s")] {
         sandbox
             .run(&format!(
                 "calibrate --probabilities val.csv --method {method} --out {file}.json"
@@ -140,7 +140,8 @@ fn a_rule_holds_its_calibrator_and_refuses_another() {
             "threshold --probabilities val.csv --max-error 2% --calibrator {file} --out rule.json"
         ))
     };
-    says(&fit("i.json").succeeds().stderr, &["voids the guarantee"]);
+    fit("i.json").fails(1, &["i.json", "same rows"]);
+    says(&fit("s.json").succeeds().stdout, &["a fit on the others"]);
     assert!(!fit("t.json").succeeds().stderr.contains("warning"));
     let ece = |flags| {
         sandbox
@@ -223,7 +224,7 @@ fn priors_are_read_as_people_save_them() {
     let sandbox = sandbox();
     let apply = |prior: &str| {
         sandbox.run(&format!(
-            "apply --probabilities new.csv --prior {prior} --out out.csv --json"
+            "apply --probabilities new.csv --prior {prior} --old-prior 0.5,0.5 --out out.csv --json"
         ))
     };
     for (index, text) in [
@@ -267,6 +268,13 @@ fn priors_are_read_as_people_save_them() {
         sandbox.write("bad.csv", text);
         apply("bad.csv").fails(1, &["bad.csv", cause]);
     }
+}
+
+#[test]
+fn equal_shares_are_never_assumed() {
+    sandbox()
+        .run("apply --probabilities new.csv --prior estimate --out out.csv")
+        .fails(1, &["--old-prior"]);
 }
 
 #[test]
@@ -450,7 +458,7 @@ fn a_run_is_scored_on_new_photos_and_shows_its_mistakes() {
     );
     sandbox
         .run("threshold run --data photos/dog/.. --max-error 50%")
-        .fails(2, &["trained or tested on"]);
+        .fails(1, &["trained or tested on"]);
 
     std::fs::rename(sandbox.path("later/fox"), sandbox.path("later/owl")).unwrap();
     sandbox
@@ -535,7 +543,7 @@ fn scores_of_the_other_class_are_refused() {
         .fails(1, &["same order"]);
     for command in [
         "apply --probabilities lone.csv --calibrator t.json --out out.csv",
-        "apply --probabilities lone.csv --class-names cat,dog --prior 0.5,0.5 --out out.csv",
+        "apply --probabilities lone.csv --class-names cat,dog --prior 0.5,0.5 --old-prior 0.4,0.6 --out out.csv",
         "monitor --probabilities val.csv --new lone.csv",
         "conformal --probabilities val.csv --new lone.csv --out out.csv",
     ] {
@@ -549,30 +557,39 @@ fn scores_of_the_other_class_are_refused() {
 }
 
 #[test]
-fn rows_in_families_draw_a_warning() {
+fn a_patient_whose_rows_err_together_counts_once() {
     let sandbox = Sandbox::new();
-    let rows = (0..60).map(|row| {
-        format!(
-            "{},0.9,0.1,{}\n",
-            row / 3,
-            ["cat", "cat", "dog", "cat"][row % 4]
-        )
-    });
-    sandbox.write(
-        "val.csv",
-        String::from("patient_id,cat,dog,label\n") + &rows.collect::<String>(),
-    );
+    // Two of 40 patients are wrong in all their 20 rows.
+    let row = |row: usize| {
+        let patient = row / 20;
+        let scores = ["0.9,0.1", "0.1,0.9"][row % 2];
+        let label = ["cat", "dog"][(row + usize::from(patient < 2)) % 2];
+        format!("{patient},{scores},{label}\n")
+    };
+    let rows: String = (0..800).map(row).collect();
+    sandbox.write("val.csv", format!("patient,cat,dog,label\n{rows}"));
+    let run = |command: &str| sandbox.run(&format!("{command} --probabilities val.csv --json"));
     for command in [
-        "threshold --max-error 50%",
+        "threshold --max-error 10%",
         "conformal",
         "monitor --new val.csv",
     ] {
-        let warned = sandbox
-            .run(&format!("{command} --probabilities val.csv"))
-            .succeeds();
         says(
-            &warned.stderr,
-            &["\"patient_id\" has only 20 values in 60 rows"],
+            &run(command).succeeds().stderr,
+            &["\"patient\"", "40 groups"],
         );
     }
+    // At a rate of 10%, two or fewer of 40 have a chance of 0.22, and 40 or fewer of 800 one of 2e-7.
+    for flags in ["", "--groups patient"] {
+        let found = run(&format!("threshold --max-error 10% {flags}")).json();
+        assert!(
+            found["threshold"].is_null() && found["evidence"] == 40,
+            "{found}"
+        );
+    }
+    let found = run("threshold --max-error 10% --groups none").json();
+    assert_eq!(found["coverage"], 1.0);
+
+    sandbox.write("val.csv", format!("herd,cat,dog,label\n{rows}"));
+    assert_eq!(run("threshold --max-error 10%").json()["evidence"], 40);
 }

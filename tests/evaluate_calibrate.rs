@@ -105,10 +105,11 @@ fn no_optimum_is_an_error_but_a_failed_fold_only_a_warning() {
     let sandbox = sandbox();
     let right = format!("a,b,label\n{}", "0.9,0.1,a\n".repeat(9));
     sandbox.write("right.csv", &right);
-    let refused = sandbox.run("calibrate --probabilities right.csv --out t.json");
+    let refused =
+        sandbox.run("calibrate --probabilities right.csv --method temperature --out t.json");
     refused.fails(1, &["right.csv", "no finite optimum"]);
     let excused =
-        sandbox.run("calibrate --probabilities right.csv --out t.json --if-possible --json");
+        sandbox.run("calibrate --probabilities right.csv --method temperature --out t.json --if-possible --json");
     says(&excused.stderr, &["warning: cannot calibrate right.csv"]);
     assert_eq!(excused.succeeds().stdout, "null\n");
     assert!(!sandbox.path("t.json").exists());
@@ -116,7 +117,7 @@ fn no_optimum_is_an_error_but_a_failed_fold_only_a_warning() {
     // The fold that holds the only mistake leaves none to fit on.
     sandbox.write("nearly.csv", right + "0.9,0.1,b\n");
     let outcome =
-        sandbox.run("calibrate --probabilities nearly.csv --out t.json --report r.html --json");
+        sandbox.run("calibrate --probabilities nearly.csv --method temperature --out t.json --report r.html --json");
     says(
         &outcome.stderr,
         &["warning: the before-and-after figures are left out"],
@@ -125,7 +126,7 @@ fn no_optimum_is_an_error_but_a_failed_fold_only_a_warning() {
     check(&result, &[("/temperature", 1.0)]);
     assert!(result["after"].is_null() && sandbox.path("t.json").exists());
     let text = sandbox
-        .run("calibrate --probabilities nearly.csv")
+        .run("calibrate --probabilities nearly.csv --method temperature")
         .succeeds()
         .stdout
         .replace('\n', " ");

@@ -133,7 +133,9 @@ fn weights_count_and_are_no_scores() {
     }
     let temperature = |flags| {
         sandbox
-            .run(&format!("calibrate --logits {flags} --json"))
+            .run(&format!(
+                "calibrate --logits {flags} --method temperature --json"
+            ))
             .json()["temperature"]
             .as_f64()
             .unwrap()

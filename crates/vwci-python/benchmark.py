@@ -67,12 +67,12 @@ class Logits(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def our_temperature(logits: Array, labels: Array) -> list[float]:
-    return [vwci.Calibrator.fit(logits=logits, labels=labels).temperature or np.nan]
+    return [vwci.Calibrator.fit(logits=logits, labels=labels, method="temperature").temperature or np.nan]
 
 
 def our_estimator(logits: Array, labels: Array) -> list[float]:
-    model = CalibratedClassifier(FrozenEstimator(Logits().fit(logits, labels))).fit(logits, labels)
-    return [model.calibrator_.temperature or np.nan]
+    model = CalibratedClassifier(FrozenEstimator(Logits().fit(logits, labels)), method="temperature")
+    return [model.fit(logits, labels).calibrator_.temperature or np.nan]
 
 
 def peer_temperature(logits: Array, labels: Array) -> list[float]:

@@ -4,15 +4,9 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::{number, predictions};
+use super::{normal, number, predictions};
 use crate::evaluate::says;
 use crate::support::Sandbox;
-
-/// Seeded values with mean 0 and variance 1, nearly normal.
-fn normal(seed: u64) -> impl FnMut() -> f32 {
-    let mut random = fastrand::Rng::with_seed(seed);
-    move || (0..12).map(|_| random.f32()).sum::<f32>() - 6.0
-}
 
 fn write(sandbox: &Sandbox, name: &str, rows: &[(usize, Vec<f32>)]) {
     let mut features = Vec::new();
@@ -59,7 +53,7 @@ fn scenes(scenes: usize, shots: usize, seed: u64) -> Vec<(usize, Vec<f32>)> {
 }
 
 #[test]
-fn look_alikes_are_held_out_together_given_rows_like_those_to_come() {
+fn look_alikes_are_held_out_together_unasked() {
     let sandbox = Sandbox::new();
     let new = scenes(1000, 1, 2);
     write(&sandbox, "train", &scenes(120, 8, 1));
@@ -84,16 +78,12 @@ fn look_alikes_are_held_out_together_given_rows_like_those_to_come() {
         )
     };
 
-    let naive = fit(&sandbox, "");
-    assert!(
-        number(&naive["accuracy"]) > truth().0 + 0.2 && naive["folds"]["optimistic"] == true,
-        "{naive}"
-    );
-    says(
-        &sandbox.text("run/report.html"),
-        &["full of look-alikes", "--like"],
-    );
-    for more in ["--like new.npy", "--groups scenes.txt"] {
+    for more in [
+        "",
+        "--like new.npy",
+        "--like train.npy",
+        "--groups scenes.txt",
+    ] {
         let honest = fit(&sandbox, more);
         let (accuracy, confidence) = truth();
         // Two standard deviations of an accuracy on 120 scenes.
@@ -170,9 +160,9 @@ fn a_class_of_one_is_learnt_and_warned_of() {
     let fitted = sandbox.run("fit --features train.npy --labels train.txt --out run --json");
     says(
         &fitted.stderr,
-        &["nothing of \"9\" can be held out", "only 40 examples"],
+        &["\"9\" count as errors", "only 41 examples"],
     );
-    assert_eq!(fitted.json()["rows"], 40);
+    assert_eq!(fitted.json()["rows"], 41);
     assert_eq!(
         predictions(
             sandbox
@@ -188,7 +178,7 @@ fn a_class_of_one_is_learnt_and_warned_of() {
         .fails(1, &["nothing can be held out"]);
     assert_eq!(
         sandbox.run("evaluate run --json").json()["rows"],
-        40,
+        41,
         "the earlier fit is whole"
     );
 }

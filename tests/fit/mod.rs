@@ -2,11 +2,18 @@
 
 mod features;
 mod photos;
+mod promise;
 mod refit;
 mod shipping;
 mod tiny;
 
 use serde_json::Value;
+
+/// Seeded values with mean 0 and variance 1, nearly normal.
+fn normal(seed: u64) -> impl FnMut() -> f32 {
+    let mut random = fastrand::Rng::with_seed(seed);
+    move || (0..12).map(|_| random.f32()).sum::<f32>() - 6.0
+}
 
 fn number(value: &Value) -> f64 {
     value

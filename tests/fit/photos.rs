@@ -81,7 +81,7 @@ fn check_test_photos(sandbox: &Sandbox) -> Vec<Value> {
 fn every_command_uses_the_calibration_and_rule_unasked() {
     let sandbox = with_test_photos();
     let fitted = sandbox
-        .run("fit photos --backbone dino --backbone resnet --max-error 45% --out run --json")
+        .run("fit photos --backbone dino --backbone resnet --max-error 55% --out run --json")
         .json();
     assert_eq!(
         [
@@ -89,8 +89,16 @@ fn every_command_uses_the_calibration_and_rule_unasked() {
             &fitted["held_out"]["rows"],
             &fitted["train_rows"]
         ],
-        [27, 60, 60]
+        [24, 60, 60]
     );
+    // To the tiny networks, the other three are copies of training photos.
+    let kept = sandbox.text("run/run-fit.json");
+    for (class, index) in (0..27).map(|photo| (["cat", "dog", "fox"][photo / 9], photo % 9)) {
+        let name = format!("test/{class}/{index:03}.jpg");
+        if !kept.contains(&name) {
+            fs::remove_file(sandbox.path("photos").join(name)).unwrap();
+        }
+    }
     // Four fifths of the photos have their class's colour.
     assert!(
         number(&fitted["accuracy"]) > 0.55 && number(&fitted["rule"]["coverage"]) > 0.0,
@@ -132,7 +140,7 @@ fn every_command_uses_the_calibration_and_rule_unasked() {
     );
     says(
         &sandbox.text("run/report.html"),
-        &["at most 45%", "is an estimate", "data:image/jpeg"],
+        &["Promised: at most 55%", "data:image/jpeg"],
     );
 
     says(
@@ -385,4 +393,28 @@ fn format_1_still_opens() {
     sandbox
         .run("evaluate run")
         .fails(1, &["run-fit.json", "upgrade"]);
+}
+
+#[test]
+fn own_and_unreadable_photos_are_left_out_of_new_ones() {
+    let sandbox = with_photos(8);
+    sandbox
+        .run("fit photos --backbone dino --out run")
+        .succeeds();
+    write_photos(&sandbox, "later", 4);
+    sandbox.write("later/dog/renamed.jpg", sandbox.read("photos/dog/001.jpg"));
+    sandbox.write(
+        "later/cat/cut.jpg",
+        &sandbox.read("later/cat/000.jpg")[..200],
+    );
+    for command in ["evaluate run --quick --data later", "monitor run later"] {
+        let outcome = sandbox.run(&format!("{command} --json"));
+        says(&outcome.stderr, &["cut.jpg"]);
+        assert_eq!(outcome.code, Some(1));
+        let found: Value = serde_json::from_str(&outcome.stdout).unwrap();
+        assert!((12..=13).contains(&found["rows"].as_u64().unwrap()));
+    }
+    fs::remove_file(sandbox.path("later/cat/cut.jpg")).unwrap();
+    let found = sandbox.run("threshold run --data later --max-error 50% --json");
+    assert_eq!(found.json()["rows"], 12);
 }

@@ -135,3 +135,10 @@ impl Display for Usage {
 }
 
 impl std::error::Error for Usage {}
+
+/// A command goes on past a photo that can't be read, and ends with this error.
+pub fn all_read(unreadable: usize) -> Result<()> {
+    let photos = vwci_eval::number::counted(unreadable, "photo");
+    anyhow::ensure!(unreadable == 0, "{photos} could not be read");
+    Ok(())
+}

@@ -12,7 +12,7 @@ use crate::options::Measuring;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CalibrateRequest {
-    /// By default a temperature, or [`Method::Auto`] where only the top label is known.
+    /// By default [`Method::Auto`].
     pub method: Option<Method>,
     /// Folds of cross-validation; 5 by default.
     pub folds: Option<usize>,
@@ -134,12 +134,7 @@ impl CalibrateRequest {
     ) -> Result<T> {
         let rows = &held_out.predictions;
         let input = held_out.source.clone();
-        let usual = if rows.has_all_scores() {
-            Method::Temperature
-        } else {
-            Method::Auto
-        };
-        work(&self.plan(self.method.unwrap_or(usual)), rows)
+        work(&self.plan(self.method.unwrap_or(Method::Auto)), rows)
             .map_err(|cause| Error::Calibrate { input, cause })
     }
 

@@ -108,22 +108,19 @@ impl ConformalRequest {
         let failure = || Error::step(format!("cannot make sets from {}", held_out.source));
         let given = &held_out.predictions;
         let mut context = Context::of(held_out);
-        context.warnings.extend(held_out.family_warning());
-        let (conformal, scores) = match &self.calibrator {
-            Some(calibrator) => {
-                context.warnings.extend(calibrator.warnings(held_out));
-                context.warnings.extend(calibrator.reuse_warning(held_out));
-                context
-                    .notes
-                    .push(format!("After {}.", calibrator.describe()));
-                (
-                    plan.fit_calibrated(given, calibrator.value.clone()),
-                    calibrator.apply(given)?,
-                )
-            }
-            None => (plan.fit(given), given.clone()),
-        };
-        let conformal = Fitted::on(held_out, conformal.map_err(failure())?);
+        let mut scores = held_out.with_families(&mut context)?;
+        if let Some(calibrator) = &self.calibrator {
+            context.warnings.extend(calibrator.warnings(held_out));
+            context
+                .notes
+                .push(format!("After {}.", calibrator.describe()));
+            scores = calibrator.apply_fairly(&scores, &mut context)?;
+        }
+        let mut conformal = plan.fit(&scores).map_err(failure())?;
+        if let Some(calibrator) = &self.calibrator {
+            conformal = conformal.after(calibrator.value.clone());
+        }
+        let conformal = Fitted::on(held_out, conformal);
         let measured = match test {
             Some(test) => conformal.value.evaluate(&test.predictions),
             None => plan.cross_validate(&scores),
@@ -131,16 +128,19 @@ impl ConformalRequest {
         let (measured, by_class) = measured.map_err(failure())?;
         let threshold = conformal.value.threshold();
         let wanted = spell_share(self.coverage);
-        let rows = threshold.rows;
+        let rows = match scores.groups().len() {
+            0 => format!("{} rows", threshold.rows),
+            groups => format!("{groups} groups"),
+        };
         let name = |class| given.class_name(class).into_owned();
         if threshold.is_trivial() {
             context.warnings.push(format!(
-                "{rows} rows are too few for {wanted} coverage, so every set holds all classes; give more \
+                "{rows} are too few for {wanted} coverage, so every set holds all classes; give more \
                  rows or lower --coverage"
             ));
         } else if measured.trivial {
             context.warnings.push(format!(
-                "half of {rows} rows is too few for {wanted} coverage, so the sets that were measured hold all classes"
+                "half of {rows} is too few for {wanted} coverage, so the sets that were measured hold all classes"
             ));
         } else {
             context.warnings.extend(conformal.scarcity_warning(name));

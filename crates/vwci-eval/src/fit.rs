@@ -38,6 +38,10 @@ pub struct FitResult {
     pub rule: Option<FittedRule>,
     /// How many of the rows behind `metrics` are unlike anything in training.
     pub strangers: Option<usize>,
+    /// How many labels of the held-out rows look wrong.
+    pub doubtful_labels: usize,
+    /// The share of the held-out rows that a rule would answer without those, if an error rate was asked for.
+    pub coverage_if_mended: Option<f64>,
     /// How the probe was made. A network that was trained from scratch has none of this.
     #[serde(flatten)]
     pub method: Option<FitMethod>,
@@ -45,6 +49,9 @@ pub struct FitResult {
     pub run: String,
     /// Its page. There is none if the fit was not saved.
     pub report: Option<String>,
+    /// The table of the doubtful labels, likewise.
+    #[serde(skip)]
+    pub doubtful_table: Option<String>,
     /// What tells the saved model from any that later takes its folder.
     #[serde(skip)]
     pub digest: Option<String>,
@@ -59,7 +66,7 @@ pub struct FitResult {
 /// A run's own rule.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct FittedRule {
-    /// What it does on the rows behind [`FitResult::metrics`].
+    /// What it does on the rows behind [`FitResult::metrics`]. A rule that they broke answers nothing.
     #[serde(flatten)]
     pub effect: RuleEffect,
     /// Its threshold, and its figures on the held-out rows.
@@ -79,23 +86,37 @@ pub struct FitMethod {
     pub folds: HoldingOut,
     /// The heads in the blend.
     pub heads: Vec<HeadTried>,
+    /// The class that stands for "none of these".
+    pub other: Option<String>,
 }
 
-/// How rows were held out. Distances are medians, from a row to the nearest one that is trained on.
-#[derive(Clone, Copy, Debug, Serialize)]
+/// How rows were held out.
+#[derive(Clone, Debug, Serialize)]
 pub struct HoldingOut {
-    /// The mean size of the clusters that were held out whole: 1 for random folds.
+    /// What was kept out of a head's training at a time.
+    pub kind: HeldOut,
+    /// The mean number of rows that were kept together: 1 for random folds.
     pub cluster_size: f64,
-    /// The distance of the held-out rows.
-    pub distance: f32,
-    /// The same for random folds.
-    pub random_distance: f32,
-    /// The same for the largest clusters.
-    pub furthest_distance: f32,
-    /// The distance of rows like those to come, if there were any.
-    pub new_distance: Option<f32>,
-    /// Whether rows to come are probably less familiar than the held-out ones, whose figures are then too good.
+    /// The distance from a row to the nearest of its class outside its clump or group, as a share of what
+    /// independent rows would have.
+    pub nearness: f32,
+    /// Whether the rows to come are far less familiar than any that could be held out, whose figures are then
+    /// too good. No error rate is promised.
     pub optimistic: bool,
+    /// The classes that were too small to hold out in part. Their rows count as errors.
+    pub small_classes: Vec<String>,
+}
+
+/// What is held out, from the most familiar to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HeldOut {
+    /// Rows, each with its group or its near-copies.
+    Rows,
+    /// Clusters of look-alikes.
+    Clusters,
+    /// The validation rows alone.
+    Validation,
 }
 
 /// One head that was tried, with its figures on the held-out rows after a temperature of its own.

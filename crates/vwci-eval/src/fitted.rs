@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use vwci_metrics::{Calibrator, Conformal, Predictions, Rule};
+use vwci_metrics::{CalibrationPlan, Calibrator, Conformal, Method, Predictions, Rule};
 
 use crate::error::{Error, Result};
 use crate::input::{Averaging, Context, Input};
@@ -165,12 +165,30 @@ impl Fitted<Calibrator> {
         other.into_iter().chain(self.warning(input)).collect()
     }
 
-    /// A warning if a guarantee is to rest on the rows that it was fitted on. A temperature, being one
-    /// number, can't learn them by heart.
-    pub(crate) fn reuse_warning(&self, held_out: &Input) -> Option<String> {
-        (self.value.temperature().is_none() && self.fitted_on.is_of(&held_out.predictions)).then(|| {
-            format!("{} was fitted on these same rows, which flatters them and voids the guarantee; use a temperature, or other rows", self.name())
-        })
+    /// The calibrated rows for a guarantee to rest on. The rows that it was fitted on would flatter it, so each
+    /// of those is calibrated by a fit on the others. A temperature, being one number, needs no such care.
+    pub(crate) fn apply_fairly(
+        &self,
+        rows: &Predictions,
+        context: &mut Context,
+    ) -> Result<Predictions> {
+        let method = self.value.method();
+        if method == Method::Temperature || !self.fitted_on.is_of(rows) {
+            return self.apply(rows);
+        }
+        let name = self.name();
+        // Each fold's curve has other steps, so no threshold would carry over.
+        if matches!(method, Method::Isotonic | Method::Histogram) {
+            return Err(Error::Unsuited(format!(
+                "{name} was fitted on these same rows, which would void the guarantee; give other rows, or calibrate \
+                 with --method structured"
+            )));
+        }
+        context.notes.push(format!(
+            "These are the rows of {name}, so each is calibrated by a fit on the others."
+        ));
+        let crossed = CalibrationPlan::new(method).cross_validate(rows);
+        crossed.map_err(Error::step(format!("{name} was fitted on these same rows")))
     }
 
     /// Such as "a temperature of 2.16 from t.json".
@@ -286,7 +304,7 @@ impl Fitted<Rule> {
 }
 
 /// "a temperature of 2.16", or "the isotonic calibrator".
-pub fn describe_calibrator(method: vwci_metrics::Method, temperature: Option<f64>) -> String {
+pub fn describe_calibrator(method: Method, temperature: Option<f64>) -> String {
     match temperature {
         Some(temperature) => format!("a temperature of {}", significant(temperature)),
         None => format!("the {method} calibrator"),

@@ -1,6 +1,5 @@
 //! Predictions with where they came from.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
@@ -27,6 +26,10 @@ pub struct Input {
     pub warnings: Vec<String>,
     /// Columns that name the rows, which a saved table begins with.
     pub identifiers: Vec<Column>,
+    /// Further columns of their file, which may hold groups.
+    pub others: Vec<Column>,
+    /// Whether the rows stand alone whatever those say. Otherwise a column whose rows err together makes groups.
+    pub is_independent: bool,
     /// What they are the mean of, if they came from runs.
     pub averaging: Option<Averaging>,
     /// Any text that tells this model from others. What is fitted on them remembers it.
@@ -77,6 +80,8 @@ impl Input {
             notes: Vec::new(),
             warnings: Vec::new(),
             identifiers: Vec::new(),
+            others: Vec::new(),
+            is_independent: false,
             averaging: None,
             model: None,
             noun: "row",
@@ -96,20 +101,6 @@ impl Input {
         } else {
             name
         }
-    }
-
-    /// A warning if a column such as `patient_id` repeats, since guarantees need independent rows.
-    pub(crate) fn family_warning(&self) -> Option<String> {
-        self.identifiers.iter().find_map(|(heading, cells)| {
-            let distinct = cells.iter().collect::<HashSet<_>>().len();
-            (heading.to_lowercase().ends_with("id") && 10 * distinct < 9 * cells.len()).then(|| format!(
-                "{}: {heading:?} has only {} in {}; rows that belong together are not independent, so this \
-                 is less sure than it says. Keep one row of each",
-                self.source,
-                counted(distinct, "value"),
-                counted(cells.len(), "row"),
-            ))
-        })
     }
 
     /// A row's place in its file, from 0, where the ignored rows count too.
@@ -176,8 +167,6 @@ pub struct Context {
     pub plotted: Vec<(String, Predictions)>,
     /// How the files were read, and where any calibrator or rule came from, a line each.
     pub sources: Vec<String>,
-    /// What the figures hold for, which a page says right after any promise.
-    pub caveats: Vec<String>,
     noun: Option<&'static str>,
 }
 

@@ -28,6 +28,7 @@ mod conformal;
 mod diagnosis;
 mod error;
 mod evaluate;
+mod families;
 #[cfg(feature = "files")]
 pub mod files;
 mod fit;
@@ -50,17 +51,17 @@ pub use evaluate::EvaluateRequest;
 pub use evaluate::classes::{ClassRecord, Classes, Confused, PositiveFigures};
 pub use evaluate::groups::GroupFigures;
 pub use evaluate::metrics::Metrics;
-pub use evaluate::mistakes::{Mistake, Shown, mistakes};
+pub use evaluate::mistakes::{Mistake, Shown, doubtful, mistakes};
 pub use evaluate::network::{
     Attacked, Corrupted, MonteCarloFigures, NetworkFigures, UnfamiliarSet, VarianceGroup,
 };
 pub use evaluate::ood::Detection;
 pub use evaluate::result::{Bootstrapped, Evaluation, RuleFigures, Selective};
 pub use evaluate::trials::{BeyondTemperature, TemperatureTrial};
-pub use fit::{FitMethod, FitResult, FittedRule, HeadTried, HoldingOut, RunMetrics};
+pub use fit::{FitMethod, FitResult, FittedRule, HeadTried, HeldOut, HoldingOut, RunMetrics};
 pub use fitted::{Fitted, describe_calibrator};
 pub use input::{Averaging, Column, Context, Input};
 pub use monitor::{MonitorRequest, MonitoredRule, Monitoring};
 pub use options::{Bootstrap, Measuring, affordable_resamples};
 pub use provenance::{Provenance, fingerprint};
-pub use threshold::{ClassUnderRule, ThresholdRequest, ThresholdResult};
+pub use threshold::{ClassThreshold, ClassUnderRule, ThresholdRequest, ThresholdResult};

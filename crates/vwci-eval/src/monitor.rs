@@ -74,25 +74,19 @@ impl MonitorRequest {
         new.check_same_model(&reference.predictions)?;
         let mut context = Context::of(new);
         context.notes.insert(0, reference.description.clone());
-        context
-            .warnings
-            .extend(reference.family_warning().or_else(|| new.family_warning()));
+        let then = reference.with_families(&mut context)?;
+        let now = new.with_families(&mut context)?;
         let (then, now) = match (&self.rule, &self.calibrator) {
             (Some(rule), calibrator) => {
                 context.warnings.extend(rule.warning(reference));
-                (
-                    rule.prepare(reference, calibrator.as_ref(), &mut context)?,
-                    rule.value.calibrate(&new.predictions)?,
-                )
+                rule.prepare(reference, calibrator.as_ref(), &mut context)?;
+                (rule.value.calibrate(&then)?, rule.value.calibrate(&now)?)
             }
             (None, Some(calibrator)) => {
                 context.warnings.extend(calibrator.warnings(reference));
-                (
-                    calibrator.apply(&reference.predictions)?,
-                    calibrator.apply(&new.predictions)?,
-                )
+                (calibrator.apply(&then)?, calibrator.apply(&now)?)
             }
-            (None, None) => (reference.predictions.clone(), new.predictions.clone()),
+            (None, None) => (then, now),
         };
         if let rows @ ..FEW_ROWS = then.rows().min(now.rows()) {
             let rows = counted(rows, new.noun);

@@ -6,29 +6,17 @@
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use sha2::{Digest, Sha256};
 use vwci_data::DataDir;
 use vwci_models::Precision;
 use vwci_run::BackboneFile;
+use vwci_run::folder::ContentKey;
 
 use crate::{Error, Result};
 
 /// Raised when the records, or the features themselves, change.
 const FORMAT: u32 = 1;
-/// No larger image file is decoded, so none is worth hashing.
-const MOST_BYTES: u64 = 1 << 30;
-
-pub(crate) type Key = [u8; 16];
-
-/// `None` for a file that can't be read, which decoding it will explain.
-pub(crate) fn key(file: &Path) -> Option<Key> {
-    fs::metadata(file)
-        .ok()
-        .filter(|found| found.is_file() && found.len() <= MOST_BYTES)?;
-    Sha256::digest(fs::read(file).ok()?).first_chunk().copied()
-}
 
 /// One backbone's features.
 pub(crate) struct Cache {
@@ -62,8 +50,12 @@ impl Cache {
     }
 
     /// Hands `each` every whole record whose key is `wanted`.
-    pub fn read(&self, wanted: impl Fn(&Key) -> bool, mut each: impl FnMut(&Key, &[f32])) {
-        let mut key = Key::default();
+    pub fn read(
+        &self,
+        wanted: impl Fn(&ContentKey) -> bool,
+        mut each: impl FnMut(&ContentKey, &[f32]),
+    ) {
+        let mut key = ContentKey::default();
         let mut values = vec![0f32; self.width];
         let mut stored = [0; 4];
         let mut read = |path: PathBuf| -> io::Result<()> {
@@ -89,7 +81,7 @@ impl Cache {
             .for_each(|entry| _ = read(entry.path()));
     }
 
-    pub fn append(&mut self, key: &Key, values: &[f32]) -> Result<()> {
+    pub fn append(&mut self, key: &ContentKey, values: &[f32]) -> Result<()> {
         let record = [key, bytemuck::cast_slice(values), &checksum(key, values)].concat();
         let mut write = || {
             let file = match &mut self.own {
@@ -108,7 +100,7 @@ impl Cache {
     }
 }
 
-fn checksum(key: &Key, values: &[f32]) -> [u8; 4] {
+fn checksum(key: &ContentKey, values: &[f32]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(key);
     hasher.update(bytemuck::cast_slice(values));

@@ -11,9 +11,10 @@ use rayon::prelude::*;
 use vwci_data::{DataDir, Framing};
 use vwci_eval::number::{count, counted};
 use vwci_models::{Backbone, Precision};
+use vwci_run::folder::{ContentKey, content_key};
 use vwci_run::{BackboneFile, Embedder, Preprocessing};
 
-use crate::cache::{self, Cache, Key};
+use crate::cache::Cache;
 use crate::error::require;
 use crate::event::Observer;
 use crate::{Error, Event, Result, backbones};
@@ -55,6 +56,8 @@ pub struct Embedding {
     pub kept: Vec<usize>,
     /// A row for each of those.
     pub values: Vec<f32>,
+    /// The contents of each of those.
+    pub(crate) keys: Vec<Option<ContentKey>>,
     /// For each backbone, its [`blocks`](Backbone::blocks). They lie side by side in a row.
     pub blocks: Vec<Vec<Vec<usize>>>,
     /// The backbones.
@@ -139,8 +142,8 @@ impl Embed {
 
         let mut values = vec![0.0; files.len() * width];
         let mut all = Vec::<Columns<'_>>::new();
-        let keys: Vec<_> = files.par_iter().map(|file| cache::key(file)).collect();
-        let mut rows_of = HashMap::<Key, Vec<usize>>::new();
+        let keys: Vec<_> = files.par_iter().map(|file| content_key(file)).collect();
+        let mut rows_of = HashMap::<ContentKey, Vec<usize>>::new();
         for (row, key) in keys
             .iter()
             .enumerate()
@@ -231,6 +234,7 @@ impl Embed {
         values.truncate(kept.len() * width);
         let blocks = backbones.iter().map(Backbone::blocks).collect();
         Ok(Embedding {
+            keys: kept.iter().map(|&row| keys[row]).collect(),
             kept,
             values,
             blocks,

@@ -43,6 +43,9 @@ pub enum Error {
         fault: &'static str,
         result: Box<FitResult>,
     },
+    /// The test photos break the promise. The fit is saved, with a rule that answers nothing.
+    #[error("the test photos break the promise, so the rule in {} answers nothing", .0.run)]
+    Broken(Box<FitResult>),
     /// The observer asked to stop.
     #[error("stopped; the features that were made are kept")]
     Stopped,
@@ -64,6 +67,9 @@ pub enum Error {
     /// The predictions could not be measured.
     #[error(transparent)]
     Metrics(#[from] vwci_metrics::Error),
+    /// A rule could not be fitted.
+    #[error(transparent)]
+    Eval(#[from] vwci_eval::Error),
     /// A network or a probe failed.
     #[error(transparent)]
     Model(#[from] vwci_models::Error),
@@ -76,6 +82,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// What the fit came to, where it ran to its end and only its rule is at fault.
+    pub fn result(&self) -> Option<&FitResult> {
+        match self {
+            Self::EarlierKept { result, .. } | Self::Broken(result) => Some(result),
+            _ => None,
+        }
+    }
+
     pub(crate) fn write(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Write {
             path: path.into(),

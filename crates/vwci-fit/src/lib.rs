@@ -32,6 +32,7 @@ mod event;
 mod features;
 mod folds;
 mod heads;
+mod ladder;
 mod matrix;
 mod outcome;
 mod probe;
@@ -39,6 +40,7 @@ mod request;
 mod shard;
 mod space;
 mod strangers;
+mod training;
 
 pub use collection::Collection;
 pub use embed::{DEFAULT_BACKBONES, Embed, Embedding};

@@ -144,22 +144,45 @@ pub(crate) fn product(left: MatRef<'_, f32>, right: MatRef<'_, f32>) -> Matrix {
     out
 }
 
-/// The distance of each of `rows` from each of `others`: rows × others.
-pub(crate) fn distances(rows: &Matrix, others: &Matrix) -> Matrix {
-    let mut distances = squared_distances(rows, others);
-    for value in &mut distances.values {
-        *value = value.sqrt();
-    }
-    distances
-}
-
 /// The distance of each of `rows` from the nearest of `others`.
 pub(crate) fn nearest(rows: &Matrix, others: &Matrix) -> Vec<f32> {
-    let least = |row: &[f32]| row.iter().copied().fold(f32::MAX, f32::min).sqrt();
-    squared_distances(rows, others).rows().map(least).collect()
+    let places = nearest_places(rows, others);
+    let exact = |(row, place): (&[f32], usize)| distance(row, others.row(place));
+    rows.rows().zip(places).map(exact).collect()
 }
 
-fn squared_distances(rows: &Matrix, others: &Matrix) -> Matrix {
+/// The place of that one.
+pub(crate) fn nearest_places(rows: &Matrix, others: &Matrix) -> Vec<usize> {
+    let least = |squares: &[f32]| {
+        let least = squares.iter().copied().fold(f32::MAX, f32::min);
+        squares
+            .iter()
+            .position(|&square| square == least)
+            .unwrap_or(0)
+    };
+    let of_piece = |values: &[f32]| {
+        let piece = Matrix {
+            values: values.to_vec(),
+            width: rows.width,
+        };
+        squared_distances(&piece, others)
+            .rows()
+            .map(least)
+            .collect::<Vec<_>>()
+    };
+    rows.values
+        .par_chunks(TASK_ROWS * rows.width)
+        .flat_map_iter(of_piece)
+        .collect()
+}
+
+pub(crate) fn distance(first: &[f32], second: &[f32]) -> f32 {
+    let gaps = first.iter().zip(second).map(|(a, b)| (a - b) * (a - b));
+    gaps.sum::<f32>().sqrt()
+}
+
+/// rows × others. The product rounds them by about a ten-millionth of the rows' squared length.
+pub(crate) fn squared_distances(rows: &Matrix, others: &Matrix) -> Matrix {
     let lengths: Vec<f32> = others.rows().map(square).collect();
     let mut squares = product(rows.view(), others.t());
     for (row, own) in squares.rows_mut().zip(rows.rows().map(square)) {

@@ -8,9 +8,10 @@ use std::time::Instant;
 use vwci_data::{Framing, Photos, Split};
 use vwci_eval::ThresholdRequest;
 use vwci_eval::files::PredictionFile;
+use vwci_files::{listed, quoted};
 use vwci_metrics::read::{Identifier, Reader};
 use vwci_run::RunFolder;
-use vwci_run::folder::FitFolder;
+use vwci_run::folder::{FitFolder, OwnPhotos, Role};
 use vwci_train::{Recipe, Training};
 
 use crate::error::require;
@@ -19,10 +20,12 @@ use crate::features::{classes_of, in_full, pairing};
 use crate::matrix::{Matrix, spaced};
 use crate::outcome::Terms;
 use crate::probe::{Destination, Rows, Source};
-use crate::{Embed, Event, Features, FitResult, Result, collection, folds};
+use crate::{Embed, Event, Features, FitResult, Result, collection};
 
 /// The name of the backbone that asks for a network trained from scratch.
 const NO_BACKBONE: &str = "none";
+/// The most photos like those to come that get features.
+const MOST_LIKE: usize = 512;
 
 /// Makes a run folder with a calibrated classifier. It needs no settings: start from `default()`, and
 /// assign those that you want.
@@ -32,6 +35,10 @@ pub struct Fit {
     pub embed: Embed,
     /// Adds a rule that abstains where need be, so that at most this share of the answers are wrong.
     pub max_error: Option<f64>,
+    /// Makes that promise for each predicted class by itself, with a threshold of its own.
+    pub per_class: bool,
+    /// The class whose examples are "none of these". The classifier abstains on what it takes for that class.
+    pub other: Option<String>,
     /// Unlabelled photos like those to come, or a file of their features.
     pub like: Option<PathBuf>,
     /// What keeps rows in one fold: a column of the table that is fitted, a file, or `FILE:COLUMN`.
@@ -102,6 +109,7 @@ impl Fit {
         let listing = table
             .split_column(self.split_column.clone())
             .files(|progress| observer.listing(progress))?;
+        let other = self.other_among(&listing.classes)?;
         let photos = &listing.photos;
         let mut files: Vec<_> = listing
             .photos
@@ -129,7 +137,7 @@ impl Fit {
             require(like.exists(), || {
                 format!("there is no folder or table {}", like.display())
             })?;
-            files.extend(spaced(&collection::list(like, observer)?.0, folds::SAMPLE));
+            files.extend(spaced(&collection::list(like, observer)?.0, MOST_LIKE));
         }
 
         let destination = self.claim(out, self.embed.names().len(), observer)?;
@@ -141,7 +149,13 @@ impl Fit {
                 .collect::<Vec<_>>()
         };
         let labelled = kept.iter().take_while(|&&photo| photo < photos.len());
+        let seen = |(&photo, key): (&usize, &Option<_>)| match photos.get(photo)?.split {
+            Split::Test => Some(((*key)?, Role::Measured)),
+            _ => Some(((*key)?, Role::Trained)),
+        };
+        let contents: OwnPhotos = kept.iter().zip(&embedding.keys).filter_map(seen).collect();
         let rows = Rows {
+            other,
             classes: listing.classes.clone(),
             labels: labelled.clone().map(|&photo| photos[photo].label).collect(),
             names: labelled
@@ -160,6 +174,7 @@ impl Fit {
         };
         let source = Source::Photos {
             path,
+            contents: &contents,
             levels,
             backbones: &embedding.backbones,
             blocks: &embedding.blocks,
@@ -253,13 +268,14 @@ impl Fit {
         let alike = classes
             .iter()
             .find_map(|name| Some([spellings.insert(name.to_lowercase(), name)?, name]));
-        if let Some([first, second]) = alike.map(|pair| pair.map(|name| vwci_files::quoted(name))) {
+        if let Some([first, second]) = alike.map(|pair| pair.map(|name| quoted(name))) {
             Observer(&mut observer).warn(&format!("the classes {first} and {second} are kept apart, though they differ only in letter case"));
         }
         let fitted = (0..count).collect();
         let like = (count..features.len()).collect();
         let rows = Rows {
             features,
+            other: self.other_among(&classes)?,
             classes,
             labels,
             names,
@@ -284,7 +300,31 @@ impl Fit {
             self.max_error
                 .is_none_or(|share| share > 0.0 && share < 1.0),
             || "the error rate must be above 0 and below 1".into(),
-        )
+        )?;
+        require(self.max_error.is_some() || !self.per_class, || {
+            "--per-class needs an error rate; add --max-error".into()
+        })
+    }
+
+    /// The class that `other` names, in any letter case that leaves no doubt.
+    fn other_among(&self, classes: &[String]) -> Result<Option<String>> {
+        let Some(other) = &self.other else {
+            return Ok(None);
+        };
+        let mut found: Vec<&String> = classes.iter().collect();
+        if classes.contains(other) {
+            found.retain(|&name| name == other);
+        } else {
+            found.retain(|name| name.to_lowercase() == other.to_lowercase());
+        }
+        require(found.len() == 1, || {
+            let classes = listed(classes.iter().map(|name| quoted(name)));
+            format!(
+                "--other is {}, which is none of the classes {classes}",
+                quoted(other)
+            )
+        })?;
+        Ok(Some(found[0].clone()))
     }
 
     fn claim(
@@ -306,6 +346,7 @@ impl Fit {
         Terms {
             promise: self.max_error.map(|max_error| ThresholdRequest {
                 max_error,
+                per_class: self.per_class,
                 ..ThresholdRequest::default()
             }),
             guards_earlier: is_sound && !self.replace,
@@ -318,10 +359,9 @@ impl Fit {
         out: &Path,
         observer: &mut Observer<'_>,
     ) -> Result<FitResult> {
-        let is_plain =
-            self.embed.backbones.len() == 1 && self.like.is_none() && self.groups.is_none();
-        require(is_plain, || {
-            "--like, --groups and other backbones need features, and --backbone none makes none"
+        let is_plain = self.like.is_none() && self.groups.is_none() && self.other.is_none();
+        require(is_plain && self.embed.backbones.len() == 1, || {
+            "--like, --groups, --other and further backbones need features, and --backbone none makes none"
                 .into()
         })?;
         let recipe = Recipe {
@@ -339,6 +379,6 @@ impl Fit {
             .data_dir(self.embed.data_dir.clone())
             .run_with(|event| observer.0(Event::Training(event)))?;
         let terms = self.terms(Some(&run), observer);
-        terms.conclude(&run, None, |rule, page| run.replace_rule(rule, page))
+        terms.conclude(&run, None, |findings| run.replace_findings(findings))
     }
 }

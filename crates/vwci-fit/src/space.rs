@@ -6,8 +6,7 @@ use candle_core::{Device, Tensor};
 use vwci_models::Scaler;
 
 use crate::Result;
-use crate::error::require;
-use crate::matrix::{Matrix, distances, product, spaced};
+use crate::matrix::{Matrix, product, spaced};
 
 /// The rows that are scaled at once.
 const PIECE: usize = 1024;
@@ -18,6 +17,7 @@ const POWER_ITERATIONS: usize = 3;
 pub(crate) struct Space<'a> {
     pub features: &'a Matrix,
     pub scaler: Scaler,
+    blocks: Option<Vec<usize>>,
 }
 
 impl<'a> Space<'a> {
@@ -52,15 +52,21 @@ impl<'a> Space<'a> {
             _ => 0.0,
         };
         let factor: Vec<_> = variances.iter().zip(&centre).map(factor).collect();
-        require(factor.iter().any(|&factor| factor > 0.0), || {
-            "all the training rows have the same features".into()
-        })?;
         let scaler = Scaler {
             centre: Tensor::from_iter(centre.iter().map(|&mean| mean as f32), &Device::Cpu)?,
             factor: Tensor::new(factor, &Device::Cpu)?,
-            blocks: blocks.unwrap_or(vec![features.width]),
+            blocks: blocks.clone().unwrap_or(vec![features.width]),
         };
-        Ok(Self { features, scaler })
+        Ok(Self {
+            features,
+            scaler,
+            blocks,
+        })
+    }
+
+    /// The space of these rows alone. In many dimensions, even a scale flatters the rows that it was fitted on.
+    pub fn of_part(&self, rows: &[usize]) -> Result<Self> {
+        Self::new(self.features, rows, self.blocks.clone())
     }
 
     pub fn width(&self) -> usize {
@@ -107,11 +113,5 @@ impl<'a> Space<'a> {
             Ok(product(view(piece)?.view(), directions.view()))
         })?;
         Ok([directions, projected])
-    }
-
-    /// The distance of each of `rows` from each of a `few` others: rows × few.
-    pub fn distances(&self, rows: &[usize], few: &[usize]) -> Result<Matrix> {
-        let few = self.map(few, |piece| Matrix::of(&piece))?;
-        self.map(rows, |piece| Ok(distances(&Matrix::of(&piece)?, &few)))
     }
 }

@@ -1,69 +1,52 @@
 //! Exact binomial tails and bounds.
 
-/// P(at most `errors` errors in `rows` rows), kept up to date as rows are added one at a time.
-pub(crate) struct RunningTail {
-    rate: f64,
-    rows: f64,
-    errors: f64,
-    /// ln P(exactly `errors`), which a plain product would take to 0 for good.
-    log_exact: f64,
-    tail: f64,
+/// The chance of at most `errors` errors in `rows` rows, if each is wrong with a chance of `rate`. Between
+/// two whole numbers of errors it is interpolated.
+pub(crate) fn tail(errors: f64, rows: usize, rate: f64) -> f64 {
+    let whole = errors as usize;
+    if whole >= rows {
+        return 1.0;
+    }
+    let at_most = if (whole as f64) < rate * rows as f64 {
+        lower_tail(whole, rows, rate)
+    } else {
+        1.0 - lower_tail(rows - whole - 1, rows, 1.0 - rate)
+    };
+    at_most + errors.fract() * exactly(whole + 1, rows, rate)
 }
 
-impl RunningTail {
-    /// No rows yet, each of which is to be wrong with a chance of `rate`, between 0 and 1.
-    pub fn new(rate: f64) -> Self {
-        Self {
-            rate,
-            rows: 0.0,
-            errors: 0.0,
-            log_exact: 0.0,
-            tail: 1.0,
+/// For a `count` below the mean, whose terms fall from there on.
+fn lower_tail(count: usize, rows: usize, rate: f64) -> f64 {
+    let odds = (1.0 - rate) / rate;
+    let mut term = exactly(count, rows, rate);
+    let mut sum = term;
+    for count in (1..=count).rev() {
+        if term <= sum * f64::EPSILON {
+            break;
         }
+        term *= odds * count as f64 / (rows - count + 1) as f64;
+        sum += term;
     }
-
-    pub fn push(&mut self, is_wrong: bool) {
-        self.rows += 1.0;
-        if is_wrong {
-            // Staying within one more error takes exactly one more so far, and then a right row.
-            let odds = (self.rows - 1.0 - self.errors) / (self.errors + 1.0);
-            self.tail += self.log_exact.exp() * odds * self.rate;
-            self.errors += 1.0;
-            self.log_exact += (self.rate * self.rows / self.errors).ln();
-        } else {
-            self.tail -= self.log_exact.exp() * self.rate;
-            self.log_exact += (-self.rate).ln_1p() + (self.rows / (self.rows - self.errors)).ln();
-        }
-    }
-
-    pub fn value(&self) -> f64 {
-        self.tail
-    }
+    sum
 }
 
-/// The chance of at most `errors` errors in `rows` rows, if each is wrong with a chance of `rate`.
-pub(crate) fn tail(errors: usize, rows: usize, rate: f64) -> f64 {
-    let log_odds = rate.ln() - (-rate).ln_1p();
-    let mut log_exact = rows as f64 * (-rate).ln_1p();
-    let mut sum = log_exact.exp();
-    for count in 0..errors.min(rows) {
-        log_exact += log_odds + ((rows - count) as f64 / (count + 1) as f64).ln();
-        sum += log_exact.exp();
-    }
-    sum.min(1.0)
+fn exactly(count: usize, rows: usize, rate: f64) -> f64 {
+    let log_factorial = |number: usize| libm::lgamma(number as f64 + 1.0);
+    let ways = log_factorial(rows) - log_factorial(count) - log_factorial(rows - count);
+    (ways + count as f64 * rate.ln() + (rows - count) as f64 * (-rate).ln_1p()).exp()
 }
 
 /// Clopper and Pearson's bound: the rate at which so few errors have a chance of `doubt`.
-pub(crate) fn upper_bound(errors: usize, rows: usize, doubt: f64) -> f64 {
+pub(crate) fn upper_bound(errors: f64, rows: usize, doubt: f64) -> f64 {
     let mut lower = 0.0f64;
     let mut upper = 1.0f64;
     while upper - lower > 1e-12 {
         let middle = lower.midpoint(upper);
-        *(if tail(errors, rows, middle) > doubt {
-            &mut lower
+        if tail(errors, rows, middle) > doubt {
+            lower = middle;
         } else {
-            &mut upper
-        }) = middle;
+            upper = middle;
+        }
     }
     upper
 }
@@ -74,27 +57,14 @@ mod tests {
 
     #[test]
     fn tails_match_hand_arithmetic_and_scipy() {
-        assert!((tail(1, 3, 0.1) - (0.729 + 0.243)).abs() < 1e-15);
-        // scipy.stats.beta.ppf(0.9, 4, 297)
-        assert!((upper_bound(3, 300, 0.1) - 0.022132940895).abs() < 1e-10);
-    }
-
-    #[test]
-    fn the_running_tail_stays_exact_after_it_underflows() {
-        // 100,000 right rows take the tail below the least float, and the errors then bring it back.
-        let mut running = RunningTail::new(0.02);
-        let mut errors = 0;
-        for row in 0..1_000_000 {
-            let is_wrong = row > 100_000 && row % 45 == 0;
-            running.push(is_wrong);
-            errors += usize::from(is_wrong);
-            if row < 200 || row % 50_000 == 49_999 {
-                assert!(
-                    (running.value() - tail(errors, row + 1, 0.02)).abs() < 1e-7,
-                    "{row}"
-                );
-            }
+        // Of three rows at 0.1, none is wrong with a chance of 0.729, one 0.243 and two 0.027.
+        for (errors, want) in [(0.0, 0.729), (1.0, 0.972), (1.5, 0.9855), (3.0, 1.0)] {
+            assert!((tail(errors, 3, 0.1) - want).abs() < 1e-14, "{errors}");
         }
-        assert!((0.4..0.6).contains(&running.value()));
+        // scipy.stats.binom.cdf([19800, 20100], 10**6, 0.02)
+        assert!((tail(19_800.0, 1_000_000, 0.02) - 0.0769073868).abs() < 1e-8);
+        assert!((tail(20_100.0, 1_000_000, 0.02) - 0.7637481427).abs() < 1e-8);
+        // scipy.stats.beta.ppf(0.9, 4, 297)
+        assert!((upper_bound(3.0, 300, 0.1) - 0.022132940895).abs() < 1e-10);
     }
 }

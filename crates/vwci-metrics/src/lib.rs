@@ -21,6 +21,8 @@ mod classes;
 mod classwise;
 mod conformal;
 mod error;
+mod evidence;
+mod label_noise;
 mod math;
 mod mean_sd;
 mod ood;

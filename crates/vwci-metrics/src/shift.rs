@@ -45,6 +45,8 @@ impl ShiftTest {
 impl Shift {
     /// Compares `new` rows with `reference` ones. `seed` decides the permutations.
     pub fn between(reference: &Predictions, new: &Predictions, seed: u64) -> Self {
+        let reference = &reference.thinned();
+        let new = &new.thinned();
         // In f32, the same scores are still equal after another CPU's rounding.
         let confidences = |rows: &Predictions| {
             rows.outcomes()
@@ -154,11 +156,12 @@ impl Predictions {
         let curve = Calibrator::fit(Method::Isotonic, &top_label(self))?;
         let chances = curve.apply(&top_label(new))?;
         let chances = chances.outcomes().iter().map(|row| row.confidence);
-        let ours = self.rows() as f64;
-        let theirs = new.rows() as f64;
-        let estimate = total(chances.clone()) / theirs;
+        let ours = self.pieces_of_evidence() as f64;
+        let theirs = new.pieces_of_evidence() as f64;
+        let rows = new.rows() as f64;
+        let estimate = total(chances.clone()) / rows;
         // The curve fits its own rows too well, most of all where they are few.
-        let spread = total(chances.map(|chance| chance * (1.0 - chance))) / theirs + 2.0 / ours;
+        let spread = total(chances.map(|chance| chance * (1.0 - chance))) / rows + 2.0 / ours;
         let reach = Z_95 * (spread * (1.0 / ours + 1.0 / theirs)).sqrt();
         Ok((
             estimate,

@@ -49,6 +49,8 @@ fn refuse_identifiers(rows: &Features) -> Result<()> {
 pub struct Request<'py> {
     out: PathBuf,
     max_error: Option<f64>,
+    per_class: bool,
+    other: Option<String>,
     progress: bool,
     photos: Option<PathBuf>,
     like_photos: Option<PathBuf>,
@@ -76,6 +78,8 @@ pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<(Answer, Option<Str
             ..Embed::default()
         },
         max_error: request.max_error,
+        per_class: request.per_class,
+        other: request.other,
         like: request.like_photos,
         groups: request.group_column,
         replace: request.replace,

@@ -36,7 +36,7 @@ mod _native {
         error::NoOptimum,
         fit::fit,
         fitted::{Fitted, save},
-        loss::reference_loss,
+        loss::{held_out_temperature, reference_guide, reference_loss},
         questions::{calibrate, compare, conformal, evaluate, fit_calibrator, monitor, threshold},
     };
 

@@ -23,7 +23,9 @@ pub struct Report {
     bins: usize,
     models: Vec<(String, Predictions)>,
     /// What can be promised, which comes before all else.
-    pub(crate) opening: Vec<String>,
+    pub(crate) verdict: Option<String>,
+    /// What stands behind that, which is folded away.
+    pub(crate) grounds: Vec<String>,
     /// How many of the sections come before the plots.
     early: usize,
     /// What the risk curve marks.
@@ -39,7 +41,8 @@ impl Report {
             notes: Vec::new(),
             findings: Vec::new(),
             sections: Vec::new(),
-            opening: Vec::new(),
+            verdict: None,
+            grounds: Vec::new(),
             early: 0,
             rule: None,
             noun: "row",
@@ -142,16 +145,17 @@ fn side_by_side(plots: Vec<Plot>) -> Plot {
 }
 
 fn render(report: &Report, models: &[Diagnosis]) -> String {
-    let mut body: String = report.notes.iter().map(|text| note(text)).collect();
-    if !report.opening.is_empty() {
-        let lines: String = report
-            .opening
-            .iter()
-            .map(|line| format!("<p>{}</p>\n", escape(line)))
-            .collect();
+    let mut body = String::new();
+    if let Some(verdict) = &report.verdict {
+        let paragraph = |line: &String| format!("<p>{}</p>\n", escape(line));
+        let grounds: String = report.grounds.iter().map(paragraph).collect();
         body += &format!(
-            "<h2>What can be promised</h2>\n<div class=\"verdict promise\">\n{lines}</div>\n"
+            "<div class=\"verdict promise\">\n{}<details><summary>Why</summary>\n{grounds}</details>\n</div>\n",
+            paragraph(verdict)
         );
+    }
+    body.extend(report.notes.iter().map(|text| note(text)));
+    if report.verdict.is_some() {
         body += "<h2>Can its confidence be believed?</h2>\n";
     }
     body += &verdicts(report, models);

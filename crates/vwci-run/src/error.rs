@@ -9,6 +9,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message says what the fields are")]
 pub enum Error {
+    /// Photos that were given as new are not.
+    #[error("{photos} holds only photos that the run was {used}; give new ones")]
+    OwnPhotos { photos: String, used: &'static str },
     /// A setting or an argument is impossible.
     #[error("{key} is {found}; expected {expected}")]
     Setting {

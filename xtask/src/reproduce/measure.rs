@@ -93,6 +93,7 @@ impl Finished<'_> {
         let scratch = tempfile::tempdir()?;
         let calibrator = scratch.path().join("calibrator.json");
         let mut calibrate = self.command("calibrate");
+        calibrate.args(["--method", "temperature"]);
         if rows == FittedOn::Training {
             calibrate.arg("--on-training-rows");
         }

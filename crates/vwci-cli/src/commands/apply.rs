@@ -42,7 +42,7 @@ pub struct Args {
         allow_hyphen_values = true
     )]
     prior: Option<String>,
-    /// The class shares that the scores assume [default: the calibrator's, else equal ones]
+    /// The class shares that the scores assume [default: the calibrator's]
     #[arg(long, value_name = "F", requires = "prior")]
     old_prior: Option<String>,
     /// Take the decision of least expected cost. F has a row for each true class, and a column for each decision

@@ -9,14 +9,14 @@ use vwci_run::{Sampling, Split};
 
 use crate::global::Global;
 use crate::input::flags::{Measuring, between, positive};
-use crate::input::{Beside, One, Source, file_column};
+use crate::input::{Beside, One};
 use crate::output;
 use crate::save::{self, ReportFlags};
 
 const EXAMPLES: &str = "\
 Examples:
   vwci calibrate --logits val.npy --labels val-labels.npy --out calibrator.json
-  vwci calibrate runs/first --method auto --out calibrator.json
+  vwci calibrate runs/first --method temperature --out calibrator.json
 
 Give rows that the model was not trained on. A run folder is fitted on its validation rows.
 Give the result to `predict`, `export`, `evaluate` or `apply` as --calibrator.";
@@ -27,7 +27,7 @@ pub struct Args {
     #[command(flatten)]
     input: One,
     /// temperature, vector, matrix (Dirichlet), isotonic, histogram, platt, beta, structured, or auto
-    /// for the best that these rows support [default: temperature; auto for --confidences]
+    /// for the best that these rows support [default: auto]
     #[arg(long)]
     method: Option<Method>,
     /// Where to save the calibrator; without this, its effect is only shown
@@ -77,25 +77,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     };
     let passes = args.passes;
     let seed = request.measuring.seed;
-    let (held_out, test) = match &source {
-        Source::File(file) if passes.is_none() && rows != Split::Train => {
-            (args.beside.read_with(file, &args.input.reading)?, None)
-        }
-        _ => {
-            let (mut held_out, test) =
-                args.input
-                    .held_out(rows, Sampling { passes, seed }, global)?;
-            if let Some(runs) = args
-                .input
-                .runs(None, global)?
-                .filter(|_| args.beside.is_given())
-            {
-                held_out.identifiers.extend(file_column(&runs, rows));
-                args.beside.add_to(&mut held_out, &args.input.reading)?;
-            }
-            (held_out, test)
-        }
-    };
+    let (held_out, test) =
+        args.beside
+            .held_out(&args.input, rows, Sampling { passes, seed }, global)?;
     let (calibrator, mut result) = match request.run(&held_out, test.as_ref()) {
         Err(error @ Error::Calibrate { .. }) if args.if_possible => {
             output::warn(error);

@@ -9,8 +9,8 @@ use vwci_metrics::ConformalMethod;
 use vwci_run::{Sampling, Split};
 
 use crate::global::Global;
-use crate::input::One;
 use crate::input::flags::inner_share;
+use crate::input::{Beside, One};
 use crate::{output, save};
 
 const EXAMPLES: &str = "\
@@ -25,6 +25,7 @@ Give rows that the model was not trained on. A run folder is fitted on its valid
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 // Sets need every class's score.
 #[command(mut_arg("confidences", |flag| flag.hide(true)))]
+#[command(mut_arg("weights", |flag| flag.hide(true)))]
 pub struct Args {
     #[command(flatten)]
     input: One,
@@ -37,6 +38,8 @@ pub struct Args {
     /// Make the coverage hold for each class, and not only on average
     #[arg(long)]
     per_class: bool,
+    #[command(flatten)]
+    beside: Beside,
     /// Make the sets from the scores after this calibrator, which becomes part of the predictor
     #[arg(long, value_name = "FILE.json")]
     calibrator: Option<PathBuf>,
@@ -72,6 +75,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let mut inputs = args.input.source().files();
     inputs.extend(new.iter().flat_map(|file| file.paths()));
     inputs.extend(args.calibrator.clone());
+    inputs.extend(args.beside.files());
     save::check_outputs(&[args.out.as_deref()], &inputs)?;
 
     let request = ConformalRequest {
@@ -88,9 +92,9 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             .map(Fitted::read_calibrator)
             .transpose()?,
     };
-    let (held_out, test) = args
-        .input
-        .held_out(Split::Validation, Sampling::default(), global)?;
+    let (held_out, test) =
+        args.beside
+            .held_out(&args.input, Split::Validation, Sampling::default(), global)?;
     let (conformal, result) = request.run(&held_out, test.as_ref())?;
     let saved = match (&args.out, new) {
         (Some(out), Some(new)) => {

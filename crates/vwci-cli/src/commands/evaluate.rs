@@ -164,6 +164,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     request.ood = ood
         .map(|file| reading.unlabelled(&file, None))
         .transpose()?;
+    let mut unreadable = 0;
     let mut measured = None;
     let mut keep = |input: &mut Input| {
         input.name = args.name.clone().unwrap_or(input.name.clone());
@@ -174,13 +175,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         Source::Runs(_) => {
             let mut runs = runs.context("there is no run to evaluate")?;
             if let Some(path) = &args.network.data {
-                if runs.shares_photos_with(path) && !path.ends_with("test") {
-                    output::warn(format_args!(
-                        "{} may hold photos that the run was trained on, which would flatter it",
-                        path.display()
-                    ));
-                }
                 runs = runs.with_test_photos(path)?;
+                unreadable = runs.unreadable_photos();
             }
             let rows = args.network.split.unwrap_or(Split::Test);
             let more = args.network.request();
@@ -189,6 +185,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
                 is_table || mistakes.is_some() || args.report.has_page() || args.beside.is_given();
             let prepare = |input: &mut Input| {
                 output::note_all(&input.notes);
+                output::warn_all(&input.warnings);
                 input
                     .identifiers
                     .extend(needs_files.then(|| file_column(&runs, rows)).flatten());
@@ -212,10 +209,15 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
 
     let mut saved = Vec::new();
     if let Some((mut input, (_, rows))) = measured.zip(evaluation.context.plotted.last()) {
-        saved
-            .extend(mistakes.map(|path| {
-                save::stream(path, |file| Ok(write_mistakes_csv(file, rows, &input)?))
-            }));
+        saved.extend(mistakes.map(|path| {
+            save::stream(path, |file| {
+                Ok(write_mistakes_csv(
+                    file,
+                    &vwci_eval::mistakes(rows),
+                    &input,
+                )?)
+            })
+        }));
         if let Some(path) = probabilities {
             if input.averaging.is_some() {
                 let labels = rows
@@ -232,7 +234,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         saved.push(save::stream(path, |file| Ok(moments.write(file)?)));
     }
     saved.extend(args.report.write(&evaluation));
-    global.finish(&evaluation, &evaluation.context, saved)
+    global.finish(&evaluation, &evaluation.context, saved)?;
+    output::all_read(unreadable)
 }
 
 impl Args {

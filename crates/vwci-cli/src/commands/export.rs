@@ -74,6 +74,13 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         (Some(_), false) => " Its output `answer` says whether the rule answers.",
         (None, false) => "",
     };
+    let other = match classifier.run().other_class() {
+        Some(class) => format!(
+            " It is also false for the class {}.",
+            printable(&classifier.class_names()[class])
+        ),
+        None => String::new(),
+    };
     let input = match features {
         Some(features) => format!("`features` (f32, batch x {features})"),
         None => format!("`image` (f32, batch x {channels} x {height} x {width}, from 0 to 1)"),
@@ -85,7 +92,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     };
     output::text(wrap(&format!(
         "{} takes {input} and gives \
-         `probabilities` of {} classes, with {}.{folded}{answer}",
+         `probabilities` of {} classes, with {}.{folded}{answer}{other}",
         printable(&args.onnx.to_string_lossy()),
         classifier.class_names().len(),
         calibrator.map_or(own.into(), |used| describe_calibrator(

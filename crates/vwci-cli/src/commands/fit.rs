@@ -14,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   vwci fit photos --max-error 5% --out runs/shop
   vwci fit photos --like new-photos --max-error 5% --out runs/shop
+  vwci fit photos --other misc --max-error 5% --per-class --out runs/shop
   vwci fit photos.csv --groups patient --out runs/skin
   vwci fit --features embeddings.npy --labels labels.csv --out runs/tickets
 
@@ -35,7 +36,13 @@ pub struct Args {
     /// Abstain where need be, so that at most this share of the answers are wrong, such as 5%
     #[arg(long, value_name = "SHARE", value_parser = inner_share)]
     max_error: Option<f64>,
-    /// Unlabelled photos like those to come, or their features, which keep the figures honest
+    /// Make that promise for each predicted class by itself, with a threshold of its own
+    #[arg(long, requires = "max_error")]
+    per_class: bool,
+    /// The class whose examples are "none of these"; the classifier abstains on what it takes for that class
+    #[arg(long, value_name = "CLASS")]
+    other: Option<String>,
+    /// Unlabelled photos like those to come, or their features, which show how much care the rule needs
     #[arg(long, value_name = "PHOTOS")]
     like: Option<PathBuf>,
     /// What keeps photos together, such as a patient: a column of the table, a file, or FILE:COLUMN
@@ -67,6 +74,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let fit = Fit {
         embed: args.embed.get(global)?,
         max_error: args.max_error,
+        per_class: args.per_class,
+        other: args.other,
         like: args.like,
         groups: args.groups,
         replace: args.replace,
@@ -80,8 +89,8 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             fit.feature_file(features, args.labels.as_deref(), &args.out, fitting("fit"))
         }
     };
-    if let Err(Error::EarlierKept { result, .. }) = &outcome {
-        global.finish(&**result, &Default::default(), [])?;
+    if let Some(result) = outcome.as_ref().err().and_then(Error::result) {
+        global.finish(result, &Default::default(), [])?;
     }
     global.finish(&outcome?, &Default::default(), [])
 }

@@ -8,7 +8,7 @@ use vwci_fit::Features;
 use vwci_run::{Sampling, image_files};
 
 use crate::global::Global;
-use crate::input::One;
+use crate::input::{One, noted};
 use crate::{fitting, output};
 
 const EXAMPLES: &str = "\
@@ -73,6 +73,7 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
         Some(runs) => runs.input(runs.reference_rows(), Sampling::default())?,
         _ => args.input.source().read(&args.input.reading)?,
     };
+    let mut unreadable = 0;
     let new = match (runs, &args.new, &args.features) {
         (Some(runs), _, Some(file)) => {
             let rows = Features::read_for(&runs.classifier()?, file, fitting("monitor"))?;
@@ -85,7 +86,10 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
             } else {
                 names.join(", ")
             };
-            runs.unlabelled(&source, &image_files(&photos)?)?
+            let files = image_files(&photos)?;
+            let new = noted(runs.unlabelled(&source, &files)?);
+            unreadable = files.len() - new.predictions.rows();
+            new
         }
         (_, new, _) => {
             let file = args.input.more(new.as_deref().unwrap_or_default());
@@ -95,5 +99,6 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
         }
     };
     let found = request.run(&reference, &new)?;
-    global.finish(&found, &found.context, [])
+    global.finish(&found, &found.context, [])?;
+    output::all_read(unreadable)
 }

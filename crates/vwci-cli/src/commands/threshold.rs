@@ -1,26 +1,29 @@
 //! `vwci threshold`: the rule that answers the most rows while it keeps a promised error rate.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
-use vwci_eval::{Fitted, Input, ThresholdRequest};
+use anyhow::{Result, ensure};
+use vwci_eval::{Fitted, ThresholdRequest};
 use vwci_run::{Runs, Sampling, Split};
 
 use crate::global::Global;
 use crate::input::flags::inner_share;
-use crate::input::{One, Source, noted};
+use crate::input::{Beside, One, Source};
 use crate::{output, save};
 
 const EXAMPLES: &str = "\
 Examples:
   vwci threshold runs/pets --max-error 5% --out rule.json
   vwci threshold --logits val.npy --labels val-labels.npy --max-error 2% --calibrator calibrator.json --out rule.json
+  vwci threshold --probabilities scans.csv --groups patient --max-error 5% --per-class
 
 Give rows that the model was not trained on. A run folder is fitted on its validation rows.
 Give the result to `predict`, `export`, `evaluate`, `apply` or `monitor` as --rule.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
+// A guarantee needs rows that count alike.
+#[command(mut_arg("weights", |flag| flag.hide(true)))]
 pub struct Args {
     #[command(flatten)]
     input: One,
@@ -30,6 +33,11 @@ pub struct Args {
     /// How certain the promise must be
     #[arg(long, value_name = "SHARE", default_value = "0.9", value_parser = inner_share)]
     level: f64,
+    /// Make the promise for each predicted class by itself, with a threshold of its own
+    #[arg(long)]
+    per_class: bool,
+    #[command(flatten)]
+    beside: Beside,
     /// Judge the confidences after this calibrator, which becomes part of the rule
     #[arg(long, value_name = "FILE.json")]
     calibrator: Option<PathBuf>,
@@ -53,11 +61,13 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         ));
     }
     inputs.extend(args.calibrator.clone());
+    inputs.extend(args.beside.files());
     save::check_outputs(&[args.out.as_deref()], &inputs)?;
 
     let request = ThresholdRequest {
         max_error: args.max_error,
         level: args.level,
+        per_class: args.per_class,
         calibrator: args
             .calibrator
             .as_deref()
@@ -65,9 +75,22 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             .transpose()?,
     };
     let flag = args.data.as_ref().map(|_| "--data");
+    let mut unreadable = 0;
     let (held_out, test) = match args.input.runs(flag, global)?.zip(args.data) {
-        Some((runs, photos)) => (new_photos(runs, &photos)?, None),
-        None => (args.input).held_out(Split::Validation, Sampling::default(), global)?,
+        Some((runs, photos)) => {
+            let runs = runs.with_unseen_photos(&photos)?;
+            unreadable = runs.unreadable_photos();
+            let rows = runs.input(Split::Test, Sampling::default())?;
+            (
+                args.beside
+                    .of_run(rows, &runs, Split::Test, &args.input.reading)?,
+                None,
+            )
+        }
+        None => {
+            args.beside
+                .held_out(&args.input, Split::Validation, Sampling::default(), global)?
+        }
     };
     let (rule, mut result) = request.run(&held_out, test.as_ref())?;
     let saved = args
@@ -79,16 +102,10 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         (None, _) => output::status("Nothing is saved without --out RULE.json."),
         _ => {}
     }
-    global.finish(&result, &result.context, saved)
-}
-
-fn new_photos(runs: Runs, photos: &Path) -> Result<Input> {
-    if runs.shares_photos_with(photos) {
-        return Err(output::usage(format_args!(
-            "{} holds photos that the run was trained or tested on; give new ones",
-            photos.display()
-        )));
-    }
-    let runs = runs.with_test_photos(photos)?;
-    Ok(noted(runs.input(Split::Test, Sampling::default())?))
+    global.finish(&result, &result.context, saved)?;
+    ensure!(
+        !result.promise.withdrawn,
+        "the test rows break the promise, so the rule answers nothing"
+    );
+    output::all_read(unreadable)
 }

@@ -4,12 +4,12 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use vwci_eval::Fitted;
 use vwci_eval::files::PredictionFile;
-use vwci_eval::{Fitted, Input};
 use vwci_metrics::{Rule, ScoreKind};
-use vwci_run::{Runs, Sampling, Split};
+use vwci_run::Runs;
 
-use super::source::{Reading, Source, noted, on_device, open};
+use super::source::{Reading, Source, on_device, open};
 use crate::global::Global;
 use crate::output;
 
@@ -99,20 +99,5 @@ impl One {
             let _ = self.opened.set(open(&self.runs)?);
         }
         Ok(self.opened.get())
-    }
-
-    /// The rows to fit on and, for runs, their test rows.
-    pub fn held_out(
-        &self,
-        rows: Split,
-        sampling: Sampling,
-        global: &Global,
-    ) -> Result<(Input, Option<Input>)> {
-        let flag = (rows == Split::Train).then_some("--on-training-rows");
-        let Some(runs) = self.runs(flag.or(sampling.passes.map(|_| "--passes")), global)? else {
-            return Ok((self.source().read(&self.reading)?, None));
-        };
-        let [held_out, test] = runs.held_out(rows, sampling)?;
-        Ok((noted(held_out), runs.has_test().then_some(test)))
     }
 }

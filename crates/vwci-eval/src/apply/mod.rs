@@ -21,7 +21,7 @@ pub struct ApplyRequest {
     pub conformal: Option<Fitted<Conformal>>,
     /// Adjusts the probabilities to the class shares of these rows.
     pub prior: Option<Prior>,
-    /// The class shares that the scores assume: by default the calibrator's, or else equal ones.
+    /// The class shares that the scores assume: by default the calibrator's.
     pub old_prior: Option<Vec<f64>>,
     /// Takes the decision of least expected cost.
     pub costs: Option<Costs>,
@@ -54,7 +54,7 @@ impl ApplyRequest {
         };
         let mut rows = self.calibrate(input, &mut result.context)?;
         if let Some(prior) = &self.prior {
-            let old = self.old_prior(&rows, &mut result.context);
+            let old = self.old_prior()?;
             let new = match prior {
                 Prior::Known(shares) => shares.clone(),
                 Prior::Estimate => rows.estimate_prior(&old)?,
@@ -69,7 +69,7 @@ impl ApplyRequest {
             let outcomes = rows.outcomes().iter();
             let answers = outcomes.map(|row| {
                 rule.value
-                    .answers(row.confidence())
+                    .answers_class(row.predicted(), row.confidence())
                     .then(|| rows.class_name(row.predicted()).into())
             });
             result.decisions = answers.collect();
@@ -154,16 +154,13 @@ impl ApplyRequest {
         calibrator.apply(&input.predictions)
     }
 
-    fn old_prior(&self, rows: &Predictions, context: &mut Context) -> Vec<f64> {
-        let stored = self
-            .calibrator
-            .as_ref()
-            .and_then(|calibrator| calibrator.fitted_on.prior.clone());
-        self.old_prior.clone().or(stored).unwrap_or_else(|| {
-            let warning = "the scores are taken to be calibrated for equal class shares; if they aren't, \
-                give --old-prior, or a new calibrator from `vwci calibrate`";
-            context.warnings.push(warning.into());
-            vec![1.0 / rows.classes() as f64; rows.classes()]
+    fn old_prior(&self) -> Result<Vec<f64>> {
+        let calibrator = self.calibrator.as_ref();
+        let stored = calibrator.and_then(|calibrator| calibrator.fitted_on.prior.clone());
+        self.old_prior.clone().or(stored).ok_or_else(|| {
+            let problem = "the class shares that the scores assume are not known; give those of the model's \
+                training rows as --old-prior, or a new calibrator from `vwci calibrate`";
+            Error::Unsuited(problem.into())
         })
     }
 
@@ -183,7 +180,10 @@ impl ApplyRequest {
             .extend(conformal.scarcity_warning(|class| rows.class_name(class).into()));
         match (&self.prior, conformal.value.class_thresholds()) {
             (None, _) => context.warnings.extend(conformal.warning(input)),
-            (Some(_), []) => context.warnings.push("with other class shares, only sets from `vwci conformal --per-class` keep their coverage".into()),
+            (Some(_), []) => {
+                let problem = "with other class shares, only sets from `vwci conformal --per-class` keep their coverage";
+                return Err(Error::Unsuited(problem.into()));
+            }
             _ => {}
         }
         Ok(sets)

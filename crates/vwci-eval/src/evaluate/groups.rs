@@ -24,6 +24,9 @@ pub(super) fn measure(
     rule: Option<&Rule>,
 ) -> Result<Vec<GroupFigures>> {
     let mut groups = Vec::new();
+    if !rows.has_named_groups() {
+        return Ok(groups);
+    }
     for (name, members) in rows.groups() {
         let own = rows.select(members)?;
         let summary = match own.summary(bins) {

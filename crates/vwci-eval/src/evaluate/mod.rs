@@ -14,6 +14,7 @@ use vwci_metrics::{Calibrator, Predictions, Rule};
 
 use self::classes::Classes;
 use self::metrics::{Metrics, Shared};
+use self::mistakes::Shown;
 use self::network::{NetworkFigures, UnfamiliarSet};
 use self::result::{Bootstrapped, Evaluation, RuleFigures, Selective};
 use crate::diagnosis::{Diagnosis, symptoms};
@@ -132,7 +133,7 @@ impl EvaluateRequest {
         let uncalibrated = calibrator.map(|_| given.summary(bins));
         let rule = self.rule.as_ref().map(|rule| &rule.value);
         let groups = groups::measure(rows, bins, rule)?;
-        let [surest_mistakes, doubtful_labels] = mistakes::to_show(rows, input);
+        let mistakes = mistakes::mistakes(rows);
         Ok(Evaluation {
             summary: summary.clone(),
             classes: rows.classes(),
@@ -160,8 +161,8 @@ impl EvaluateRequest {
             worst_group: groups.first().map(|group| group.name.clone()),
             groups,
             weighted: rows.is_weighted(),
-            surest_mistakes,
-            doubtful_labels,
+            surest_mistakes: Shown::first(&mistakes, input),
+            doubtful_labels: Shown::first(&mistakes::doubtful(&mistakes), input),
             uncalibrated: uncalibrated.transpose()?,
             top_k_accuracy,
             positive_class_ece,

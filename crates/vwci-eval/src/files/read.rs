@@ -125,10 +125,9 @@ impl Input {
 }
 
 fn with_remarks<T>(mut input: Input, loaded: Loaded<T>) -> Input {
-    let identifiers = loaded.identifiers.into_iter();
-    input.identifiers = identifiers
-        .map(|column| (column.name, column.cells))
-        .collect();
+    let as_pair = |column: Identifier| (column.name, column.cells);
+    input.identifiers = loaded.identifiers.into_iter().map(as_pair).collect();
+    input.others = loaded.others.into_iter().map(as_pair).collect();
     input.notes = [vec![loaded.reading], loaded.notes].concat();
     input.warnings = loaded.warnings;
     input.ignored = loaded.ignored;

@@ -7,7 +7,7 @@ use vwci_files::spreadsheet_text;
 use vwci_metrics::Predictions;
 
 use crate::error::{Error, Result};
-use crate::evaluate::mistakes::mistakes;
+use crate::evaluate::mistakes::Mistake;
 use crate::input::{Column, Input};
 
 /// Writes rows × classes probabilities in f64, since f32 would round small ones to 0.
@@ -71,13 +71,9 @@ pub fn write_sets_csv(
     Ok(table.csv.flush()?)
 }
 
-/// Writes a line for each mistake in `measured`, which are the rows of `input` after any calibrator, the
-/// surest first: the identifiers, `row`, `label`, `predicted`, `confidence`, `label_probability` and `doubtful_label`.
-pub fn write_mistakes_csv(
-    out: &mut dyn Write,
-    measured: &Predictions,
-    input: &Input,
-) -> Result<()> {
+/// Writes a line for each of some mistakes among the rows of `input`: the identifiers, `row`, `label`,
+/// `predicted`, `confidence`, `label_probability` and `doubtful_label`.
+pub fn write_mistakes_csv(out: &mut dyn Write, mistakes: &[Mistake], input: &Input) -> Result<()> {
     let mut table = Lines::new(out, &input.identifiers);
     table.write(
         None,
@@ -90,8 +86,8 @@ pub fn write_mistakes_csv(
             "doubtful_label",
         ],
     )?;
-    for mistake in mistakes(measured) {
-        let name = |class| spreadsheet_text(&measured.class_name(class)).into_owned();
+    for mistake in mistakes {
+        let name = |class| spreadsheet_text(&input.predictions.class_name(class)).into_owned();
         let classes = (
             input.file_row(mistake.row),
             name(mistake.label),

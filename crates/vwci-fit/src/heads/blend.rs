@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::matrix::{Matrix, add_scaled};
+use crate::matrix::Matrix;
 
 const STEPS: usize = 60;
 /// In nats, over all the rows.
@@ -20,7 +20,15 @@ pub(crate) struct Blend<'a> {
 /// How firmly, in nats for each squared unit. A few rows then can't favour one peer by chance.
 const PULL: f64 = 10.0;
 
-impl Blend<'_> {
+impl<'a> Blend<'a> {
+    pub fn alone(logits: &'a Matrix, labels: &'a [u32]) -> Self {
+        Self {
+            logits: std::slice::from_ref(logits),
+            labels,
+            peers: 0,
+        }
+    }
+
     /// None is negative. It is Newton's method, with each step found one weight at a time.
     pub fn weights(&self) -> Vec<f64> {
         let count = self.logits.len();
@@ -54,15 +62,6 @@ impl Blend<'_> {
             }
         }
         weights
-    }
-
-    /// The logits under these weights.
-    pub fn sum(&self, weights: &[f64]) -> Matrix {
-        let mut sum = Matrix::zeros(self.labels.len(), self.logits[0].width);
-        for (logits, &weight) in self.logits.iter().zip(weights) {
-            add_scaled(&mut sum.values, weight as f32, &logits.values);
-        }
-        sum
     }
 
     /// The loss, then its gradient, then its Hessian.

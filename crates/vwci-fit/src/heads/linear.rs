@@ -17,6 +17,8 @@ pub(super) const KINDS: [&str; 4] = [
 /// What is added to the covariance within classes, in units of a feature's variance. Many rows for each
 /// class suit the first, and few the second.
 const RIDGES: [f32; 2] = [0.3, 5.0];
+/// The same for a [quick](Head::quick) head, on far fewer features.
+const QUICK_RIDGE: f32 = 0.05;
 /// The same for the whitening that lets descent converge in few steps.
 const WHITENING_RIDGE: f32 = 1.0;
 const DROPOUT: f32 = 0.3;
@@ -45,6 +47,13 @@ impl Head {
         }
     }
 
+    /// One linear discriminant, where a rough head will do.
+    pub fn quick(rows: &Matrix, labels: &[u32], classes: usize) -> Result<Self> {
+        let variance = rows.mean_square().max(f32::EPSILON) / rows.width as f32;
+        let (means, covariance) = moments(rows, labels, classes);
+        discriminant(&means, &covariance, QUICK_RIDGE * variance)
+    }
+
     pub fn logits(&self, rows: &Matrix) -> Matrix {
         let mut logits = product(rows.view(), self.weight.view());
         logits
@@ -67,26 +76,14 @@ impl Head {
     }
 }
 
-/// A head of each of the [`KINDS`]. Every class has a row, and a feature has about this `variance`.
+/// A head of each of the [`KINDS`]. A feature has about this `variance`.
 pub(super) fn fit_each(
     rows: &Matrix,
     labels: &[u32],
     classes: usize,
     variance: f32,
 ) -> Result<[Head; 4]> {
-    let (means, residuals) = residuals(rows, labels, classes);
-    let covariance = product(residuals.t(), residuals.view()).scaled(1.0 / rows.len() as f32);
-    drop(residuals);
-
-    let discriminant = |ridge: f32| -> Result<Head> {
-        let whitener = covariance.whitener(ridge * variance)?;
-        let means = product(means.view(), whitener.view());
-        let bias = means.rows().map(|mean| -0.5 * square(mean)).collect();
-        Ok(Head {
-            weight: product(whitener.view(), means.t()),
-            bias,
-        })
-    };
+    let (means, covariance) = moments(rows, labels, classes);
     let whitener = covariance.whitener(WHITENING_RIDGE * variance)?;
     let whitened = product(rows.view(), whitener.view());
     let factor = whitened.mean_square().max(f32::EPSILON).sqrt().recip();
@@ -98,11 +95,41 @@ pub(super) fn fit_each(
         )
     };
     Ok([
-        discriminant(RIDGES[0])?,
-        discriminant(RIDGES[1])?,
+        discriminant(&means, &covariance, RIDGES[0] * variance)?,
+        discriminant(&means, &covariance, RIDGES[1] * variance)?,
         descended(&CrossEntropy::new(), 1)?,
         descended(&Vwci::new(AlphaRule::Hellinger), PASSES)?,
     ])
+}
+
+/// Each class's mean, and the covariance within classes.
+fn moments(rows: &Matrix, labels: &[u32], classes: usize) -> (Matrix, Matrix) {
+    let (means, residuals) = residuals(rows, labels, classes);
+    let sums = product(residuals.t(), residuals.view());
+    (means, sums.scaled(1.0 / rows.len() as f32))
+}
+
+fn discriminant(means: &Matrix, covariance: &Matrix, ridge: f32) -> Result<Head> {
+    let whitener = covariance.whitener(ridge)?;
+    let means = product(means.view(), whitener.view());
+    Ok(Head {
+        weight: product(whitener.view(), means.t()),
+        bias: means.rows().map(|mean| -0.5 * square(mean)).collect(),
+    })
+}
+
+/// A head knows nothing of a class that its `labels` lack, so that class gets a logit below the others' mean.
+pub(crate) fn hide_absent(logits: &mut Matrix, labels: &[u32]) {
+    let mut is_present = vec![false; logits.width];
+    labels
+        .iter()
+        .for_each(|&label| is_present[label as usize] = true);
+    let (present, absent): (Vec<usize>, Vec<usize>) =
+        (0..logits.width).partition(|&class| is_present[class]);
+    for row in logits.rows_mut().filter(|_| !absent.is_empty()) {
+        let mean = present.iter().map(|&class| row[class]).sum::<f32>() / present.len() as f32;
+        absent.iter().for_each(|&class| row[class] = mean - 1.0);
+    }
 }
 
 /// Stochastic gradient descent with dropout on the features, at a rate that falls to 0.

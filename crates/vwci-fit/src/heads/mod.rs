@@ -8,21 +8,25 @@ use std::collections::BTreeSet;
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 use vwci_eval::HeadTried;
+use vwci_metrics::Predictions;
 
-use self::blend::Blend;
-pub(crate) use self::linear::Head;
+pub(crate) use self::blend::Blend;
+pub(crate) use self::linear::{Head, hide_absent};
 use self::linear::{KINDS, fit_each};
 use crate::Result;
 use crate::event::Observer;
-use crate::folds::{Dealing, Folds};
-use crate::matrix::{Matrix, add_scaled, spaced};
+use crate::folds::{Fold, Folds};
+use crate::matrix::{Matrix, add_scaled, product, spaced, square};
 use crate::space::Space;
+use crate::training::{Training, pick};
 
 /// The principal directions that heads work in, or one for each class up to the second number. The
 /// others add time and noise.
 const DIRECTIONS: [usize; 2] = [384, 1024];
 /// The most logits of one head that the blend is chosen on.
 const MOST_LOGITS: usize = 1 << 21;
+/// More would let a few validation rows decide by chance.
+const MOST_REPEATS: usize = 8;
 
 /// A weight for each feature.
 pub(crate) struct View {
@@ -65,184 +69,227 @@ pub(crate) struct Blended {
     pub tried: Vec<HeadTried>,
 }
 
-/// The heads of one view.
-struct Fitted {
-    /// From normalised features to the points.
+/// A head of each kind, on one view of some rows.
+struct Heads {
+    /// From normalised features to the points that they take.
     map: Matrix,
+    kinds: [Head; KINDS.len()],
+}
+
+/// The heads of one view that were fitted without a fold, and that fold's points.
+struct WithoutFold {
+    kinds: [Head; KINDS.len()],
     points: Matrix,
-    /// For each fold, and last for all the rows.
-    heads: Vec<[Head; KINDS.len()]>,
+}
+
+impl Heads {
+    /// Fits on the training rows at `places`.
+    fn fit(
+        training: &Training<'_>,
+        space: &Space<'_>,
+        places: &[usize],
+        view: &View,
+    ) -> Result<Self> {
+        let weights = Tensor::new(&view.weights[..], &Device::Cpu)?;
+        let seen =
+            |scaled: Tensor| Matrix::of(&space.scaler.normalise(&scaled)?.broadcast_mul(&weights)?);
+        let directions = training.classes.clamp(DIRECTIONS[0], DIRECTIONS[1]);
+        let [mut map, points] = space.principal(&pick(training.rows, places), directions, seen)?;
+        for (row, weight) in map.rows_mut().zip(&view.weights) {
+            row.iter_mut().for_each(|value| *value *= weight);
+        }
+        let variance = points.mean_square().max(f32::EPSILON) / square(&view.weights);
+        let labels = pick(training.labels, places);
+        let kinds = fit_each(&points, &labels, training.classes, variance)?;
+        Ok(Self { map, kinds })
+    }
+}
+
+impl WithoutFold {
+    /// Even the scale and the directions are found without the fold, so its rows are as new ones will be.
+    fn fit(training: &Training<'_>, fold: &Fold, view: &View) -> Result<Self> {
+        let space = training.space.of_part(&pick(training.rows, &fold.rest))?;
+        let Heads { map, kinds } = Heads::fit(training, &space, &fold.rest, view)?;
+        let points = space.map(&pick(training.rows, &fold.own), |scaled| {
+            let normalised = Matrix::of(&space.scaler.normalise(&scaled)?)?;
+            Ok(product(normalised.view(), map.view()))
+        })?;
+        Ok(Self { kinds, points })
+    }
+}
+
+/// One kind of head on one view.
+struct Candidate<'a> {
+    view: &'a View,
+    kind: usize,
+    whole: &'a Heads,
+    crossed: &'a [WithoutFold],
+}
+
+impl Candidate<'_> {
+    /// The logits of the held-out rows at `places`, which are in order.
+    fn held_out(&self, training: &Training<'_>, folds: &[Fold], places: &[usize]) -> Matrix {
+        let classes = training.classes;
+        let mut all = Matrix::zeros(places.len(), classes);
+        for (fold, without) in folds.iter().zip(self.crossed) {
+            let wanted =
+                |(own, place): (usize, &usize)| Some((own, places.binary_search(place).ok()?));
+            let (own, targets): (Vec<usize>, Vec<usize>) =
+                fold.own.iter().enumerate().filter_map(wanted).unzip();
+            let mut logits = without.kinds[self.kind].logits(&without.points.select(&own));
+            hide_absent(&mut logits, &pick(training.labels, &fold.rest));
+            for (target, row) in targets.into_iter().zip(logits.rows()) {
+                all.values[target * classes..][..classes].copy_from_slice(row);
+            }
+        }
+        all
+    }
+}
+
+/// The classes that the blend is chosen on. A class that is never right on the held-out rows is left out, since
+/// the blend would learn to suppress it.
+struct Judged(Vec<u32>);
+
+impl Judged {
+    fn new(covered_labels: &[u32], classes: usize) -> Self {
+        let covered: BTreeSet<u32> = covered_labels.iter().copied().collect();
+        if covered.len() > 1 {
+            Self(covered.into_iter().collect())
+        } else {
+            Self((0..classes as u32).collect())
+        }
+    }
+
+    fn columns(&self, all: &Matrix) -> Matrix {
+        Matrix::from_fn(all.len(), self.0.len(), |row, column| {
+            all.row(row)[self.0[column] as usize]
+        })
+    }
+
+    fn labels(&self, labels: &[u32]) -> Vec<u32> {
+        let place = |&label: &u32| self.0.partition_point(|&class| class < label) as u32;
+        labels.iter().map(place).collect()
+    }
+}
+
+/// The logarithm of each class's number of rows, which a discriminant takes for equal. Its weight says nothing of
+/// classes that are rarer than any that is `covered`.
+fn log_prior(training: &Training<'_>, covered_labels: &[u32]) -> Vec<f32> {
+    let mut counts = vec![0f32; training.classes];
+    for &label in training.labels {
+        counts[label as usize] += 1.0;
+    }
+    let covered = covered_labels.iter().map(|&label| counts[label as usize]);
+    let least = covered.fold(f32::INFINITY, f32::min);
+    counts
+        .iter()
+        .map(|count| (count / least).max(1.0).ln())
+        .collect()
+}
+
+/// Places in the `sample`. Validation rows are truly new, where the others only stand in for such, so they are
+/// repeated until they weigh as much.
+fn with_validation_repeated(sample: &[usize], folds: &Folds) -> Vec<usize> {
+    let (validation, mut places): (Vec<usize>, Vec<usize>) =
+        (0..sample.len()).partition(|&place| folds.is_validation(sample[place]));
+    let repeats = (places.len() / validation.len().max(1)).clamp(1, MOST_REPEATS);
+    places.extend(validation.repeat(repeats));
+    places
 }
 
 pub(crate) fn fit(
-    space: &Space<'_>,
-    training: &Dealing<'_>,
+    training: &Training<'_>,
     views: &[View],
     folds: &Folds,
     observer: &mut Observer<'_>,
 ) -> Result<Blended> {
-    let &Dealing {
-        rows,
-        labels,
-        classes,
-        ..
-    } = training;
-    let splits = folds.splits();
-    let everything: Vec<_> = (0..rows.len()).collect();
+    let classes = training.classes;
+    let each_fold = folds.each();
+    let everything: Vec<usize> = (0..training.rows.len()).collect();
     let mut fitted = Vec::new();
-    let labels_of = |places: &[usize]| {
-        places
-            .iter()
-            .map(|&place| labels[place])
-            .collect::<Vec<_>>()
-    };
     for (done, view) in views.iter().enumerate() {
         observer.progress("heads", done, views.len() + 1)?;
-        let weights = Tensor::new(&view.weights[..], &Device::Cpu)?;
-        let seen =
-            |scaled: Tensor| Matrix::of(&space.scaler.normalise(&scaled)?.broadcast_mul(&weights)?);
-        let [mut map, points] =
-            space.principal(rows, classes.clamp(DIRECTIONS[0], DIRECTIONS[1]), seen)?;
-        map.rows_mut()
-            .zip(&view.weights)
-            .for_each(|(row, weight)| row.iter_mut().for_each(|value| *value *= weight));
-        let variance =
-            points.mean_square().max(f32::EPSILON) / crate::matrix::square(&view.weights);
-        let trainings: Vec<_> = splits
-            .iter()
-            .map(|(rest, _)| rest)
-            .chain([&everything])
-            .collect();
-        let heads = trainings
-            .par_iter()
-            .map(|rest| fit_each(&points.select(rest), &labels_of(rest), classes, variance));
-        fitted.push(Fitted {
-            heads: heads.collect::<Result<_>>()?,
-            map,
-            points,
-        });
+        let without = |fold: &Fold| WithoutFold::fit(training, fold, view);
+        let (whole, crossed) = rayon::join(
+            || Heads::fit(training, training.space, &everything, view),
+            || {
+                each_fold
+                    .par_iter()
+                    .map(without)
+                    .collect::<Result<Vec<_>>>()
+            },
+        );
+        fitted.push((view, whole?, crossed?));
     }
     observer.progress("heads", views.len(), views.len() + 1)?;
+    let mut candidates = Vec::new();
+    for (view, whole, crossed) in &fitted {
+        candidates.extend((0..KINDS.len()).map(|kind| Candidate {
+            view,
+            kind,
+            whole,
+            crossed,
+        }));
+    }
 
-    let each = || {
-        fitted
-            .iter()
-            .flat_map(|view| (0..KINDS.len()).map(move |kind| (view, kind)))
-    };
-    let held_out = |places: &[usize], (view, kind): (&Fitted, usize)| {
-        let mut logits = Matrix::zeros(places.len(), classes);
-        for ((_, own), heads) in splits.iter().zip(&view.heads) {
-            let (at, own): (Vec<_>, Vec<_>) = own
-                .iter()
-                .filter_map(|place| Some((places.binary_search(place).ok()?, *place)))
-                .unzip();
-            for (at, row) in at
-                .into_iter()
-                .zip(heads[kind].logits(&view.points.select(&own)).rows())
-            {
-                logits.values[at * classes..][..classes].copy_from_slice(row);
-            }
-        }
-        logits
-    };
-    let sample = spaced(&folds.held_out(), MOST_LOGITS.div_ceil(classes));
-    // A class that is never held out is never right there, so a blend that saw it would learn to suppress it.
-    let covered: Vec<_> = labels_of(&folds.held_out())
-        .into_iter()
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect();
-    let judged = if covered.len() > 1 {
-        covered.clone()
-    } else {
-        (0..classes as u32).collect::<Vec<_>>()
-    };
-    let of_judged = |all: Matrix| {
-        Matrix::from_fn(all.len(), judged.len(), |row, column| {
-            all.row(row)[judged[column] as usize]
-        })
-    };
-    let sample_labels: Vec<_> = sample
-        .iter()
-        .map(|&place| judged.partition_point(|&class| class < labels[place]) as u32)
-        .collect();
+    let covered = folds.covered(training.labels);
+    let covered_labels = pick(training.labels, &covered);
+    let judged = Judged::new(&covered_labels, classes);
+    let sample = spaced(&covered, MOST_LOGITS.div_ceil(classes));
+    let repeated = with_validation_repeated(&sample, folds);
+    let labels = judged.labels(&pick(training.labels, &pick(&sample, &repeated)));
     let mut scales = Vec::new();
     let mut logits = Vec::new();
     let mut tried = Vec::new();
-    for (head, view) in each().zip(views.iter().flat_map(|view| [view; KINDS.len()])) {
-        let alone = Blend {
-            logits: &[of_judged(held_out(&sample, head))],
-            labels: &sample_labels,
-            peers: 0,
-        };
-        let scale = alone.weights();
-        let scaled = alone.sum(&scale);
-        let found = vwci_metrics::Predictions::from_logits(
-            scaled.values.clone(),
-            judged.len(),
-            &sample_labels,
-        )?
-        .summary(1)?;
+    for candidate in &candidates {
+        let own = candidate.held_out(training, &each_fold, &sample);
+        let own = judged.columns(&own.select(&repeated));
+        let scale = Blend::alone(&own, &labels).weights()[0];
+        let scaled = own.scaled(scale as f32);
+        let found =
+            Predictions::from_logits(scaled.values.clone(), scaled.width, &labels)?.summary(1)?;
         tried.push(HeadTried {
-            kind: KINDS[head.1],
-            features: view.name,
+            kind: KINDS[candidate.kind],
+            features: candidate.view.name,
             accuracy: found.accuracy,
             nll: found.nll.unwrap_or(f64::INFINITY),
             weight: 0.0,
         });
-        scales.push(scale[0]);
+        scales.push(scale);
         logits.push(scaled);
     }
-    // A discriminant takes the classes for equally common.
-    let mut counts = vec![0f32; classes];
-    labels
-        .iter()
-        .for_each(|&label| counts[label as usize] += 1.0);
-    // The prior's weight says nothing of classes that are rarer than any that was held out.
-    let least = covered
-        .iter()
-        .map(|&class| counts[class as usize])
-        .fold(f32::INFINITY, f32::min);
-    let prior: Vec<_> = counts
-        .iter()
-        .map(|count| (count / least).max(1.0).ln())
-        .collect();
-    logits.push(of_judged(Matrix {
-        values: prior.repeat(sample.len()),
+    let prior = log_prior(training, &covered_labels);
+    logits.push(judged.columns(&Matrix {
+        values: prior.repeat(labels.len()),
         width: classes,
     }));
     let weights = Blend {
         logits: &logits,
-        labels: &sample_labels,
-        peers: tried.len(),
+        labels: &labels,
+        peers: candidates.len(),
     }
     .weights();
     drop(logits);
 
-    let mut head = Head::zeros(space.width(), classes);
+    let mut head = Head::zeros(training.space.width(), classes);
+    add_scaled(&mut head.bias, weights[candidates.len()] as f32, &prior);
     let all = folds.held_out();
-    add_scaled(&mut head.bias, weights[tried.len()] as f32, &prior);
-    let mut blended = Matrix {
+    let mut held_out = Matrix {
         values: head.bias.repeat(all.len()),
         width: classes,
     };
-    for (place, (view, kind)) in each().enumerate() {
+    for (place, candidate) in candidates.iter().enumerate() {
         let factor = (weights[place] * scales[place]) as f32;
-        head.add_scaled(
-            factor,
-            &view.heads[splits.len()][kind].clone().after(&view.map),
-        );
-        add_scaled(
-            &mut blended.values,
-            factor,
-            &held_out(&all, (view, kind)).values,
-        );
+        let Heads { map, kinds } = candidate.whole;
+        head.add_scaled(factor, &kinds[candidate.kind].clone().after(map));
+        let own = candidate.held_out(training, &each_fold, &all);
+        add_scaled(&mut held_out.values, factor, &own.values);
         tried[place].weight = weights[place];
     }
     observer.progress("heads", 1, 1)?;
     Ok(Blended {
         head,
-        held_out: blended,
+        held_out,
         tried,
     })
 }

@@ -155,9 +155,18 @@ impl CalibrationPlan {
         let chosen = candidates
             .iter()
             .find(|candidate| candidate.method == calibrator.method());
+        let before = held_out.summary(self.bins)?;
+        let mut after = chosen.map_or(Err(Error::NoRows), |candidate| candidate.summary.clone());
+        // The choice may have been made on a sample.
+        if after.as_ref().is_ok_and(|after| after.rows < before.rows) {
+            after = self
+                .with_method(calibrator.method())
+                .candidate(held_out)
+                .summary;
+        }
         Ok(Calibration {
-            before: held_out.summary(self.bins)?,
-            after: chosen.map_or(Err(Error::NoRows), |candidate| candidate.summary.clone()),
+            before,
+            after,
             folds: held_out
                 .folds(self.folds, self.seed)
                 .map_or(1, |(_, folds)| folds),
@@ -167,13 +176,14 @@ impl CalibrationPlan {
     }
 
     fn choose(&self, held_out: &Predictions) -> Result<(Calibrator, Vec<Candidate>)> {
-        let candidates: Vec<_> = auto::methods(held_out)
+        let sample = &auto::sample(held_out, self.seed)?;
+        let candidates: Vec<_> = auto::methods(sample)
             .iter()
-            .map(|&method| self.with_method(method).candidate(held_out))
+            .map(|&method| self.with_method(method).candidate(sample))
             .collect();
         // The sort is stable, so a tie goes to the simpler method.
         let mut ranked: Vec<_> = candidates.iter().collect();
-        let rows = effective_rows(held_out);
+        let rows = effective_rows(sample);
         ranked.sort_by(|a, b| auto::rank(a, rows).total_cmp(&auto::rank(b, rows)));
         let mut fitted = Err(Error::NoRows);
         for candidate in ranked {

@@ -4,6 +4,7 @@
 //! threshold: the ⌈(N + 1)(1 − miscoverage)⌉-th smallest score of the true classes of N held-out
 //! rows. If those and a new row are exchangeable, its set misses with at most that probability.
 //! With a threshold for each class, from that class's rows alone, the same holds within each class.
+//! Where rows come in groups, the 1 becomes the size of a group (Lee, Barber and Willett, 2023).
 
 mod coverage;
 mod json;
@@ -15,6 +16,7 @@ use self::coverage::{Measured, summarise};
 pub use self::method::ConformalMethod;
 pub use self::threshold::ConformalThreshold;
 use crate::error::{check_lengths, check_setting};
+use crate::evidence::Evidence;
 use crate::math::{first_index_of, max};
 use crate::{Calibrator, Predictions, Result, ScoreKind, Scores};
 
@@ -98,28 +100,23 @@ impl ConformalPlan {
         self.check_penalty()?;
         held_out.check_unweighted("a conformal set")?;
         let scores = self.map_rows(held_out, |scores, _, label| scores[label])?;
-        let mut by_class = vec![
-            Vec::new();
-            if self.per_class {
-                held_out.classes()
-            } else {
-                0
+        let mut by_class = Vec::new();
+        if self.per_class {
+            by_class.resize(held_out.classes(), Vec::new());
+            for (row, outcome) in held_out.outcomes().iter().enumerate() {
+                by_class[outcome.label()].push(row);
             }
-        ];
-        for (row, &score) in held_out
-            .outcomes()
-            .iter()
-            .zip(&scores)
-            .filter(|_| self.per_class)
-        {
-            by_class[row.label()].push(score);
         }
-        let quantile = |scores| ConformalThreshold::from_scores(scores, self.miscoverage);
+        let quantile = |rows: Vec<usize>| {
+            let own = rows.iter().map(|&row| scores[row]).collect();
+            let pieces = Evidence::of(held_out, rows).pieces();
+            ConformalThreshold::from_evidence(own, pieces, self.miscoverage)
+        };
         Ok(Conformal {
             plan: *self,
             classes: held_out.classes(),
             class_names: held_out.class_names().map(<[String]>::to_vec),
-            threshold: quantile(scores)?,
+            threshold: quantile((0..held_out.rows()).collect())?,
             class_thresholds: by_class.into_iter().map(quantile).collect::<Result<_>>()?,
             calibrator: None,
         })
@@ -132,11 +129,7 @@ impl ConformalPlan {
         held_out: &Predictions,
         calibrator: Calibrator,
     ) -> Result<Conformal> {
-        let fitted = self.fit(&calibrator.apply(held_out)?)?;
-        Ok(Conformal {
-            calibrator: Some(calibrator),
-            ..fitted
-        })
+        Ok(self.fit(&calibrator.apply(held_out)?)?.after(calibrator))
     }
 
     /// Fits on each half of the rows and measures the sets of the other half, as
@@ -147,9 +140,14 @@ impl ConformalPlan {
     ) -> Result<(ConformalSummary, Vec<ClassCoverage>)> {
         let order = held_out.rows_for_folds(self.seed)?;
         let mut is_first = vec![false; order.len()];
-        order[..order.len() / 2]
-            .iter()
-            .for_each(|&row| is_first[row] = true);
+        if held_out.group_of_row().is_some() {
+            let (folds, _) = held_out.folds(2, self.seed)?;
+            is_first = folds.into_iter().map(|fold| fold == 0).collect();
+        } else {
+            for &row in &order[..order.len() / 2] {
+                is_first[row] = true;
+            }
+        }
         // Each half keeps the rows' own order, in which their scores lie in memory.
         let half =
             |wanted| held_out.select((0..order.len()).filter(|&row| is_first[row] == wanted));
@@ -246,6 +244,13 @@ pub struct Conformal {
 }
 
 impl Conformal {
+    /// For a predictor that was fitted on calibrated rows: takes the model's own scores through that calibrator.
+    #[must_use]
+    pub fn after(self, calibrator: Calibrator) -> Self {
+        let calibrator = Some(calibrator);
+        Self { calibrator, ..self }
+    }
+
     /// The fitted threshold.
     pub fn threshold(&self) -> ConformalThreshold {
         self.threshold

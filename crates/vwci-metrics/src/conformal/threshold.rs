@@ -23,7 +23,17 @@ fn infinite_if_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<f64, D
 
 impl ConformalThreshold {
     /// The threshold for any held-out scores that are higher for worse guesses.
-    pub fn from_scores(mut scores: Vec<f64>, miscoverage: f64) -> Result<Self> {
+    pub fn from_scores(scores: Vec<f64>, miscoverage: f64) -> Result<Self> {
+        let pieces = scores.len();
+        Self::from_evidence(scores, pieces, miscoverage)
+    }
+
+    /// The same for scores that are worth only so many independent `pieces`, of which a new row brings one more.
+    pub(super) fn from_evidence(
+        mut scores: Vec<f64>,
+        pieces: usize,
+        miscoverage: f64,
+    ) -> Result<Self> {
         let valid = miscoverage > 0.0 && miscoverage < 1.0;
         check_setting(
             valid,
@@ -35,7 +45,8 @@ impl ConformalThreshold {
         let rows = scores.len();
         // 25 × (1 − 0.44) rounds to just above 14, and must not become 15.
         let coverage = 1.0 - miscoverage - 4.0 * f64::EPSILON;
-        let rank = (((rows + 1) as f64 * coverage).ceil() as usize).max(1);
+        let new_rows = rows.max(1) as f64 / pieces.max(1) as f64;
+        let rank = (((rows as f64 + new_rows) * coverage).ceil() as usize).max(1);
         let value = if rank > rows {
             f64::INFINITY
         } else {

@@ -207,6 +207,7 @@ impl PredictionsBuilder {
             class_names: None,
             ignored_rows,
             groups: None,
+            other_class: None,
             distances: None,
         };
         match self.class_names {

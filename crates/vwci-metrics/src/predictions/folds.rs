@@ -8,11 +8,32 @@ use crate::Result;
 use crate::error::{check_lengths, check_setting};
 
 impl Predictions {
-    /// Names each row's group. Cross-validation and the bootstrap then keep a group's rows together.
+    /// Names each row's group. Cross-validation and the bootstrap then keep a group's rows together, and
+    /// rules, conformal sets and tests for a shift count them as one piece of evidence.
     pub fn with_groups(mut self, groups: &[impl AsRef<str>]) -> Result<Self> {
         check_lengths(groups.len(), "rows of groups", self.rows(), "rows")?;
         self.groups = Some(Groups::new(groups));
         Ok(self)
+    }
+
+    /// Like [`Self::with_groups`], for groups that were found and so have only numbers.
+    pub fn with_clumps(self, clumps: &[u32]) -> Result<Self> {
+        let numbers: Vec<String> = clumps.iter().map(u32::to_string).collect();
+        let mut grouped = self.with_groups(&numbers)?;
+        if let Some(groups) = &mut grouped.groups {
+            groups.names = [].into();
+        }
+        Ok(grouped)
+    }
+
+    /// Whether the rows have groups with names.
+    pub fn has_named_groups(&self) -> bool {
+        let groups = self.groups.as_ref();
+        groups.is_some_and(|groups| !groups.names.is_empty())
+    }
+
+    pub(crate) fn group_of_row(&self) -> Option<&[u32]> {
+        self.groups.as_ref().map(|groups| &*groups.of_row)
     }
 
     /// The same rows as if each stood alone.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 #[derive(Clone)]
 pub(super) struct Groups {
-    /// Sorted, so that nothing depends on the order of the rows.
-    names: Arc<[String]>,
-    of_row: Arc<[u32]>,
+    /// Sorted, so that nothing depends on the order of the rows. Clumps have none.
+    pub names: Arc<[String]>,
+    pub of_row: Arc<[u32]>,
 }
 
 impl Groups {
@@ -34,7 +34,10 @@ impl Groups {
         let Self { names, of_row } = self;
         let mut rows: Vec<_> = (0..of_row.len()).collect();
         rows.sort_by_key(|&row| of_row[row]);
-        let named = |rows: &[usize]| (names[of_row[rows[0]] as usize].as_str(), rows.to_vec());
+        let named = |rows: &[usize]| {
+            let name = names.get(of_row[rows[0]] as usize);
+            (name.map_or("", String::as_str), rows.to_vec())
+        };
         rows.chunk_by(|&a, &b| of_row[a] == of_row[b])
             .map(named)
             .collect()

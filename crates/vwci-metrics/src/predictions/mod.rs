@@ -35,6 +35,7 @@ pub struct Predictions {
     ignored_rows: usize,
     groups: Option<Groups>,
     distances: Option<Arc<[f32]>>,
+    other_class: Option<usize>,
 }
 
 impl Predictions {

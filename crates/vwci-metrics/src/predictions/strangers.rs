@@ -1,4 +1,4 @@
-//! Rows that are unlike anything that the model was trained on.
+//! Rows that are never answered: those unlike anything in training, and those taken for "none of these".
 
 use super::Predictions;
 use crate::Result;
@@ -26,6 +26,18 @@ impl Predictions {
     pub fn is_stranger(&self, row: usize) -> bool {
         let distance = self.distances().and_then(|all| all.get(row));
         distance.is_some_and(|&distance| distance > 1.0)
+    }
+
+    /// Says which class stands for "none of these". No [`Rule`](crate::Rule) answers a row that is taken for it.
+    #[must_use]
+    pub fn with_other_class(mut self, class: Option<usize>) -> Self {
+        self.other_class = class;
+        self
+    }
+
+    /// Whether a row that is sure enough would be answered.
+    pub(crate) fn is_answerable(&self, row: usize) -> bool {
+        !self.is_stranger(row) && Some(self.outcomes[row].predicted()) != self.other_class
     }
 
     /// How many rows are strangers, if their distances were given.

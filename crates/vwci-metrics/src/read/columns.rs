@@ -124,6 +124,7 @@ pub(super) fn names_bookkeeping(heading: &str) -> bool {
     heading == "#"
         || names::is_identifier(heading)
         || is_one_of(heading, names::BOOKKEEPING)
+        || is_one_of(heading, names::FAMILIES)
         || is_one_of(heading, names::PREDICTED)
 }
 

@@ -33,14 +33,27 @@ pub(super) fn collect(
     remarks: &mut Remarks,
 ) {
     let is_named = |name: &str| is_identifier(name) || names::is_one_of(name, "index idx name");
-    let is_one = |c: &Column| known == Some(c.place) || is_index(table, c) || is_named(&c.name);
+    let is_one = |c: &Column| {
+        known == Some(c.place)
+            || is_index(table, c)
+            || is_named(&c.name)
+            || is_called(c, names::FAMILIES)
+    };
+    let rows = (0..table.rows).filter(|&row| labels.is_none_or(|all| all.codes[row].is_some()));
+    let cells_of = |&place: &usize| Identifier {
+        name: table.columns[place].name.clone(),
+        cells: (rows.clone())
+            .map(|row| table.text(row, place).to_string())
+            .collect(),
+    };
     let places = table.find(|column| !used.contains(&column.place) && is_one(column));
-    for &place in &places {
-        let rows = (0..table.rows).filter(|&row| labels.is_none_or(|all| all.codes[row].is_some()));
-        let cells = rows.map(|row| table.text(row, place).to_string()).collect();
-        let name = table.columns[place].name.clone();
-        remarks.identifiers.push(Identifier { name, cells });
-    }
+    remarks.identifiers.extend(places.iter().map(cells_of));
+    let others = table.find(|c| {
+        let has_role = used.contains(&c.place) || is_one(c) || names::is_class(&c.name);
+        !has_role && !c.has_fractions && !columns::is_bookkeeping(table, c)
+    });
+    let others = others.iter().take(MAX_CANDIDATES);
+    remarks.others.extend(others.map(cells_of));
     let codes = labels
         .iter()
         .flat_map(|labels| labels.codes.iter().enumerate());

@@ -18,6 +18,8 @@ pub struct Loaded<T> {
     pub warnings: Vec<String>,
     /// The columns that name the rows of predictions, without the ignored rows.
     pub identifiers: Vec<Identifier>,
+    /// The same for a few columns of words or whole numbers that have no role, and may hold groups.
+    pub others: Vec<Identifier>,
     /// The file's rows that have the ignored label, counted from 0 and in order.
     pub ignored: Vec<usize>,
 }
@@ -56,6 +58,7 @@ pub(super) struct Remarks {
     /// One phrase for each role.
     pub roles: Vec<String>,
     pub identifiers: Vec<Identifier>,
+    pub others: Vec<Identifier>,
     pub ignored: Vec<usize>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -76,6 +79,7 @@ impl Remarks {
             notes: self.notes,
             warnings: [self.doubts, self.warnings].concat(),
             identifiers: self.identifiers,
+            others: self.others,
             ignored: self.ignored,
         })
     }

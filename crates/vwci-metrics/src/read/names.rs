@@ -18,6 +18,9 @@ pub(super) const DERIVED: &str =
     "entropy nll sampleweight sampleweights maxlogit maxscore trueprob";
 const IDENTIFIERS: &str =
     "id rowid uid uuid key file filename path filepath image imagename imagepath sample";
+/// Whom or what a row is from.
+pub(super) const FAMILIES: &str =
+    "patient subject participant customer household video session study";
 pub(super) const SCORES: &str =
     "logit logits prob probs proba probas probability probabilities score scores";
 

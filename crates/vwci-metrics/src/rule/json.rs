@@ -7,9 +7,10 @@ use super::{Promise, Rule, check};
 use crate::stored::{self, Format, Header};
 use crate::{Calibrator, Result};
 
+/// Version 2 adds thresholds for each class. A rule without them is saved as 1.
 const FORMAT: Format = Format {
     name: "vwci-rule",
-    version: 1,
+    version: 2,
     what: "rule",
     command: "threshold",
 };
@@ -20,6 +21,8 @@ struct Stored {
     header: Header,
     #[serde(flatten)]
     promise: Promise,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    class_thresholds: Vec<Option<f64>>,
     classes: Option<usize>,
     class_names: Option<Vec<String>>,
     calibrator: Option<Value>,
@@ -29,8 +32,9 @@ impl Rule {
     /// The rule as versioned JSON, from which it is restored exactly.
     pub fn to_json(&self) -> String {
         stored::print(&Stored {
-            header: FORMAT.header(FORMAT.version),
+            header: FORMAT.header(if self.promise.per_class { 2 } else { 1 }),
             promise: self.promise,
+            class_thresholds: self.class_thresholds.clone(),
             classes: self.classes,
             class_names: self.class_names.clone(),
             calibrator: self.calibrator.as_ref().map(Calibrator::nest),
@@ -41,17 +45,24 @@ impl Rule {
     pub fn from_json(text: &str) -> Result<Self> {
         let Stored {
             promise,
+            class_thresholds,
             classes,
             class_names,
             calibrator,
             ..
         } = FORMAT.read(text)?;
         check(promise.max_error, promise.level)?;
-        if promise
-            .threshold
-            .is_some_and(|threshold| !(0.0..=1.0).contains(&threshold))
-        {
+        let mut thresholds = class_thresholds.iter().flatten().chain(&promise.threshold);
+        if thresholds.any(|threshold| !(0.0..=1.0).contains(threshold)) {
             return Err(FORMAT.bad("its threshold is not from 0 to 1"));
+        }
+        let expected = if promise.per_class {
+            classes.unwrap_or(class_thresholds.len())
+        } else {
+            0
+        };
+        if class_thresholds.len() != expected {
+            return Err(FORMAT.bad("it does not have one threshold for each class"));
         }
         if class_names
             .as_ref()
@@ -62,6 +73,7 @@ impl Rule {
         let calibrator = calibrator.map(Calibrator::unnest).transpose()?;
         Ok(Self {
             promise,
+            class_thresholds,
             classes,
             class_names,
             calibrator,

@@ -9,8 +9,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::sequence::roundest;
 use crate::error::{check_lengths, check_setting};
+use crate::evidence::Evidence;
 use crate::sum::total;
-use crate::{Calibrator, Predictions, Result, binomial};
+use crate::{Calibrator, Predictions, Result};
+
+/// A rule is broken where so many errors have a chance below this.
+const SIGNIFICANCE: f64 = 0.05;
 
 /// The promise that a rule is to keep.
 ///
@@ -29,13 +33,15 @@ use crate::{Calibrator, Predictions, Result, binomial};
 pub struct RulePlan {
     max_error: f64,
     level: f64,
+    per_class: bool,
     calibrator: Option<Calibrator>,
 }
 
 /// What a rule promises, and the evidence for it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Promise {
-    /// Rows with at least this confidence are answered. `None` answers none: nothing can be promised.
+    /// Rows with at least this confidence are answered. `None` answers none: nothing can be promised. With
+    /// [thresholds for each class](Rule::class_thresholds), it is the lowest of them.
     pub threshold: Option<f64>,
     /// The promised share of wrong answers, at most, on new rows like the held-out ones.
     pub max_error: f64,
@@ -49,12 +55,23 @@ pub struct Promise {
     pub risk: Option<f64>,
     /// The exact upper bound on that share at the level. It is at most `max_error`.
     pub risk_bound: Option<f64>,
+    /// How many independent rows the held-out ones are worth, where they come in groups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<usize>,
+    /// Whether the promise is made for each predicted class by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub per_class: bool,
+    /// Whether it had a threshold, which further rows showed not to hold.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
 }
 
 /// A fitted rule, with any calibrator whose confidences it judges.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     promise: Promise,
+    /// Where there are any, they take the place of the promise's.
+    class_thresholds: Vec<Option<f64>>,
     classes: Option<usize>,
     class_names: Option<Vec<String>>,
     calibrator: Option<Calibrator>,
@@ -71,7 +88,8 @@ pub struct RuleEffect {
     pub coverage: f64,
     /// The share of the answers that are wrong, if there are any.
     pub risk: Option<f64>,
-    /// Whether so many errors have a chance below 5% if the promise is true. Weights play no part.
+    /// Whether so many errors have a chance below 5% if the promise is true. A group is one piece of
+    /// evidence, and weights play no part.
     pub broken: bool,
 }
 
@@ -81,6 +99,7 @@ impl RulePlan {
         Self {
             max_error,
             level: 0.9,
+            per_class: false,
             calibrator: None,
         }
     }
@@ -88,6 +107,11 @@ impl RulePlan {
     /// The chance that the promise is true, from 0.5 to 0.999999.
     pub fn level(self, level: f64) -> Self {
         Self { level, ..self }
+    }
+
+    /// Whether the promise is made for each predicted class by itself, with a threshold of its own.
+    pub fn per_class(self, per_class: bool) -> Self {
+        Self { per_class, ..self }
     }
 
     /// Judges the confidences after this calibrator, which becomes part of the rule.
@@ -98,30 +122,53 @@ impl RulePlan {
         }
     }
 
-    /// Finds the threshold on independent rows that the model was not trained on.
+    /// Finds the threshold on rows that the model and the calibrator were not fitted on. Rows that belong
+    /// together must have [groups](Predictions::with_groups).
     pub fn fit(&self, held_out: &Predictions) -> Result<Rule> {
+        self.fit_after_calibrator(&calibrated(self.calibrator.as_ref(), held_out)?)
+    }
+
+    /// The same for rows that are calibrated already, such as by
+    /// [cross-validation](crate::CalibrationPlan::cross_validate).
+    pub fn fit_after_calibrator(&self, held_out: &Predictions) -> Result<Rule> {
         check(self.max_error, self.level)?;
         held_out.check_unweighted("a promised error rate")?;
         let rows = held_out.rows();
         let doubt = 1.0 - self.level;
-        let mut familiar = calibrated(self.calibrator.as_ref(), held_out)?;
-        if held_out.strangers().is_some_and(|strangers| strangers > 0) {
-            familiar = familiar.select((0..rows).filter(|&row| !held_out.is_stranger(row)))?;
+        let mut thresholds = Vec::new();
+        let mut bounds = Vec::new();
+        let mut answered = 0;
+        let mut errors = 0;
+        for mut part in answerable(held_out, self.per_class) {
+            let threshold = sequence::test(held_out, &part, self.max_error, doubt);
+            thresholds.push(threshold);
+            let Some(threshold) = threshold else {
+                continue;
+            };
+            part.retain(|&row| held_out.outcomes()[row].confidence >= threshold);
+            let answers = Evidence::of(held_out, part);
+            bounds.push(answers.upper_bound(doubt));
+            answered += answers.rows;
+            errors += answers.errors;
         }
-        let sorted = familiar.sorted_confidences();
-        let passed = sequence::test(&sorted, self.max_error, doubt);
-        let passed = passed.as_ref();
+        let promise = Promise {
+            threshold: thresholds.iter().flatten().copied().reduce(f64::min),
+            max_error: self.max_error,
+            level: self.level,
+            rows,
+            coverage: answered as f64 / rows as f64,
+            risk: (answered > 0).then(|| errors as f64 / answered as f64),
+            risk_bound: bounds.into_iter().reduce(f64::max),
+            evidence: Some(held_out.pieces_of_evidence()).filter(|&pieces| pieces < rows),
+            per_class: self.per_class,
+            withdrawn: false,
+        };
+        if !self.per_class {
+            thresholds.clear();
+        }
         Ok(Rule {
-            promise: Promise {
-                threshold: passed.map(|passed| passed.threshold),
-                max_error: self.max_error,
-                level: self.level,
-                rows,
-                coverage: passed.map_or(0.0, |passed| passed.answered as f64 / rows as f64),
-                risk: passed.map(|passed| passed.errors as f64 / passed.answered as f64),
-                risk_bound: passed
-                    .map(|passed| binomial::upper_bound(passed.errors, passed.answered, doubt)),
-            },
+            promise,
+            class_thresholds: thresholds,
             classes: (held_out.has_all_scores() || held_out.class_names().is_some())
                 .then(|| held_out.classes()),
             class_names: held_out.class_names().map(<[String]>::to_vec),
@@ -155,7 +202,14 @@ impl RulePlan {
                 part(point.risk, self.max_error) + part(1.0 - point.risk, 1.0 - self.max_error);
             -(1.0 - self.level).ln() / divergence / point.coverage
         });
-        Ok(needed.reduce(f64::min).map(|rows| rows.ceil() as usize))
+        let parts = if self.per_class {
+            held_out.classes()
+        } else {
+            1
+        };
+        let rows_per_piece = held_out.rows() as f64 / held_out.pieces_of_evidence() as f64;
+        let in_rows = |pieces: f64| (pieces * rows_per_piece * parts as f64).ceil() as usize;
+        Ok(needed.reduce(f64::min).map(in_rows))
     }
 }
 
@@ -180,11 +234,45 @@ impl Rule {
         self.class_names.as_deref()
     }
 
-    /// Whether a row is answered, given its confidence after [`Self::calibrate`].
+    /// Each predicted class's own threshold, or none if one threshold serves all.
+    pub fn class_thresholds(&self) -> &[Option<f64>] {
+        &self.class_thresholds
+    }
+
+    /// The confidence from which on a prediction of this class is answered, if any is.
+    pub fn threshold_of(&self, class: usize) -> Option<f64> {
+        if self.promise.per_class {
+            self.class_thresholds.get(class).copied().flatten()
+        } else {
+            self.promise.threshold
+        }
+    }
+
+    /// Whether a row is answered whatever its class, given its confidence after [`Self::calibrate`].
     pub fn answers(&self, confidence: f64) -> bool {
-        self.promise
-            .threshold
+        let mut classes = 0..self.class_thresholds.len().max(1);
+        classes.all(|class| self.answers_class(class, confidence))
+    }
+
+    /// Whether a row that is predicted to be of this class is answered.
+    pub fn answers_class(&self, class: usize, confidence: f64) -> bool {
+        self.threshold_of(class)
             .is_some_and(|threshold| confidence >= threshold)
+    }
+
+    /// A rule that answers nothing, in place of one that is known not to hold.
+    #[must_use]
+    pub fn withdrawn(mut self) -> Self {
+        self.class_thresholds.fill(None);
+        self.promise = Promise {
+            threshold: None,
+            coverage: 0.0,
+            risk: None,
+            risk_bound: None,
+            withdrawn: true,
+            ..self.promise
+        };
+        self
     }
 
     /// The model's own predictions after the rule's calibrator. Other classes are refused.
@@ -213,23 +301,42 @@ impl Rule {
 
     /// What it does on predictions that have been through [`Self::calibrate`].
     pub fn effect(&self, calibrated: &Predictions) -> RuleEffect {
-        let rows = calibrated.outcomes().iter().enumerate();
-        let answers = rows
-            .filter(|&(place, row)| self.answers(row.confidence) && !calibrated.is_stranger(place))
-            .map(|(_, row)| row);
+        let outcomes = calibrated.outcomes();
+        let mut parts = answerable(calibrated, self.promise.per_class);
+        for part in &mut parts {
+            part.retain(|&row| {
+                self.answers_class(outcomes[row].predicted(), outcomes[row].confidence)
+            });
+        }
+        parts.retain(|part| !part.is_empty());
+        let is_broken = |part: &Vec<usize>| {
+            let answers = Evidence::of(calibrated, part.iter().copied());
+            answers.chance_of_so_many(self.promise.max_error) < SIGNIFICANCE / parts.len() as f64
+        };
+        let answers = parts.iter().flatten().map(|&row| &outcomes[row]);
         let wrong = answers.clone().filter(|row| !row.is_correct());
-        let answered = answers.clone().count();
-        let errors = wrong.clone().count();
-        let mass = total(answers.map(|row| row.weight));
+        let mass = total(answers.clone().map(|row| row.weight));
         RuleEffect {
-            answered,
-            errors,
+            answered: answers.count(),
+            errors: wrong.clone().count(),
             coverage: mass / calibrated.total_weight(),
             risk: (mass > 0.0).then(|| total(wrong.map(|row| row.weight)) / mass),
-            broken: errors > 0
-                && binomial::tail(errors - 1, answered, self.promise.max_error) > 0.95,
+            broken: parts.iter().any(is_broken),
         }
     }
+}
+
+/// The rows that a rule may answer: in one part, or in a part for each predicted class.
+fn answerable(rows: &Predictions, per_class: bool) -> Vec<Vec<usize>> {
+    let all = (0..rows.rows()).filter(|&row| rows.is_answerable(row));
+    if !per_class {
+        return vec![all.collect()];
+    }
+    let mut parts = vec![Vec::new(); rows.classes()];
+    for row in all {
+        parts[rows.outcomes()[row].predicted()].push(row);
+    }
+    parts
 }
 
 fn calibrated(calibrator: Option<&Calibrator>, rows: &Predictions) -> Result<Predictions> {

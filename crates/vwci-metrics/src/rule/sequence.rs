@@ -5,16 +5,17 @@
 //! sequence, so further ones start at an eighth, a quarter and half of the rows. The starts share the
 //! allowed doubt, and a sequence that reaches the next start hands its share on (Wiens, 2003).
 
-use crate::binomial::RunningTail;
+use crate::Predictions;
+use crate::evidence::Evidence;
 
 /// The first start's share of the doubt, where there are others.
 const FIRST_SHARE: f64 = 0.3;
 
-/// The last threshold that passed.
-pub(super) struct Passed {
-    pub threshold: f64,
-    pub answered: usize,
-    pub errors: usize,
+/// Where a sequence starts, which depends on no label.
+struct Start {
+    rows: usize,
+    pieces: usize,
+    doubt: f64,
 }
 
 /// The fewest rows that can pass, which they do only with no error among them.
@@ -22,59 +23,70 @@ pub(super) fn least_rows(max_error: f64, doubt: f64) -> usize {
     (doubt.ln() / (-max_error).ln_1p()).ceil() as usize
 }
 
-/// How many rows are answered where each sequence starts, and its doubt. They depend on no label.
-fn starts(rows: usize, max_error: f64, doubt: f64) -> Vec<(usize, f64)> {
-    let first = least_rows(max_error, FIRST_SHARE * doubt);
-    let is_apart = |&start: &usize| start as f64 > 1.5 * first as f64;
-    let later: Vec<_> = [rows / 8, rows / 4, rows / 2]
-        .into_iter()
-        .filter(is_apart)
-        .collect();
+fn starts(all: &Evidence<'_>, max_error: f64, doubt: f64) -> Vec<Start> {
+    let pieces = least_rows(max_error, FIRST_SHARE * doubt);
+    let is_apart = |part: &usize| (all.pieces() / part) as f64 > 1.5 * pieces as f64;
+    let later: Vec<usize> = [8, 4, 2].into_iter().filter(is_apart).collect();
     if later.is_empty() {
-        return vec![(least_rows(max_error, doubt), doubt)];
+        return vec![Start {
+            rows: 0,
+            pieces: least_rows(max_error, doubt),
+            doubt,
+        }];
     }
-    let share = (1.0 - FIRST_SHARE) * doubt / later.len() as f64;
-    let later = later.into_iter().map(|start| (start, share));
-    [(first, FIRST_SHARE * doubt)]
-        .into_iter()
-        .chain(later)
-        .collect()
+    let mut starts = vec![Start {
+        rows: 0,
+        pieces,
+        doubt: FIRST_SHARE * doubt,
+    }];
+    starts.extend(later.iter().map(|part| Start {
+        rows: all.rows / part,
+        pieces,
+        doubt: (1.0 - FIRST_SHARE) * doubt / later.len() as f64,
+    }));
+    starts
 }
 
-/// Tests `rows`, which hold a confidence and whether it was right, from the least confident.
-pub(super) fn test(rows: &[(f64, bool, f64)], max_error: f64, doubt: f64) -> Option<Passed> {
-    let mut starts = starts(rows.len(), max_error, doubt).into_iter().peekable();
-    let mut tail = RunningTail::new(max_error);
+/// The last threshold that passes on these `rows` of the predictions, if any does.
+pub(super) fn test(all: &Predictions, rows: &[usize], max_error: f64, doubt: f64) -> Option<f64> {
+    let starts = starts(&Evidence::of(all, rows.iter().copied()), max_error, doubt);
+    let mut starts = starts.into_iter().peekable();
+    let key = |&row: &usize| {
+        let outcome = all.outcomes()[row];
+        (outcome.confidence, outcome.is_correct(), row as u32)
+    };
+    let mut rows: Vec<_> = rows.iter().map(key).collect();
+    rows.sort_unstable_by_key(|row| row.0.to_bits());
+
+    let mut answers = Evidence::among(all);
     let mut allowed = 0.0;
-    let mut passed = None;
-    let mut answered = 0;
-    let mut errors = 0;
+    let mut answered = None;
+    // The pieces and the wrong pieces of the test before, if it passed.
+    let mut last: Option<(usize, f64)> = None;
     for tied in rows.chunk_by(|a, b| a.0 == b.0).rev() {
-        for &(_, is_right, _) in tied {
-            tail.push(!is_right);
-            errors += usize::from(!is_right);
+        for &(_, is_right, row) in tied {
+            answers.push(row as usize, is_right);
         }
-        answered += tied.len();
-        while let Some((_, share)) = starts.next_if(|start| start.0 <= answered) {
-            allowed += share;
+        let now = (answers.pieces(), answers.wrong_pieces());
+        let is_reached = |start: &Start| start.rows <= answers.rows && start.pieces <= now.0;
+        while let Some(start) = starts.next_if(is_reached) {
+            allowed += start.doubt;
         }
-        if allowed > 0.0 && tail.value() <= allowed {
-            passed = Some((answered, errors));
+        let is_no_worse = last.is_some_and(|last| now.0 >= last.0 && now.1 <= last.1);
+        if is_no_worse || (allowed > 0.0 && answers.chance_of_so_few(max_error) <= allowed) {
+            answered = Some(answers.rows);
+            last = Some(now);
         } else {
             allowed = 0.0;
+            last = None;
         }
     }
-    passed.map(|(answered, errors)| {
-        let (refused, kept) = rows.split_at(rows.len() - answered);
-        let threshold = refused
+    let (refused, kept) = rows.split_at(rows.len() - answered?);
+    Some(
+        refused
             .last()
-            .map_or(0.0, |next| roundest(next.0, kept[0].0));
-        Passed {
-            threshold,
-            answered,
-            errors,
-        }
-    })
+            .map_or(0.0, |next| roundest(next.0, kept[0].0)),
+    )
 }
 
 /// The number with the fewest decimals above `below` and up to `most`. All of them answer the same rows.

@@ -137,8 +137,8 @@ fn a_stored_rule_holds_its_calibrator_and_classes() {
         &["2 classes in the rule"],
     );
     assert_refused(
-        Rule::from_json(&text.replacen("\"version\": 1", "\"version\": 2", 1)),
-        &["version 2", "upgrade"],
+        Rule::from_json(&text.replacen("\"version\": 1", "\"version\": 3", 1)),
+        &["version 3", "upgrade"],
     );
     assert_refused(Rule::from_json(&text.replace("0.7,", "7,")), &["threshold"]);
     assert_refused(RulePlan::new(0.0).fit(&rows), &["above 0"]);
@@ -147,6 +147,29 @@ fn a_stored_rule_holds_its_calibrator_and_classes() {
         RulePlan::new(0.1).fit(&rows.with_weights(&[1.0, 2.0, 3.0]).unwrap()),
         &["weights"],
     );
+}
+
+#[test]
+fn version_2_of_a_rule_has_a_threshold_for_each_class() {
+    let rule = Rule::from_json(include_str!("../fixtures/rule-v2.json")).unwrap();
+    assert_eq!(Rule::from_json(&rule.to_json()).unwrap(), rule);
+    let answers = |confidence| [0, 1, 2].map(|class| rule.answers_class(class, confidence));
+    assert_eq!(answers(0.7), [true, false, false]);
+    assert_eq!(answers(1.0), [true, true, false]);
+}
+
+#[test]
+fn a_rule_for_each_class_holds_for_an_overconfident_one() {
+    let biased = |seed| simulate(seed, 20_000, 4, |class, z| z + 1.0 * f64::from(class == 3));
+    let new = biased(2);
+    let risk_of_class_3 = |per_class| {
+        let plan = RulePlan::new(0.3).per_class(per_class);
+        let rule = plan.fit(&biased(1)).unwrap();
+        let named = (0..new.rows()).filter(|&row| new.outcomes()[row].predicted() == 3);
+        rule.effect(&new.select(named).unwrap()).risk.unwrap()
+    };
+    assert!(risk_of_class_3(false) > 0.33);
+    assert!((0.2..0.31).contains(&risk_of_class_3(true)));
 }
 
 #[test]

@@ -47,7 +47,8 @@ pub struct Onnx<'a> {
     size: [usize; 2],
     normalization: Option<[&'a [f32]; 2]>,
     calibration: Option<Calibration<'a>>,
-    threshold: Option<f64>,
+    /// For each predicted class.
+    thresholds: Option<Vec<f64>>,
     metadata: BTreeMap<String, String>,
 }
 
@@ -87,7 +88,7 @@ impl<'a> Onnx<'a> {
             size,
             normalization: None,
             calibration: None,
-            threshold: None,
+            thresholds: None,
             metadata: BTreeMap::new(),
         }
     }
@@ -115,9 +116,10 @@ impl<'a> Onnx<'a> {
         self
     }
 
-    /// Adds the output `answer` (bool, one for each image): whether the highest probability reaches `threshold`.
-    pub fn threshold(mut self, threshold: f64) -> Self {
-        self.threshold = Some(threshold);
+    /// Adds the output `answer` (bool, one for each image): whether the highest probability reaches the
+    /// threshold of its class.
+    pub fn thresholds(mut self, thresholds: Vec<f64>) -> Self {
+        self.thresholds = Some(thresholds);
         self
     }
 
@@ -189,9 +191,11 @@ impl<'a> Onnx<'a> {
         graph.output.push(ValueInfo::batch(OUTPUT, &[classes]));
 
         let has_distance = matches!(self.model, Model::Probe(..));
-        let is_sure = self
-            .threshold
-            .map(|threshold| is_sure(&mut graph, threshold));
+        let thresholds = self.thresholds.as_deref();
+        require(thresholds.is_none_or(|all| all.len() == classes), || {
+            format!("{classes} classes need as many thresholds")
+        })?;
+        let is_sure = thresholds.map(|thresholds| is_sure(&mut graph, thresholds));
         let is_near = has_distance.then(|| graph.with_number("LessOrEqual", DISTANCE, 1.0));
         let conditions: Vec<_> = is_sure.iter().chain(&is_near).map(String::as_str).collect();
         if !conditions.is_empty() {
@@ -226,18 +230,19 @@ impl<'a> Onnx<'a> {
 }
 
 /// Compares the sum of the other classes' probabilities, since f32 rounds the highest to 1 too soon.
-fn is_sure(graph: &mut proto::Graph, threshold: f64) -> String {
+fn is_sure(graph: &mut proto::Graph, thresholds: &[f64]) -> String {
     let is_top = graph.push("Hardmax", &[OUTPUT], over_classes());
     let others = graph.push("Sub", &[OUTPUT, &is_top], Vec::new());
     let others = graph.push("Relu", &[&others], Vec::new());
     let over_row = vec![Attribute::ints("axes", &[1]), Attribute::int("keepdims", 0)];
     let doubt = graph.push("ReduceL1", &[&others], over_row);
-    let limit = graph.constant(
-        "rule.doubt",
-        &[],
-        &[(1.0 - threshold + f64::EPSILON / 2.0) as f32],
-    );
-    graph.op("LessOrEqual", &[&doubt, limit])
+    let most_doubt = |threshold: &f64| (1.0 - threshold + f64::EPSILON / 2.0) as f32;
+    let limits: Vec<f32> = thresholds.iter().map(most_doubt).collect();
+    let limits = graph.constant("rule.doubt", &[limits.len()], &limits);
+    let own = graph.op("Mul", &[&is_top, limits]);
+    let limit = graph.with_integers("ReduceSum", &own, &[&[1]]);
+    let limit = graph.with_integers("Squeeze", &limit, &[&[1]]);
+    graph.op("LessOrEqual", &[&doubt, &limit])
 }
 
 fn normalise(

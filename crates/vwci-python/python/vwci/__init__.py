@@ -7,7 +7,7 @@
 >>> round(vwci.calibrate(probabilities=probabilities, labels=labels).temperature, 6)
 2.0
 
-`vwci.sklearn` and `vwci.torch` need those libraries, and are imported by name.
+`vwci.sklearn`, `vwci.torch`, `vwci.transformers` and `vwci.lightning` need those libraries, and are imported by name.
 """
 
 from . import _native

@@ -21,6 +21,7 @@ class FitResult(Result):
     tested: bool
     held_out: Record | None
     rule: Record | None
+    doubtful_labels: int
     _folder: str
     _digest: str | None = None
 
@@ -37,6 +38,8 @@ class Request:
 
     out: StrPath
     max_error: float | None
+    per_class: bool
+    other: str | None
     progress: bool
     backbones: list[str]
     replace: bool
@@ -59,6 +62,8 @@ def fit(
     labels: Values = None,
     out: StrPath,
     max_error: float | None = None,
+    per_class: bool = False,
+    other: str | int | None = None,
     like: Values = None,
     groups: Values = None,
     backbone: StrPath | Iterable[StrPath] = (),
@@ -76,7 +81,10 @@ def fit(
         features: Rows × features, such as embeddings of text, in place of photos.
         labels: Each row's class, or the heading of such a column among the features or in the table of photos.
         out: The run folder. An earlier fit in it is replaced in one step, and other files are left alone.
-        max_error: Adds a rule that abstains, so that at most this share of the answers are wrong.
+        max_error: Adds a rule that abstains, so that at most this share of the answers are wrong. If the test
+            photos break that promise, the fit is saved with a rule that answers nothing, and a `ValueError` says so.
+        per_class: Makes the promise for each predicted class by itself, with a threshold of its own.
+        other: The class whose examples are "none of these". The classifier abstains on what it takes for that class.
         like: A folder of unlabelled photos like those to come, or such rows of features.
         groups: What keeps rows in one fold, such as a patient, given as the labels are.
         backbone: One or more of "hf:NAME" and files of weights, or "none" to train from scratch.
@@ -94,6 +102,8 @@ def fit(
     request = Request(
         out=out,
         max_error=None if max_error is None else share("max_error", max_error),
+        per_class=bool(per_class),
+        other=None if other is None else _arrays.texts([other], "other")[0],
         progress=bool(progress),
         backbones=[os.fspath(name) for name in backbones],
         replace=bool(replace),

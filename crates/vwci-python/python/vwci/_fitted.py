@@ -111,7 +111,10 @@ class Rule(Fitted):
 
     @property
     def threshold(self) -> float | None:
-        """The least confidence that is answered, or `None` if nothing could be promised."""
+        """The least confidence that is answered, or `None` if nothing could be promised.
+
+        With `per_class`, each class has its own, and this is the lowest. `apply` knows them all.
+        """
         threshold: float | None = self._stored.threshold
         return threshold
 

@@ -25,8 +25,10 @@ __all__ = [
     "evaluate",
     "fit",
     "fit_calibrator",
+    "held_out_temperature",
     "monitor",
     "read",
+    "reference_guide",
     "reference_loss",
     "save",
     "summary",
@@ -96,6 +98,12 @@ def apply(rows: Rows, fitted: Fitted) -> tuple[Answer, dict[str, Any]]: ...
 def fit(request: Request) -> tuple[Answer, str | None]: ...
 def save(path: StrPath, text: str) -> None: ...
 def command(script: StrPath, arguments: Sequence[str]) -> int: ...
+def held_out_temperature(rows: Rows) -> float | None: ...
+def reference_guide(
+    steps: list[tuple[list[list[list[float]]], list[int], list[list[float]]]],
+    held_out: list[list[float]],
+    held_out_labels: list[int],
+) -> list[tuple[float, float, list[list[list[float]]]]]: ...
 def reference_loss(
     logits: list[list[list[float]]], labels: list[int], rule: str, gain: float, targets: list[list[float]] | None
 ) -> tuple[float, list[list[list[float]]], float]: ...

@@ -148,7 +148,7 @@ def calibrate(
 
     Args:
         method: "temperature", "vector", "matrix", "isotonic", "histogram", "platt", "beta", "structured", or
-            "auto" for the best that these rows support. By default a temperature, or "auto" for `confidences`.
+            "auto" for the best that these rows support. That is the default.
         folds: The number of folds. A group's rows share a fold.
         penalty: How firmly all but isotonic and histogram calibrators are held near a temperature.
 
@@ -175,6 +175,8 @@ def threshold(
     labels: Values,
     max_error: float,
     level: float = 0.9,
+    per_class: bool = False,
+    groups: Values = None,
     calibrator: Calibrator | None = None,
     **reading: Unpack[Reading],
 ) -> ThresholdResult:
@@ -183,13 +185,19 @@ def threshold(
     Args:
         max_error: The share of the answers that may be wrong.
         level: How certain the promise must be.
+        per_class: Makes the promise for each predicted class by itself, with a threshold of its own.
+        groups: Each row's group, such as its patient. A group counts as one piece of evidence.
         calibrator: Judges the confidences after this calibrator, which becomes part of the rule.
 
     The other arguments are as in `evaluate`. The model must not have been trained on these rows.
     """
-    settings = json.dumps({"max_error": share("max_error", max_error), "level": share("level", level)})
-    rows = Source(logits, probabilities, reading, labels=labels).read()
-    return ThresholdResult(*_native.threshold(rows, settings, parts(calibrator=calibrator)))
+    settings = {
+        "max_error": share("max_error", max_error),
+        "level": share("level", level),
+        "per_class": bool(per_class),
+    }
+    rows = Source(logits, probabilities, reading, labels=labels, groups=groups).read()
+    return ThresholdResult(*_native.threshold(rows, json.dumps(settings), parts(calibrator=calibrator)))
 
 
 class ConformalResult(_FitResult, ConformalPredictor):
@@ -208,6 +216,7 @@ def conformal(
     coverage: float = 0.9,
     method: str = "threshold",
     per_class: bool = False,
+    groups: Values = None,
     calibrator: Calibrator | None = None,
     allow_empty: bool = False,
     rank_penalty: float = 0.1,
@@ -221,6 +230,7 @@ def conformal(
         coverage: How often a set must hold the label.
         method: "threshold" for the smallest sets, "aps" for larger ones on harder rows, or "raps" to keep those short.
         per_class: Makes the coverage hold for each class, and not only on average.
+        groups: Each row's group, such as its patient. A group counts as one piece of evidence.
         calibrator: Makes the sets from the scores after this calibrator, which becomes part of the predictor.
         allow_empty: Lets a set be empty. Otherwise it holds at least the top label.
         rank_penalty: What "raps" adds to a class's score for each rank after the free ones.
@@ -237,7 +247,7 @@ def conformal(
         "free_ranks": whole("free_ranks", free_ranks),
         "seed": whole("seed", seed),
     }
-    rows = Source(logits, probabilities, reading, labels=labels).read()
+    rows = Source(logits, probabilities, reading, labels=labels, groups=groups).read()
     return ConformalResult(*_native.conformal(rows, json.dumps(settings), method, parts(calibrator=calibrator)))
 
 

@@ -12,6 +12,7 @@ use crate::text::shorten;
 /// A rule adds its limit, and the point at which its threshold lies.
 pub(super) fn risk_coverage(models: &[Diagnosis], rule: Option<&RuleFigures>) -> Plot {
     let noun = models.first().map_or("row", Diagnosis::noun);
+    let rule = rule.filter(|rule| rule.promise.threshold.is_some());
     let limit = rule.map(|rule| rule.promise.max_error);
     let mut canvas = Canvas::default();
     let points = models.iter().flat_map(|model| model.risk_curve());

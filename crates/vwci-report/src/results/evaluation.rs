@@ -169,7 +169,7 @@ pub(super) fn findings(evaluation: &Evaluation) -> Vec<String> {
 fn beyond_temperature(trial: &BeyondTemperature) -> String {
     format!(
         "More than a temperature would help. Using the {} calibrator in its place takes {}. To save the \
-         best, run vwci calibrate --method auto.",
+         best, run vwci calibrate.",
         trial.method,
         change(&trial.temperature, &trial.after),
     )
@@ -192,7 +192,7 @@ fn temperature(before: &Summary, trial: &TemperatureTrial) -> String {
     } else {
         format!(
             "A temperature would not help: the best, {temperature}, gives ECE {ece} and NLL {nll} \
-             ({folds}-fold cross-validation). To try the other calibrators, run vwci calibrate --method auto."
+             ({folds}-fold cross-validation). To try the other calibrators, run vwci calibrate."
         )
     }
 }

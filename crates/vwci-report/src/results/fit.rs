@@ -1,61 +1,117 @@
 //! A fit, as a few plain lines and as its run's page.
 
-use vwci_eval::number::{count, percent};
-use vwci_eval::{FitResult, HoldingOut};
+use vwci_eval::number::{count, counted, percent};
+use vwci_eval::{FitMethod, FitResult, HeldOut};
 
-use super::render::{Render, RenderPage};
+use super::promise;
+use super::render::{Render, RenderPage, paragraphs, sentences};
 use crate::{Report, conventions, printable, summary_of, wrap};
 
-/// What the figures hold for.
-fn caveats(fit: &FitResult) -> Vec<String> {
-    let Some(method) = &fit.method else {
-        return Vec::new();
-    };
+/// One line that says what is promised, and what to do next.
+fn verdict(fit: &FitResult) -> String {
     let noun = fit.evaluation.context.noun();
-    let mut lines = vec![familiarity(&method.folds, noun)];
-    if fit
-        .rule
-        .is_some_and(|rule| rule.promise.threshold.is_some())
+    let Some(found) = &fit.threshold else {
+        return "Nothing is promised. To promise an error rate, fit again with --max-error, which is quick.".into();
+    };
+    let is_optimistic = fit
+        .method
+        .as_ref()
+        .is_some_and(|method| method.folds.optimistic);
+    let next = if found.promise.threshold.is_some() {
+        "Use it with `vwci predict`.".to_owned()
+    } else if found.promise.withdrawn || is_optimistic {
+        match noun {
+            "photo" => {
+                "Label some photos like those to come, put them in `val`, and fit again.".to_owned()
+            }
+            _ => "Label some rows like those to come, add them, and fit again.".to_owned(),
+        }
+    } else if fit
+        .coverage_if_mended
+        .is_some_and(|coverage| coverage > 0.0)
     {
+        let labels = counted(fit.doubtful_labels, "doubtful label");
+        format!("Check the {labels}, and fit again.")
+    } else {
+        promise::shortfall(found)
+    };
+    format!("{} {next}", promise::verdict(found))
+}
+
+/// What stands behind the verdict.
+fn grounds(fit: &FitResult) -> Vec<String> {
+    let noun = fit.evaluation.context.noun();
+    let mut lines = Vec::new();
+    lines.extend(fit.threshold.iter().flat_map(promise::grounds));
+    lines.extend(
+        fit.method
+            .as_ref()
+            .and_then(|method| held_out(method, noun)),
+    );
+    lines.extend(doubts(fit));
+    if let Some(strangers) = fit.strangers {
+        let share = percent(strangers as f64 / fit.metrics.test.rows as f64);
+        let which = if fit.tested { "test" } else { "held-out" };
         lines.push(format!(
-            "The certainty is an estimate, since the rule comes from heads that each lacked some of the {noun}s. For a \
-             guarantee, fit a rule on new labelled {noun}s with `vwci threshold`."
+            "It abstains on strangers, which are unlike anything in training. {share} of the {which} {noun}s are such."
         ));
+    }
+    if let Some(other) = fit.method.as_ref().and_then(|method| method.other.as_ref()) {
+        lines.push(format!("It also abstains on what it takes for {other}."));
     }
     lines
 }
 
-fn familiarity(folds: &HoldingOut, noun: &str) -> String {
-    let supply = match noun {
-        "photo" => {
-            "Add a `val` folder of photos taken apart from these, or give unlabelled ones with --like."
-        }
-        _ => "Give the features of some rows like those to come with --like.",
-    };
-    match (folds.new_distance, folds.optimistic) {
-        (None, true) => format!(
-            "The training {noun}s are full of look-alikes, so the held-out figures and the confidence hold only for \
-             new {noun}s that are as alike. For others they are too good. {supply}"
-        ),
-        (None, false) => format!(
-            "The held-out figures hold for new {noun}s that are taken as the training {noun}s were."
-        ),
-        (Some(_), true) => format!(
-            "The {noun}s to come are less familiar than any that could be held out, so the held-out figures and the \
-             confidence are too good for them. Label some, and add them to the training {noun}s."
-        ),
-        (Some(_), false) if folds.cluster_size > 1.0 => format!(
-            "Look-alikes were held out together, which made them as unfamiliar as the {noun}s to come."
-        ),
-        (Some(_), false) => format!("The held-out {noun}s were as unfamiliar as those to come."),
+fn held_out(method: &FitMethod, noun: &str) -> Option<String> {
+    match method.folds.kind {
+        _ if method.folds.optimistic => Some(format!(
+            "The {noun}s to come are far less familiar than any that could be held out, so the held-out figures \
+             are too good for them."
+        )),
+        HeldOut::Rows => None,
+        HeldOut::Clusters => Some(format!(
+            "Look-alikes were held out together, so that the held-out figures are those of unfamiliar {noun}s."
+        )),
+        HeldOut::Validation => Some(format!(
+            "The `val` {noun}s are harder than any others that could be held out, so the confidence and any rule \
+             rest on them alone."
+        )),
     }
+}
+
+fn doubts(fit: &FitResult) -> Option<String> {
+    let mut line = match fit.doubtful_labels {
+        0 => return None,
+        1 => "1 label looks wrong".to_owned(),
+        labels => format!("{} labels look wrong", count(labels)),
+    };
+    line += &format!(
+        "; see {}.",
+        fit.doubtful_table
+            .as_deref()
+            .unwrap_or("doubtful-labels.csv")
+    );
+    let now = fit
+        .threshold
+        .as_ref()
+        .map_or(0.0, |found| found.promise.coverage);
+    if let Some(coverage) = fit.coverage_if_mended.filter(|&coverage| coverage > now) {
+        let noun = fit.evaluation.context.noun();
+        line += &format!(
+            " If they are, mending them would let it answer about {} of the {noun}s.",
+            percent(coverage)
+        );
+    }
+    Some(line)
 }
 
 impl RenderPage for FitResult {
     fn to_report(&self) -> vwci_metrics::Result<Report> {
-        let mut evaluation = self.evaluation.clone();
-        evaluation.context.caveats = caveats(self);
-        evaluation.to_report()
+        let mut page = self.evaluation.to_report()?;
+        page.verdict = Some(verdict(self));
+        page.grounds = grounds(self);
+        page.grounds.push(promise::accuracy(&self.evaluation));
+        Ok(page)
     }
 }
 
@@ -70,26 +126,6 @@ impl Render for FitResult {
         if let Some(held_out) = &self.held_out {
             figures.push(("held out".to_owned(), held_out));
         }
-        let promise = match self.threshold.clone() {
-            Some(mut found) => {
-                found.context.notes.clear();
-                found.to_text()
-            }
-            None => wrap(
-                "No error rate is promised. To promise one, fit again with --max-error, which is quick.",
-            ),
-        };
-
-        let mut lines = caveats(self);
-        if let Some(strangers) = self.strangers {
-            let share = percent(strangers as f64 / test.rows as f64);
-            let which = if self.tested { "test" } else { "held-out" };
-            lines.push(format!(
-                "It abstains on strangers, which are unlike anything in training. {share} of the {which} {noun}s are such."
-            ));
-        }
-        let lines: Vec<_> = lines.iter().map(|line| wrap(line)).collect();
-
         let rows = match &self.method {
             Some(method) => format!(" on {} {noun}s", count(method.train_rows)),
             None => String::new(),
@@ -98,15 +134,12 @@ impl Render for FitResult {
             Some(report) => format!("Report: {}", printable(report)),
             None => "It was not saved.".to_owned(),
         };
-        let parts = [
+        paragraphs([
+            wrap(&verdict(self)),
             summary_of(noun, figures).to_string(),
             conventions(test.bins),
-            promise,
-            lines.join("\n"),
+            sentences(&grounds(self)),
             format!("Fitted{rows} in {:.1} s. {saved}", self.metrics.seconds),
-        ];
-        let parts = parts.iter().map(|part| part.trim_end());
-        let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
-        parts.join("\n\n")
+        ])
     }
 }

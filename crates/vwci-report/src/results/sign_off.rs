@@ -73,7 +73,11 @@ impl RenderPage for Evaluation {
         let by_class = &self.by_class;
         let title = format!("Calibration of {}", context.name);
         let mut page = report(title, context, self.summary.bins, &findings(self));
-        page.opening = promise::opening(self);
+        page.verdict = Some(promise::opening(self));
+        page.grounds = promise::of_rule(self);
+        page.grounds
+            .retain(|line| Some(line) != page.verdict.as_ref());
+        page.grounds.push(promise::accuracy(self));
         page.rule = self.rule.clone();
         let is_long = by_class.per_class.len() > WORST;
         let worst = classes::classes(self, by_class.by_recall().into_iter().take(WORST));
@@ -107,14 +111,12 @@ impl RenderPage for Evaluation {
         page = tables.into_iter().fold(page, add);
         let noun = context.noun();
         let doubt = format!(
-            "The model is as sure of another class here as it usually is when it is right, and it recognises \
-             most other {noun}s with the label. Check these labels by eye."
+            "The model was not trained on these {noun}s, and finds their labels likelier wrong than right. Check \
+             them by eye."
         );
         let rows = |shown: &[Shown]| {
-            shown
-                .iter()
-                .map(|one| one.mistake.row)
-                .collect::<BTreeSet<_>>()
+            let names = shown.iter().map(|one| one.name.clone());
+            names.collect::<BTreeSet<_>>()
         };
         let heading = if rows(&self.surest_mistakes) == rows(&self.doubtful_labels) {
             "Surest mistakes, and likeliest wrong labels"

@@ -5,10 +5,12 @@ use vwci_models::Onnx;
 
 use super::members::Members;
 use super::single::Classifier;
-use crate::{Error, Result, Rule};
+use crate::{Error, Result};
 
 /// The version of the metadata's keys and their meaning.
 const METADATA_VERSION: u64 = 1;
+/// No confidence reaches this threshold.
+const NEVER: f64 = 2.0;
 
 impl Classifier {
     /// The length of a row, if the run takes features and not pictures.
@@ -79,11 +81,26 @@ impl Classifier {
         if let Some(headings) = self.run.feature_headings() {
             onnx = onnx.metadata("feature_names", json!(headings).to_string());
         }
-        if let Some(promise) = self.rule.as_ref().map(Rule::promise) {
-            // No confidence reaches 2.
-            onnx = onnx
-                .threshold(promise.threshold.unwrap_or(2.0))
-                .metadata("rule", json!(promise).to_string());
+        let other = self.run.other_class();
+        if let Some(other) = other {
+            onnx = onnx.metadata("other_class", json!(self.class_names[other]).to_string());
+        }
+        if let Some(rule) = &self.rule {
+            let mut terms = json!(rule.promise());
+            if rule.promise().per_class {
+                terms["class_thresholds"] = json!(rule.class_thresholds());
+            }
+            onnx = onnx.metadata("rule", terms.to_string());
+        }
+        if self.rule.is_some() || other.is_some() {
+            let threshold = |class: usize| {
+                let own = self
+                    .rule
+                    .as_ref()
+                    .map_or(Some(0.0), |rule| rule.threshold_of(class));
+                own.filter(|_| Some(class) != other).unwrap_or(NEVER)
+            };
+            onnx = onnx.thresholds((0..self.class_names.len()).map(threshold).collect());
         }
         Ok(onnx.to_bytes()?)
     }

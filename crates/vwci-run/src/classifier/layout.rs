@@ -80,6 +80,8 @@ impl<'a> PredictionLayout<'a> {
         let answers = prediction.is_answered() && confidence >= self.abstain_below.unwrap_or(0.0);
         let reason = (!answers).then_some(if prediction.is_stranger() {
             "stranger"
+        } else if prediction.is_other() {
+            "other"
         } else {
             "unsure"
         });

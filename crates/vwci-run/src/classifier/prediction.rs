@@ -14,6 +14,7 @@ pub struct Prediction {
     pub(super) set: Option<Vec<usize>>,
     pub(super) monte_carlo: Option<MonteCarlo>,
     pub(super) is_answered: bool,
+    pub(super) other_class: Option<usize>,
     pub(super) distance: Option<f32>,
 }
 
@@ -34,9 +35,14 @@ impl Prediction {
         self.probabilities[self.class()]
     }
 
-    /// Whether the classifier answers: any rule lets it, and the image is no stranger.
+    /// Whether the classifier answers: any rule lets it, and the image is no stranger and of one of its classes.
     pub fn is_answered(&self) -> bool {
-        self.is_answered && !self.is_stranger()
+        self.is_answered && !self.is_stranger() && !self.is_other()
+    }
+
+    /// Whether the likeliest class is the one that stands for "none of these".
+    pub fn is_other(&self) -> bool {
+        self.other_class == Some(self.class())
     }
 
     /// For a run that `vwci fit` made: how far the image is from the training images, in a

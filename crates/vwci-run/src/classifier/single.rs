@@ -297,19 +297,20 @@ impl Classifier {
             .sampler
             .map(|sampler| sampler.run(self.members.networks(), image, 0));
         let probabilities = (self.calibrator).probabilities(kind, logits.clone(), classes)?;
-        let confidence = probabilities.iter().copied().fold(0.0, f64::max);
         let mut prediction = Prediction {
             distance,
             class_names: Arc::clone(&self.class_names),
-            is_answered: self
-                .rule
-                .as_ref()
-                .is_none_or(|rule| rule.answers(confidence)),
+            is_answered: true,
+            other_class: self.run.other_class(),
             probabilities,
             set: sets.transpose()?.and_then(|mut sets| sets.pop()),
             monte_carlo: sampled.transpose()?.and_then(|mut rows| rows.pop()),
             logits,
         };
+        if let Some(rule) = &self.rule {
+            prediction.is_answered =
+                rule.answers_class(prediction.class(), prediction.confidence());
+        }
         if prediction.is_stranger() && prediction.set.is_some() {
             prediction.set = Some(prediction.top(classes));
         }

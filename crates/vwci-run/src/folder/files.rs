@@ -28,6 +28,8 @@ pub(super) const ROWS: &str = "run-fit.json";
 /// The rule that goes with the run unasked.
 pub(super) const RULE: &str = "run-rule.json";
 pub(super) const REPORT: &str = "report.html";
+/// The labels that look wrong to a fit.
+pub(super) const DOUBTS: &str = "doubtful-labels.csv";
 /// The fine-tuned network that a probe of format 1 may have.
 pub(super) const TUNED: &str = "tuned.safetensors";
 /// Each has the logits' file and the labels'.
@@ -45,7 +47,7 @@ pub(super) const COMMON: [&str; 7] = [
     VALIDATION[1],
 ];
 /// What a training may add to those, once it has begun.
-pub(super) const OF_TRAINING: [&str; 3] = [CHECKPOINT, HISTORY, RULE];
+pub(super) const OF_TRAINING: [&str; 4] = [CHECKPOINT, HISTORY, RULE, DOUBTS];
 
 const METRICS_FORMAT: u64 = 1;
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::files::{
-    COMMON, MANIFEST, OF_TRAINING, OpenFile, PHOTO_LIST, ROWS, RULE, TUNED, Version, backbone_name,
-    locate, write_atomically,
+    COMMON, DOUBTS, MANIFEST, OF_TRAINING, OpenFile, PHOTO_LIST, ROWS, RULE, TUNED, Version,
+    backbone_name, locate, write_atomically,
 };
 use super::network::NetworkSettings;
 use super::preprocessing::Preprocessing;
@@ -52,7 +52,11 @@ pub struct ProbeRecord {
     pub(crate) photos: Option<String>,
     /// The headings of the features, if they came from a table.
     pub(crate) headings: Option<Vec<String>>,
+    /// The class that stands for "none of these".
+    pub(crate) other: Option<String>,
     pub(crate) has_rule: bool,
+    #[serde(default)]
+    pub(crate) has_doubtful_labels: bool,
     pub(crate) has_test_rows: bool,
     /// What a saved rule knows its model by, kept here since the logits needn't be shipped.
     pub(crate) logits_fingerprint: Option<String>,
@@ -152,7 +156,9 @@ impl Manifest {
             manifest.model = Model::Probe(Box::new(ProbeRecord {
                 photos: photos.map(String::from),
                 headings: fit.headings,
+                other: None,
                 has_rule: open(RULE)?.is_some(),
+                has_doubtful_labels: false,
                 has_test_rows: fit.test.is_some(),
                 logits_fingerprint: None,
                 weights_crc32: None,
@@ -179,6 +185,7 @@ impl Manifest {
             }
             Model::Probe(probe) => {
                 let mut names = probe_files(probe.backbones.len(), probe.has_rule);
+                names.retain(|name| probe.has_doubtful_labels || name != DOUBTS);
                 if probe.tuned.is_some() {
                     names.push(TUNED.to_owned());
                 }
@@ -193,6 +200,6 @@ pub(super) fn probe_files(backbones: usize, has_rule: bool) -> Vec<String> {
     let mut names: Vec<String> = (0..backbones).map(backbone_name).collect();
     names.extend(has_rule.then(|| RULE.to_owned()));
     names.extend(COMMON.map(String::from));
-    names.extend([ROWS, MANIFEST].map(String::from));
+    names.extend([DOUBTS, ROWS, MANIFEST].map(String::from));
     names
 }

@@ -4,9 +4,11 @@ mod arrays;
 mod backbone;
 mod current;
 mod files;
+mod findings;
 mod lock;
 mod manifest;
 mod network;
+mod own_photos;
 mod preprocessing;
 mod pretrained;
 mod refit;
@@ -20,9 +22,11 @@ pub use files::{
     CHECKPOINT, HISTORY, MANIFEST, METRICS, MODEL, PHOTO_LIST, check_vacant, locate,
     write_atomically, write_metrics,
 };
+pub use findings::Findings;
 pub use lock::Lock;
 pub use manifest::{DataStamp, Manifest, Model, ProbeRecord};
 pub use network::NetworkSettings;
+pub use own_photos::{ContentKey, OwnPhotos, Role, content_key};
 pub use preprocessing::Preprocessing;
 pub use pretrained::{normalization_beside, recognise, stated_normalization};
 pub use refit::{FitFolder, FittedProbe, PredictedRows};
@@ -30,4 +34,3 @@ pub use run::RunFolder;
 pub use tensors::{Snapshot, TensorFile};
 
 pub(crate) use current::is_run;
-pub(crate) use rows::RowNames;

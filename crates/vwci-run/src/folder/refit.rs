@@ -1,22 +1,23 @@
 //! Saving a probe, in place of any earlier one.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use vwci_data::Split;
-use vwci_eval::{Fitted, RunMetrics};
-use vwci_metrics::{DEFAULT_BINS, Predictions, Rule, Summary};
+use vwci_eval::RunMetrics;
+use vwci_metrics::{DEFAULT_BINS, Predictions, Summary};
 use vwci_models::Probe;
 
 use super::arrays::write_predictions;
 use super::backbone::BackboneFile;
 use super::current::{self, Contents, DRAFT, unless_absent};
-use super::files::{
-    MODEL, REPORT, RULE, backbone_name, check_absent, write_atomically, write_metrics,
-};
+use super::files::{MODEL, backbone_name, check_absent, write_metrics};
+use super::findings::Findings;
 use super::lock::Lock;
 use super::manifest::{DataStamp, Manifest, Model, ProbeRecord, probe_files};
+use super::own_photos::OwnPhotos;
 use super::preprocessing::Preprocessing;
 use super::rows::{Rows, RowsFile};
 use super::run::{RunFolder, fingerprint_of};
@@ -34,6 +35,8 @@ pub struct PredictedRows {
     pub distances: Vec<f32>,
     /// Each row's file, or other name.
     pub names: Vec<String>,
+    /// Each row's clump or group, as a number.
+    pub clumps: Vec<u32>,
 }
 
 impl PredictedRows {
@@ -43,7 +46,13 @@ impl PredictedRows {
     }
 
     fn record(&self) -> Rows {
+        let distinct = self.clumps.iter().collect::<HashSet<_>>().len();
+        let mut clumps = self.clumps.clone();
+        if !(2..clumps.len()).contains(&distinct) {
+            clumps.clear();
+        }
         Rows {
+            clumps,
             names: self.names.clone(),
             distances: self.distances.clone(),
         }
@@ -61,8 +70,12 @@ pub struct FittedProbe<'a> {
     pub probe: &'a Probe,
     /// Its classes.
     pub class_names: &'a [String],
+    /// The one of them that stands for "none of these".
+    pub other: Option<&'a str>,
     /// The folder or table of photos, or `None` for a probe on features that the user brings.
     pub photos: Option<&'a Path>,
+    /// The contents of those photos.
+    pub contents: Option<&'a OwnPhotos>,
     /// The headings of such features, if they have any.
     pub headings: Option<&'a [String]>,
     /// The 16-bit values that become 0 and 255.
@@ -126,7 +139,9 @@ impl FitFolder {
         fit.held_out.write(&draft, Split::Validation)?;
         test.write(&draft, Split::Test)?;
         let test_record = fit.test.map(PredictedRows::record);
-        RowsFile::new(&self.path, fit.photos, fit.held_out.record(), test_record)?.write(&draft)?;
+        let mut rows = RowsFile::new(&self.path, fit.photos, fit.held_out.record(), test_record)?;
+        rows.contents = fit.contents.cloned();
+        rows.write(&draft)?;
 
         let classes = fit.class_names.len();
         let metrics = RunMetrics {
@@ -142,7 +157,9 @@ impl FitFolder {
         let record = ProbeRecord {
             photos: fit.photos.map(own_name),
             headings: fit.headings.map(<[_]>::to_vec),
+            other: fit.other.map(String::from),
             has_rule: self.has_rule,
+            has_doubtful_labels: true,
             has_test_rows: fit.test.is_some(),
             logits_fingerprint: Some(fingerprint_of(&test.logits)),
             backbones: fit.backbones.iter().map(BackboneFile::record).collect(),
@@ -161,13 +178,9 @@ impl FitFolder {
         RunFolder::of(&self.path, Contents::draft(&self.path)?)
     }
 
-    /// Adds the rule and the page to the draft, and makes it current in one step.
-    pub fn commit(self, rule: Option<&Fitted<Rule>>, page: &str) -> Result<RunFolder> {
-        let draft = self.path.join(DRAFT);
-        if let Some(rule) = rule {
-            write_atomically(draft.join(RULE), rule.to_json())?;
-        }
-        write_atomically(draft.join(REPORT), page)?;
+    /// Adds the findings to the draft, and makes it current in one step.
+    pub fn commit(self, findings: &Findings<'_>) -> Result<RunFolder> {
+        findings.write(&self.path.join(DRAFT))?;
         // The user may have put files here during the fit.
         self.check_room()?;
         current::commit(&self.path)?;

@@ -1,4 +1,5 @@
-//! `run-fit.json`: the names of a probe's stored rows, and their distances. Predicting doesn't read it.
+//! `run-fit.json`: the names of a probe's stored rows, their distances and clumps, and digests of its photos.
+//! Predicting doesn't read it.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use vwci_data::Split;
 
 use super::files::{OpenFile, ROWS, write_atomically};
+use super::own_photos::OwnPhotos;
 use crate::{Error, Result};
 
 const FORMAT: u64 = 2;
@@ -20,12 +22,17 @@ pub(super) struct RowsFile {
     pub photo_folder: Option<PathBuf>,
     held_out: Rows,
     test: Option<Rows>,
+    #[serde(default)]
+    pub contents: Option<OwnPhotos>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Rows {
     pub names: Vec<String>,
     pub distances: Vec<f32>,
+    /// Rows with one number are one piece of evidence. It is empty if all stand alone.
+    #[serde(default)]
+    pub clumps: Vec<u32>,
 }
 
 /// What some stored rows are called.
@@ -59,6 +66,7 @@ impl RowsFile {
             photo_folder: None,
             held_out,
             test,
+            contents: None,
         };
         let Some(photos) = photos else {
             return Ok(file);

@@ -13,13 +13,15 @@ use vwci_models::{Backbone, Network, Precision, Probe};
 
 use super::arrays;
 use super::backbone::load_checked;
-use super::current::{Contents, unless_absent};
+use super::current::Contents;
 use super::files::{
-    MANIFEST, METRICS, MODEL, OpenFile, REPORT, ROWS, RULE, TUNED, backbone_name, read_metrics,
-    write_atomically,
+    DOUBTS, MANIFEST, METRICS, MODEL, OpenFile, REPORT, ROWS, RULE, TUNED, backbone_name,
+    read_metrics,
 };
+use super::findings::Findings;
 use super::manifest::{Manifest, Model, ProbeRecord};
 use super::network::NetworkSettings;
+use super::own_photos::OwnPhotos;
 use super::preprocessing::Preprocessing;
 use super::rows::{RowNames, RowsFile, from_working_folder};
 use super::tensors::{self, TensorFile};
@@ -65,6 +67,11 @@ impl RunFolder {
     /// Where the run's HTML report belongs.
     pub fn report_path(&self) -> PathBuf {
         self.path.join(REPORT)
+    }
+
+    /// Where the table of a fit's doubtful labels belongs.
+    pub fn doubtful_labels_path(&self) -> PathBuf {
+        self.path.join(DOUBTS)
     }
 
     /// What the run is.
@@ -125,6 +132,15 @@ impl RunFolder {
             Model::Network(_) => None,
             Model::Probe(probe) => probe.headings.as_deref(),
         }
+    }
+
+    /// The class that stands for "none of these", if `vwci fit` was given one.
+    pub fn other_class(&self) -> Option<usize> {
+        let Model::Probe(probe) = &self.manifest().model else {
+            return None;
+        };
+        let other = probe.other.as_ref()?;
+        self.class_names().iter().position(|name| name == other)
     }
 
     /// The settings of a network's recipe that `T` has fields for. A probe, which has no `what`, is refused.
@@ -192,17 +208,12 @@ impl RunFolder {
             && !(self.has_test_rows() && is_broken().unwrap_or(false))
     }
 
-    /// Gives a network its own rule, or takes that away, and saves the page that tells of it.
-    pub fn replace_rule(&self, rule: Option<&Fitted<Rule>>, page: &str) -> Result<Self> {
+    /// Gives a network what a fit found, in place of any earlier rule.
+    pub fn replace_findings(&self, findings: &Findings<'_>) -> Result<Self> {
         if self.is_probe() {
             return Err(self.probe_has_no("rule but that of its fit"));
         }
-        let path = self.path.join(RULE);
-        match rule {
-            Some(rule) => write_atomically(&path, rule.to_json())?,
-            None => unless_absent(fs::remove_file(&path)).map_err(Error::io("remove", &path))?,
-        }
-        write_atomically(self.report_path(), page)?;
+        findings.write(&self.path)?;
         Self::open(&self.path)
     }
 
@@ -308,11 +319,18 @@ impl RunFolder {
     }
 
     pub(crate) fn predictions(&self, split: Split) -> Result<Predictions> {
-        let distances = match self.manifest().model {
-            Model::Network(_) => Vec::new(),
-            Model::Probe(_) => self.rows_file()?.into_rows(split).distances,
-        };
-        self.labelled(self.logits(split)?, &self.labels(split)?, &distances)
+        let logits = self.logits(split)?;
+        let labels = self.labels(split)?;
+        if !self.is_probe() {
+            return self.labelled(logits, &labels, &[]);
+        }
+        let rows = self.rows_file()?.into_rows(split);
+        let predictions = self.labelled(logits, &labels, &rows.distances)?;
+        if rows.clumps.is_empty() {
+            return Ok(predictions);
+        }
+        let clumped = predictions.with_clumps(&rows.clumps);
+        clumped.map_err(Error::damaged(&self.path))
     }
 
     pub(crate) fn logits(&self, split: Split) -> Result<Vec<f32>> {
@@ -364,7 +382,8 @@ impl RunFolder {
         if self.is_probe() {
             predictions = predictions.and_then(|rows| rows.with_distances(distances));
         }
-        predictions.map_err(Error::damaged(&self.path))
+        let predictions = predictions.map_err(Error::damaged(&self.path))?;
+        Ok(predictions.with_other_class(self.other_class()))
     }
 
     fn rows_file(&self) -> Result<RowsFile> {
@@ -380,6 +399,11 @@ impl RunFolder {
             folder: folder.unwrap_or_default(),
             names: file.into_rows(split).names,
         })
+    }
+
+    /// The contents of a probe's photos, if they were stored.
+    pub(crate) fn stored_contents(&self) -> Option<OwnPhotos> {
+        self.rows_file().ok()?.contents
     }
 
     /// Where its folder or table of images was.

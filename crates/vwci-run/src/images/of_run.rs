@@ -7,8 +7,9 @@ use rayon::prelude::*;
 use vwci_data::{DataDir, ImageSet, Source, Split};
 
 use super::data::Data;
+use super::photo_list::PhotoList;
 use super::settings::DataSettings;
-use crate::folder::{Model, RunFolder};
+use crate::folder::{Model, OwnPhotos, Role, RunFolder};
 use crate::{Error, Result, memory};
 
 impl RunFolder {
@@ -51,6 +52,33 @@ impl RunFolder {
         }
         let labels = self.labels(split)?.into_iter().map(|label| label as u32);
         self.decode(&self.row_names(split)?.paths(), labels.collect())
+    }
+
+    /// The photos that it has seen. Where it stored no digests, they are those in its folder of photos now.
+    pub(crate) fn own_photos(&self) -> OwnPhotos {
+        let stored = self.stored_contents();
+        if let Some(stored) = stored.or_else(|| PhotoList::read(self.path())?.contents) {
+            return stored;
+        }
+        let Some(folder) = self.data_path().filter(|_| self.is_on_photos()) else {
+            return OwnPhotos::default();
+        };
+        let files = vwci_data::image_files(&folder).unwrap_or_default();
+        let role = |file: &PathBuf| {
+            let set = file
+                .strip_prefix(&folder)
+                .ok()
+                .and_then(|rest| rest.iter().next());
+            match set.and_then(|set| Split::named(&set.to_string_lossy())) {
+                Some(Split::Test) => Role::Measured,
+                _ => Role::Trained,
+            }
+        };
+        let files: Vec<_> = files
+            .iter()
+            .map(|file| (file.as_path(), role(file)))
+            .collect();
+        OwnPhotos::of_files(&files)
     }
 
     /// Labelled files as images of the model's size.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use vwci_data::{DataSet, Source};
 
-use crate::folder::{PHOTO_LIST, write_atomically};
+use crate::folder::{OwnPhotos, PHOTO_LIST, Role, write_atomically};
 use crate::{Error, Result};
 
 const FORMAT: u64 = 2;
@@ -17,6 +17,8 @@ pub(super) struct PhotoList {
     format: u64,
     /// By path from `folder`, before any subset is taken. In format 1 the paths begin with that folder.
     photos: BTreeMap<String, Photo>,
+    #[serde(default)]
+    pub contents: Option<OwnPhotos>,
     /// The folder of the photos, or of their table. It follows from the recipe.
     #[serde(skip)]
     folder: PathBuf,
@@ -65,6 +67,7 @@ impl PhotoList {
         Some(Self {
             format: FORMAT,
             photos,
+            contents: None,
             folder: folder.into(),
         })
     }
@@ -75,7 +78,22 @@ impl PhotoList {
         (list.format <= FORMAT).then_some(list)
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
+    pub fn write(mut self, folder: &Path) -> Result<()> {
+        let paths: Vec<PathBuf> = self
+            .photos
+            .keys()
+            .map(|name| self.folder.join(name))
+            .collect();
+        let role = |photo: &Photo| match &*photo.set {
+            "training" => Role::Trained,
+            _ => Role::Measured,
+        };
+        let files = paths
+            .iter()
+            .map(PathBuf::as_path)
+            .zip(self.photos.values().map(role));
+        self.contents = Some(OwnPhotos::of_files(&files.collect::<Vec<_>>()));
+
         let path = folder.join(PHOTO_LIST);
         // One of ours is left where a training was killed before it wrote its manifest.
         if path.exists() && Self::read(folder).is_none() {
@@ -83,7 +101,7 @@ impl PhotoList {
         }
         write_atomically(
             &path,
-            serde_json::to_vec(self).map_err(Error::unwritable(&path))?,
+            serde_json::to_vec(&self).map_err(Error::unwritable(&path))?,
         )
     }
 

@@ -40,6 +40,7 @@ impl Runs {
 
         let photos = if let Some(new) = self.new_photos(split) {
             input.notes.clone_from(&new.notes);
+            input.warnings.clone_from(&new.warnings);
             Some(("photo".to_owned(), &*new.source))
         } else {
             let data = first.data_name().filter(|_| first.is_on_photos());

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use candle_core::Device;
 use vwci_data::{DataDir, Progress, Split};
+use vwci_metrics::Predictions;
 
 use crate::classifier::Classifier;
 use crate::folder::{self, RunFolder};
@@ -38,9 +39,12 @@ pub struct Runs {
 pub(super) struct NewPhotos {
     pub source: String,
     pub files: Vec<PathBuf>,
-    pub labels: Vec<u32>,
+    pub predictions: Predictions,
     /// How they were listed, a line each.
     pub notes: Vec<String>,
+    /// What was left out, likewise.
+    pub warnings: Vec<String>,
+    pub unreadable: usize,
 }
 
 impl From<RunFolder> for Runs {

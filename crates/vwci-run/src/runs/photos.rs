@@ -3,21 +3,38 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use vwci_data::{Photos, Progress, Split};
-use vwci_eval::{EvaluateRequest, Evaluation, Fitted};
+use vwci_eval::number::counted;
+use vwci_eval::{EvaluateRequest, Evaluation, Fitted, Input, Shown};
 use vwci_metrics::Rule;
 
 use super::open::{NewPhotos, Runs};
 use super::predictions::Sampling;
-use crate::Result;
-use crate::folder::{RowNames, RunFolder};
+use crate::folder::{Role, RunFolder, content_key};
+use crate::{Error, Result};
 
 /// The side of a thumbnail, in pixels.
 const THUMBNAIL: u16 = 160;
 
 impl Runs {
-    /// Takes the photos in a folder or a table as the test rows. They may lack some of the runs' classes.
-    pub fn with_test_photos(mut self, path: &Path) -> Result<Self> {
+    /// Takes the photos in a folder or a table as the test rows, and predicts them. They may lack some of the
+    /// runs' classes. Those that can't be read, and those that a run was trained on, are left out.
+    pub fn with_test_photos(self, path: &Path) -> Result<Self> {
+        self.with_photos(path, &[Role::Trained])
+    }
+
+    /// The same for photos to fit on, which must not be the runs' test or validation photos either.
+    pub fn with_unseen_photos(self, path: &Path) -> Result<Self> {
+        self.with_photos(path, &[Role::Trained, Role::Measured])
+    }
+
+    /// How many of those photos could not be read.
+    pub fn unreadable_photos(&self) -> usize {
+        self.photos.as_ref().map_or(0, |photos| photos.unreadable)
+    }
+
+    fn with_photos(mut self, path: &Path, barred: &[Role]) -> Result<Self> {
         let mut notes = Vec::new();
         let listed =
             Photos::new(path, 1).labelled_files(self.first().class_names(), |progress| {
@@ -26,24 +43,48 @@ impl Runs {
                 }
                 ControlFlow::Continue(())
             })?;
-        let (files, labels) = listed.into_iter().unzip();
+        let own: Vec<_> = self.runs.iter().map(RunFolder::own_photos).collect();
+        let is_barred = |file: &Path| {
+            let key = content_key(file);
+            let mut roles = own.iter().filter_map(|own| own.role(key?));
+            roles.any(|role| barred.contains(&role))
+        };
+        let (seen, new): (Vec<_>, Vec<_>) = listed
+            .into_par_iter()
+            .partition(|(file, _)| is_barred(file));
+        let source = path.display().to_string();
+        let used = if barred.contains(&Role::Measured) {
+            "trained or tested on"
+        } else {
+            "trained on"
+        };
+        if new.is_empty() {
+            return Err(Error::OwnPhotos {
+                photos: source,
+                used,
+            });
+        }
+        let mut warnings = Vec::new();
+        if let Some((first, _)) = seen.first() {
+            warnings.push(format!(
+                "left out {} that the run was {used}, such as {}",
+                counted(seen.len(), "photo"),
+                first.display()
+            ));
+        }
+        let (files, labels): (Vec<_>, Vec<_>) = new.into_iter().unzip();
+        let found = self.predict_files(&files, &labels)?;
+        let unreadable = found.unreadable.len();
+        warnings.extend(found.unreadable);
         self.photos = Some(NewPhotos {
-            source: path.display().to_string(),
-            files,
-            labels,
+            source,
+            files: found.files,
+            predictions: found.predictions,
             notes,
+            warnings,
+            unreadable,
         });
         Ok(self)
-    }
-
-    /// Whether `path` holds, or lies inside, the folder or table that a run was trained from.
-    pub fn shares_photos_with(&self, path: &Path) -> bool {
-        let Ok(path) = path.canonicalize() else {
-            return false;
-        };
-        let own = self.runs.iter().filter_map(RunFolder::data_path);
-        own.filter_map(|own| own.canonicalize().ok())
-            .any(|own| own.starts_with(&path) || path.starts_with(own))
     }
 
     /// What each of some rows is called: its file, or its name among a probe's features. The images of a
@@ -75,37 +116,50 @@ impl Runs {
 
     /// Adds a picture to each mistake that the page shows, if its name is that of an image file.
     pub fn add_thumbnails(&self, evaluation: &mut Evaluation) {
-        self.add_thumbnails_from(Path::new(""), evaluation);
+        self.illustrate(Path::new(""), &mut evaluation.surest_mistakes);
+        self.illustrate(Path::new(""), &mut evaluation.doubtful_labels);
     }
 
-    fn add_thumbnails_from(&self, folder: &Path, evaluation: &mut Evaluation) {
+    fn illustrate(&self, folder: &Path, mistakes: &mut [Shown]) {
         let framing = self.first().preprocessing().framing();
-        let mistakes = evaluation.surest_mistakes.iter_mut();
-        for shown in mistakes.chain(&mut evaluation.doubtful_labels) {
+        for shown in mistakes {
             shown.thumbnail = framing.thumbnail(&folder.join(&shown.name), THUMBNAIL).ok();
         }
     }
 
-    /// The evaluation for the page of a fit, on its test rows. A probe's photos have their stored names.
-    pub fn evaluate_fit(&self, rule: Option<Fitted<Rule>>) -> Result<Evaluation> {
+    /// A fit's validation or test rows under their stored names, with the folder that those start from.
+    pub fn named_rows(&self, split: Split) -> Result<(Input, PathBuf)> {
         let run = self.first();
-        let rows = if run.is_probe() {
-            run.row_names(Split::Test)?
+        let mut input = self.input(split, Sampling::default())?;
+        let mut folder = PathBuf::new();
+        let names = if run.is_probe() {
+            let rows = run.row_names(split)?;
+            folder = rows.folder;
+            rows.names
         } else {
-            RowNames {
-                folder: PathBuf::new(),
-                names: self.image_files(Split::Test)?.unwrap_or_default(),
-            }
+            self.image_files(split)?.unwrap_or_default()
         };
-        let mut input = self.input(Split::Test, Sampling::default())?;
-        input.identifiers.push(("file".into(), rows.names));
+        let heading = if run.is_on_photos() { "file" } else { "name" };
+        input.identifiers.push((heading.into(), names));
+        Ok((input, folder))
+    }
+
+    /// The evaluation for the page of a fit, on its test rows. The `doubtful` labels are of its validation rows.
+    pub fn evaluate_fit(
+        &self,
+        rule: Option<Fitted<Rule>>,
+        doubtful: Vec<Shown>,
+    ) -> Result<Evaluation> {
+        let (input, folder) = self.named_rows(Split::Test)?;
         let request = EvaluateRequest {
             rule,
             ..EvaluateRequest::default()
         };
         let mut evaluation = request.run(&input)?;
-        if run.is_on_photos() {
-            self.add_thumbnails_from(&rows.folder, &mut evaluation);
+        evaluation.doubtful_labels = doubtful;
+        if self.first().is_on_photos() {
+            self.illustrate(&folder, &mut evaluation.surest_mistakes);
+            self.illustrate(&folder, &mut evaluation.doubtful_labels);
         }
         Ok(evaluation)
     }

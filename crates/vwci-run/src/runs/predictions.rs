@@ -20,6 +20,14 @@ pub struct Sampling {
     pub seed: u64,
 }
 
+/// The predictions on those of some files that could be read.
+pub(super) struct PredictedFiles {
+    pub files: Vec<PathBuf>,
+    pub predictions: Predictions,
+    /// What is wrong with each of the others.
+    pub unreadable: Vec<String>,
+}
+
 impl Runs {
     /// The predictions on some of the rows: the stored ones, where those will do.
     pub fn input(&self, split: Split, sampling: Sampling) -> Result<Input> {
@@ -27,7 +35,7 @@ impl Runs {
             let images = self.images(split)?;
             self.predict(&self.classifier()?, &images, sampling, |_| {})?
         } else if let Some(photos) = self.new_photos(split) {
-            self.predict_files(&photos.files, &photos.labels)?
+            photos.predictions.clone()
         } else {
             stored_predictions(self.first(), &self.runs[1..], split)?
         };
@@ -66,7 +74,12 @@ impl Runs {
     pub fn images(&self, split: Split) -> Result<ImageSet> {
         let first = self.first();
         if let Some(photos) = self.new_photos(split) {
-            return first.decode(&photos.files, photos.labels.clone());
+            let labels = photos
+                .predictions
+                .outcomes()
+                .iter()
+                .map(|row| row.label() as u32);
+            return first.decode(&photos.files, labels.collect());
         }
         let data_dir = self.resolved_data_dir()?;
         let images = first.images(split, &data_dir)?;
@@ -85,9 +98,11 @@ impl Runs {
     }
 
     /// Single-shot predictions on image files. Their labels are placeholders, so measure nothing on them.
+    /// Each file that can't be read is left out, with a warning.
     pub fn unlabelled(&self, source: &str, files: &[PathBuf]) -> Result<Input> {
-        let predictions = self.predict_files(files, &vec![0; files.len()])?;
-        let mut input = Input::described(source, predictions, "photo", "single-shot logits");
+        let found = self.predict_files(files, &vec![0; files.len()])?;
+        let mut input = Input::described(source, found.predictions, "photo", "single-shot logits");
+        input.warnings = found.unreadable;
         input.noun = "photo";
         Ok(input)
     }
@@ -108,17 +123,36 @@ impl Runs {
     }
 
     /// Holds only the logits, however many files there are.
-    fn predict_files(&self, files: &[PathBuf], labels: &[u32]) -> Result<Predictions> {
+    pub(super) fn predict_files(
+        &self,
+        files: &[PathBuf],
+        labels: &[u32],
+    ) -> Result<PredictedFiles> {
         let classifier = self.classifier()?;
+        let mut kept = Vec::new();
         let mut logits = Vec::new();
         let mut distances = Vec::new();
-        for (prediction, done) in classifier.predict_files(files)?.zip(1..) {
-            let prediction = prediction?;
-            logits.extend(prediction.logits());
-            distances.extend(prediction.distance());
-            self.report("predicting", done, files.len());
+        let mut unreadable = Vec::new();
+        for (place, prediction) in classifier.predict_files(files)?.enumerate() {
+            match prediction {
+                Ok(prediction) => {
+                    kept.push(place);
+                    logits.extend(prediction.logits());
+                    distances.extend(prediction.distance());
+                }
+                Err(Error::Data(error)) if unreadable.len() + 1 < files.len() => {
+                    unreadable.push(error.to_string());
+                }
+                Err(error) => return Err(error),
+            }
+            self.report("predicting", place + 1, files.len());
         }
-        self.first().labelled(logits, labels, &distances)
+        let labels: Vec<u32> = kept.iter().map(|&place| labels[place]).collect();
+        Ok(PredictedFiles {
+            files: kept.iter().map(|&place| files[place].clone()).collect(),
+            predictions: self.first().labelled(logits, &labels, &distances)?,
+            unreadable,
+        })
     }
 
     /// Single-shot predictions, or the mean of the passes, which `each` sees row by row.
