@@ -3,13 +3,23 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    LeaveOneOut,
+    PredefinedSplit,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_validate,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -40,7 +50,7 @@ def test_a_temperature_is_scikit_learns(classes, weighted, frozen):
     (X, y), weights = data(classes), np.linspace(0.1, 3, 600) if weighted else None
     estimator = FrozenEstimator(LinearSVC().fit(X[:100], y[:100])) if frozen else LinearSVC()
     theirs = CalibratedClassifierCV(estimator, method="temperature", ensemble=False).fit(X, y, sample_weight=weights)
-    ours = CalibratedClassifier(estimator).fit(X, y, sample_weight=weights)
+    ours = CalibratedClassifier(estimator, method="temperature").fit(X, y, sample_weight=weights)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
 
@@ -49,7 +59,7 @@ def test_prefit_leaves_the_estimator_alone():
     X, y = data()
     fitted = GaussianNB().fit(X[:300], y[:300])
     rest = (np.arange(600) >= 300) & (y != "cat")
-    model = CalibratedClassifier(fitted, cv="prefit").fit(X[rest], y[rest])
+    model = CalibratedClassifier(fitted, method="temperature", cv="prefit").fit(X[rest], y[rest])
     assert (fitted.class_count_.sum(), list(model.classes_)) == (300, ["cat", "dog", "emu"])
     np.testing.assert_array_equal(model.predict(X), fitted.predict(X))
     with pytest.raises(ValueError, match="the class 'fox'"):
@@ -60,7 +70,7 @@ def test_groups_keep_copies_of_a_row_from_flattering_the_model():
     X, y = (np.repeat(part[:200], 5, axis=0) for part in data())
     order = np.random.default_rng(0).permutation(1000)
     X, y, groups = X[order], y[order], order // 5
-    model = CalibratedClassifier(KNeighborsClassifier(1))
+    model = CalibratedClassifier(KNeighborsClassifier(1), method="temperature")
     with pytest.warns(vwci.VWCIWarning, match="every prediction is correct.*left uncalibrated"):
         assert model.fit(X, y).calibrator_.temperature == 1
     new, truth = (part[200:] for part in data())
@@ -90,8 +100,73 @@ def test_pipelines_frames_and_precomputed_kernels():
     kernel = CalibratedClassifier(SVC(kernel="precomputed", C=0.01)).fit(X @ X.T, y).predict_proba(X @ X.T)
     plain = CalibratedClassifier(SVC(kernel="linear", C=0.01)).fit(X, y).predict_proba(X)
     np.testing.assert_allclose(kernel, plain, atol=1e-2)
-    with pytest.raises(ValueError, match="pairs of classes"):
-        CalibratedClassifier(SVC(decision_function_shape="ovo")).fit(X, y)
+    pairs = make_pipeline(StandardScaler(), SVC(decision_function_shape="ovo")).fit(X, y)
+    for estimator in pairs, FrozenEstimator(pairs), FrozenEstimator(pairs[-1]):
+        with pytest.raises(ValueError, match="pairs of classes"):
+            CalibratedClassifier(estimator).fit(X, y)
+
+
+def test_the_default_repairs_balanced_class_weights():
+    random = np.random.default_rng(7)
+    X = random.normal(size=(3000, 4))
+    y = X[:, 0] + random.logistic(size=3000) > 2.8
+    model = CalibratedClassifier(LogisticRegression(class_weight="balanced")).fit(X, y)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(C=0.02), GaussianNB(), LinearSVC()], ids=repr)
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("rare", ["ant", "fox"])
+@pytest.mark.filterwarnings("ignore:The least populated")
+def test_a_class_that_a_fold_lacks_changes_little(estimator, classes, rare):
+    X, y = data(classes)
+    without = CalibratedClassifier(estimator, method="temperature").fit(X[1:], y[1:])
+    y[0] = rare
+    assert CalibratedClassifier(estimator).fit(X, y).score(X, y) > without.score(X, y) - 0.02
+    model = CalibratedClassifier(estimator, method="temperature").fit(X, y)
+    own = model.predict_proba(X[1:])[:, model.classes_ != rare]
+    # An SVM gives the rare class a score of -1 everywhere, and no temperature can take that share back.
+    own /= own.sum(axis=1, keepdims=True)
+    assert np.abs(own - without.predict_proba(X[1:])).mean() < 0.03
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        TimeSeriesSplit(4),
+        ShuffleSplit(3, random_state=0),
+        RepeatedKFold(n_splits=2, n_repeats=2, random_state=0),
+        PredefinedSplit([-1] * 60 + [0] * 60),
+        LeaveOneOut(),
+    ],
+    ids=lambda cv: type(cv).__name__,
+)
+def test_any_splitter_gives_the_temperature_of_its_test_rows(cv):
+    X, y = data(rows=120)
+    parts = [(LogisticRegression().fit(X[a], y[a]).decision_function(X[b]), y[b]) for a, b in cv.split(X)]
+    logits, labels = (np.concatenate(part) for part in zip(*parts, strict=True))
+    truth = logits[np.arange(len(labels)), np.unique(labels, return_inverse=True)[1]]
+    right = min(np.geomspace(0.2, 9, 999), key=lambda t: np.mean(np.logaddexp.reduce(logits / t, axis=1) - truth / t))
+    model = CalibratedClassifier(LogisticRegression(), method="temperature", cv=cv).fit(X, y)
+    assert model.calibrator_.temperature == pytest.approx(right, rel=0.01)
+
+
+def test_metadata_is_routed():
+    (X, y), weights, groups = data(), np.linspace(0.1, 3, 600), np.arange(600) // 10
+    with sklearn.config_context(enable_metadata_routing=True):
+        for alias, given in [(True, "sample_weight"), ("days", "days")]:
+            steps = StandardScaler().set_fit_request(sample_weight=False), LogisticRegression()
+            steps[1].set_fit_request(sample_weight=alias)
+            model = CalibratedClassifier(make_pipeline(*steps), cv=GroupKFold(3))
+            model.fit(X, y, groups=groups, **{given: weights})
+            want = make_pipeline(*steps).fit(X, y, **{given: weights})[-1].intercept_
+            np.testing.assert_allclose(model.estimator_[-1].intercept_, want)
+        assert CalibratedClassifier(GaussianNB()).fit(X, y, groups=groups).score(X, y) > 0.5
+
+        theirs = sklearn.metrics.get_scorer("neg_log_loss").set_score_request(sample_weight=True)
+        estimator = LogisticRegression().set_fit_request(sample_weight=False)
+        found = cross_validate(estimator, X, y, scoring=scorers() | {"log": theirs}, params={"sample_weight": weights})
+        np.testing.assert_allclose(found["test_neg_nll"], found["test_log"], rtol=1e-9)
 
 
 def test_scorers_agree_with_scikit_learns():

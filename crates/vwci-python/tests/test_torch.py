@@ -2,12 +2,12 @@
 
 import copy
 import json
+import types
 
 import numpy as np
 import pytest
 import torch
 
-import vwci
 from conftest import ROOT
 from vwci._native import reference_loss
 from vwci.torch import ALPHA_RULES, PastPredictions, VWCILoss, run_passes
@@ -112,8 +112,36 @@ def test_passes_differ_and_move_batch_norm_once():
     assert logits.shape == (4, 8, 50) and not torch.equal(logits[0], logits[1])
     np.testing.assert_allclose(model[0].running_mean, once[0].running_mean, rtol=1e-5)
     assert model[0].momentum == 0.1
-    with pytest.warns(vwci.VWCIWarning, match="eval mode"):
-        run_passes(model.eval(), inputs)
+
+
+def test_passes_that_cannot_differ_are_refused():
+    inputs, noisy = torch.randn(8, 4), torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(4, 3, bias=False))
+    for model in torch.nn.Linear(4, 3), lambda rows: rows[:, :3], copy.deepcopy(noisy).eval():
+        with pytest.raises(ValueError, match="can't differ"):
+            run_passes(model, inputs)
+    torch.nn.init.zeros_(noisy[1].weight)
+    assert not run_passes(noisy, inputs).any()
+
+
+def test_dropout_in_place_leaves_the_shared_features_alone():
+    trunk, head = torch.nn.Linear(6, 2000), torch.nn.Dropout(0.2, inplace=True)
+    features = trunk(torch.randn(8, 6))
+    logits = run_passes(head, features)
+    assert (logits[-1] == 0).float().mean().item() == pytest.approx(0.2, abs=0.02) and features.all()
+    VWCILoss()(logits, torch.arange(8)).backward()
+    assert trunk.weight.grad.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda z: types.SimpleNamespace(loss=None, logits=z), lambda z: {"logits": z}, lambda z: (z.sum(), z)]
+)
+def test_logits_are_found_in_an_output(wrap):
+    def model(inputs):
+        return wrap(torch.nn.functional.dropout(inputs))
+
+    assert run_passes(model, inputs=torch.randn(4, 3)).shape == (5, 4, 3)
+    with pytest.raises(ValueError, match="logits"):
+        run_passes(lambda: {"scores": torch.randn(4, 3)})
 
 
 def test_refusals():

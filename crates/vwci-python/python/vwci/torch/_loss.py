@@ -1,24 +1,11 @@
-"""The VWCI loss in plain PyTorch. The crate `vwci-loss` is its reference.
-
->>> import torch, vwci.torch
->>> model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Dropout(0.5), torch.nn.Linear(32, 3))
->>> logits = vwci.torch.run_passes(model, torch.randn(4, 8), passes=5)
->>> vwci.torch.VWCILoss("hellinger")(logits, torch.tensor([0, 2, 1, 1])).backward()
-
-It uses nothing that is particular to a device, but has only been run on a CPU.
-"""
+"""The loss on logits that the caller makes, with the rules for α that need no teacher."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ._settings import real, whole
-from ._warnings import warn_all
-
-__all__ = ["ALPHA_RULES", "PastPredictions", "VWCILoss", "run_passes"]
+from .._settings import real, whole
 
 ALPHA_RULES = ("steered", "hellinger", "normalized", "raw")
 """The ways in which the disagreement between a row's passes becomes its weight α."""
@@ -65,8 +52,7 @@ class VWCILoss(nn.Module):
             present = (classes - absent.sum(2)).to(log_p)
             pull = -log_p.sum(2) / present - present.log()
         elif targets.shape == (rows, classes):
-            q = targets.detach().to(log_p)
-            pull = (torch.xlogy(q, q) - q * log_p).sum(2)
+            pull = divergence(targets, log_p)
         else:
             raise ValueError(f"targets has the shape {tuple(targets.shape)}, but must be {(rows, classes)}")
         return ((1 - alpha) * fit + alpha * pull).mean()
@@ -79,9 +65,7 @@ class VWCILoss(nn.Module):
         passes = len(log_p)
         if passes < 2:
             raise ValueError("VWCI needs at least 2 passes, and the logits have 1")
-        p = log_p.detach().exp()
-        # As a difference from 1, this would have a rounding error of 1e-7, whose root is 3e-4.
-        alpha = (p.sqrt() - p.mean(0).sqrt()).square().sum(2).mean(0) / 2
+        alpha = disagreement(log_p)
         if self.rule == "normalized":
             alpha = (alpha / (1 - 1 / math.sqrt(passes))).clamp(max=1)
         elif self.rule != "raw":
@@ -133,29 +117,22 @@ class PastPredictions(nn.Module):
         if mean.shape[1] != self.sums.shape[1]:
             raise ValueError(f"the logits have {mean.shape[1]} classes, and {self.sums.shape[1]} were declared")
         places = _checked_places(rows, "rows", len(mean), len(self.sums)).to(mean.device)
-        own = self.sums.index_add_(0, places, mean)[places]
+        # An overflow in one step must not spoil a row for good.
+        own = self.sums.index_add_(0, places, mean.nan_to_num(0))[places]
         return own / own.sum(1, keepdim=True)
 
 
-def run_passes(model: Callable[..., Tensor], *inputs: Any, passes: int = 5, **keywords: Any) -> Tensor:
-    """Calls `model(*inputs, **keywords)` so many times, and stacks the logits as passes × rows × classes.
+def disagreement(log_p: Tensor) -> Tensor:
+    """The rule "raw" for each row of passes × rows × classes log-probabilities. It has no gradient."""
+    p = log_p.detach().exp()
+    # As a difference from 1, this would have a rounding error of 1e-7, whose root is 3e-4.
+    return (p.sqrt() - p.mean(0).sqrt()).square().sum(2).mean(0) / 2
 
-    A module's batch norms move their running statistics only as far as one call would. Layers before the first
-    dropout give the same output in every pass, so it is faster to run them once and give only the rest as `model`.
-    """
-    passes = whole("passes", passes, 1)
-    layers = list(model.modules()) if isinstance(model, nn.Module) else []
-    if layers and not any(layer.training for layer in layers):
-        warn_all(["the model is in eval mode, so its passes agree and the loss is cross-entropy; call train()"])
-    norms = [layer for layer in layers if isinstance(layer, nn.modules.batchnorm._BatchNorm)]
-    momenta = [(norm, norm.momentum) for norm in norms if norm.momentum is not None]
-    try:
-        for norm, momentum in momenta:
-            norm.momentum = 1 - (1 - momentum) ** (1 / passes)
-        return torch.stack([model(*inputs, **keywords) for _ in range(passes)])
-    finally:
-        for norm, momentum in momenta:
-            norm.momentum = momentum
+
+def divergence(targets: Tensor, log_p: Tensor) -> Tensor:
+    """KL(targets‖p) for each pass and row."""
+    q = targets.detach().to(log_p)
+    return (torch.xlogy(q, q) - q * log_p).sum(2)
 
 
 def _log_probabilities(logits: Tensor) -> Tensor:
