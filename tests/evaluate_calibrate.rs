@@ -204,7 +204,12 @@ fn conformal_sets_reach_their_coverage() {
         "row,set_size,class\n0,1,cat\n1,2,'=A1\n1,2,cat\n"
     );
     sandbox.write("swapped.csv", "dog,cat\n0.9,0.1\n");
-    run("--new swapped.csv --out sets.csv").fails(1, &["swapped.csv", "same order"]);
+    run("--new swapped.csv --out sets.csv").succeeds();
+    assert!(
+        sandbox
+            .text("sets.csv")
+            .starts_with("row,set_size,class\n0,2,dog\n")
+    );
 }
 
 #[test]

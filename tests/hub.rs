@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::sync::OnceLock;
 use std::sync::mpsc::{Receiver, channel};
+use std::time::Instant;
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -67,8 +69,8 @@ struct Hub {
 }
 
 impl Hub {
-    /// `answer` is given the path, and returns the status with any headers, and the body.
-    fn start(answer: impl Fn(&str) -> (String, Vec<u8>) + Send + 'static) -> Self {
+    /// `answer` is given the path and the whole request, and returns the status with any headers, and the body.
+    fn start(answer: impl Fn(&str, &str) -> (String, Vec<u8>) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (sender, requests) = channel();
@@ -79,7 +81,7 @@ impl Hub {
                     .take_while(|line| !line.is_empty())
                     .collect::<Vec<_>>()
                     .join("\n");
-                let (head, body) = answer(request.split(' ').nth(1).unwrap());
+                let (head, body) = answer(request.split(' ').nth(1).unwrap(), &request);
                 let head = format!(
                     "HTTP/1.1 {head}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
                     body.len()
@@ -105,17 +107,8 @@ impl Hub {
             )
         };
         let files: HashMap<_, _> = files.iter().map(entry).collect();
-        Self::start(move |path| match files.get(path) {
-            Some(bytes) => {
-                let hash: String = Sha256::digest(bytes)
-                    .iter()
-                    .map(|byte| format!("{byte:02x}"))
-                    .collect();
-                (
-                    format!("200 OK\r\nX-Repo-Commit: c0ffee\r\nETag: \"{hash}\""),
-                    bytes.clone(),
-                )
-            }
+        Self::start(move |path, _| match files.get(path) {
+            Some(bytes) => found("c0ffee", bytes),
             None => ("404 Not Found".into(), Vec::new()),
         })
     }
@@ -123,6 +116,17 @@ impl Hub {
     fn requests(&self) -> Vec<String> {
         self.requests.try_iter().collect()
     }
+}
+
+fn found(commit: &str, bytes: &[u8]) -> (String, Vec<u8>) {
+    let hash: String = Sha256::digest(bytes)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    (
+        format!("200 OK\r\nX-Repo-Commit: {commit}\r\nETag: \"{hash}\""),
+        bytes.to_vec(),
+    )
 }
 
 fn photos() -> Sandbox {
@@ -236,7 +240,7 @@ fn redirects_are_followed_and_the_token_stays_with_the_hub() {
         ("resnet18/config.json", HALVES.as_bytes()),
     ]);
     let elsewhere = storage.url.clone();
-    let hub = Hub::start(move |path| {
+    let hub = Hub::start(move |path, _| {
         let head = match (
             path.strip_prefix("/mirror/old/"),
             path.strip_prefix("/mirror/o/"),
@@ -302,6 +306,64 @@ fn what_is_here_is_used_without_the_network() {
         stderr.contains("warning: the config.json of o/resnet18"),
         "{stderr}"
     );
+}
+
+#[test]
+fn a_stale_token_a_rate_limit_and_a_tilde_stop_no_download() {
+    let sandbox = photos();
+    let weights = stand_in(&sandbox, TIMM);
+    let first_request = OnceLock::new();
+    let hub = Hub::start(move |path, request| {
+        if first_request.get_or_init(Instant::now).elapsed().as_secs() < 2 {
+            (
+                "429 Too Many\r\nRateLimit: \"resolvers\";r=0;t=2".into(),
+                Vec::new(),
+            )
+        } else if request.contains("Bearer") {
+            ("401 Unauthorized".into(), Vec::new())
+        } else {
+            found(
+                "c0ffee",
+                if path.ends_with("json") {
+                    HALVES.as_bytes()
+                } else {
+                    &weights
+                },
+            )
+        }
+    });
+    let user = sandbox.path("user");
+    std::fs::create_dir_all(user.join("hf")).unwrap();
+    sandbox.write("user/hf/token", "stale");
+    let variables = [("HOME", user.to_str().unwrap()), ("HF_HOME", "~/hf")];
+    let stderr = train(&sandbox, &hub.url, &variables, "hf:o/resnet18", "run")
+        .succeeds()
+        .stderr;
+    assert_eq!(stderr.matches("wait of 2 s").count(), 1, "{stderr}");
+    assert!(hub.requests()[0].contains("Bearer stale"));
+    assert!(user.join("hf/hub/models--o--resnet18").exists() && !sandbox.path("~").exists());
+}
+
+#[test]
+fn cached_weights_keep_their_place_and_get_the_config_of_their_commit() {
+    let sandbox = photos();
+    let cached = "home/hub/models--o--resnet18";
+    for folder in ["refs", "snapshots/old"] {
+        std::fs::create_dir_all(sandbox.path(&format!("{cached}/{folder}"))).unwrap();
+    }
+    sandbox.write(&format!("{cached}/refs/main"), "old");
+    sandbox.write(
+        &format!("{cached}/snapshots/old/model.safetensors"),
+        stand_in(&sandbox, TIMM),
+    );
+    let hub = Hub::start(|path, _| match path {
+        "/o/resnet18/resolve/old/config.json" => found("old", HALVES.as_bytes()),
+        _ => found("new", b"{}"),
+    });
+    train(&sandbox, &hub.url, &[], "hf:o/resnet18", "run").succeeds();
+    assert_eq!(normalization(&sandbox, "run"), [[0.5; 3]; 2]);
+    assert_eq!(sandbox.text(&format!("{cached}/refs/main")), "old");
+    assert!(!hub.requests().concat().contains("safetensors"));
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn unreadable_images_are_all_listed_before_training_or_skipped() {
             "{stderr}"
         );
         assert!(
-            stderr.contains("IMG_7.HEIC: HEIC images can't be read"),
+            stderr.contains("IMG_7.HEIC: not a readable HEIC"),
             "{stderr}"
         );
     }

@@ -258,7 +258,7 @@ fn what_does_not_suit_is_refused_before_any_work() {
     let predict = |rest: &str| sandbox.run(&format!("predict run {rest}"));
     predict("images absent").fails(1, &["cannot open absent"]);
     fs::create_dir(sandbox.path("empty")).unwrap();
-    predict("empty").fails(1, &["empty holds no JPEG"]);
+    predict("empty").fails(1, &["empty holds no image file"]);
     predict("images --out a.xlsx").fails(2, &["a.xlsx", ".csv"]);
     predict("images --out run/history.csv").fails(2, &["also an input"]);
     predict("images --out images/003.png --format csv").fails(2, &["also an input"]);

@@ -121,3 +121,105 @@ fn a_damaged_parquet_file_gives_one_error_line() {
     outcome.fails(1, &["its pages can't be decoded"]);
     assert_eq!(outcome.stderr.lines().count(), 1, "{}", outcome.stderr);
 }
+
+/// The `header`, and 40 rows in which `P` and `Q` are the probabilities of the classes 0 and 1, `L` is the
+/// label, `F` and `T` are a file and a time in it, and `N` is the row's number. Three quarters are right.
+fn two_classes(header: &str, pattern: &str) -> String {
+    let mut text = format!("{header}\n");
+    for row in 0..40 {
+        let share = [0.25, 0.875, 0.125, 0.625, 0.75][row % 5];
+        let label = usize::from((share > 0.5) == (row % 4 > 0));
+        let mut line = pattern.to_owned();
+        for (mark, value) in [
+            ('P', 1.0 - share),
+            ('Q', share),
+            ('L', label as f64),
+            ('F', (row / 8) as f64),
+            ('T', (row % 8) as f64 * 2.5),
+            ('N', row as f64),
+        ] {
+            line = line.replace(mark, &value.to_string());
+        }
+        text += &(line + "\n");
+    }
+    text
+}
+
+#[test]
+fn scores_are_found_among_other_columns() {
+    let sandbox = Sandbox::new();
+    let measure = |text: String, flags: &str| {
+        sandbox.write("p.csv", text);
+        let found = sandbox
+            .run(&format!(
+                "evaluate --probabilities p.csv --quick --json {flags}"
+            ))
+            .json();
+        ["classes", "accuracy", "nll"].map(|key| found[key].clone())
+    };
+    let want = measure(two_classes("p0,p1,label", "P,Q,L"), "");
+    assert_eq!(want[1], 0.75);
+    let labels = two_classes("file,start_time,label", "rF.wav,T,L");
+    let mut lines: Vec<_> = labels.lines().collect();
+    lines[1..].reverse();
+    sandbox.write("y.csv", lines.join("\n"));
+    for (header, pattern, flags) in [
+        ("income,rooms,y_true,y_pred_proba", "1N.5,7.N,L,Q", ""),
+        ("share,score,label", "0.0N,Q,L", ""),
+        ("age,height,risk,label", "3N,1.N5,Q,L", ""),
+        ("c0,c1,alpha,lambda,obs", "P,Q,0,0.001,cL", ""),
+        ("c0,c1,lambda,obs", "P,Q,0.00F1,cL", ""),
+        ("rate,c0,c1,obs", "1e-5,P,Q,cL", ""),
+        ("file,start_time,p0,p1", "rF.wav,T,P,Q", "--labels y.csv"),
+    ] {
+        assert_eq!(
+            measure(two_classes(header, pattern), flags),
+            want,
+            "{header}"
+        );
+    }
+    sandbox.write(
+        "p.csv",
+        two_classes("actual,a,b", "L:x,P,*Q").replacen('*', "", 30),
+    );
+    sandbox
+        .run("evaluate --probabilities p.csv")
+        .fails(1, &["line 32", "\"*"]);
+}
+
+#[test]
+fn given_names_do_not_hide_the_order_of_new_columns() {
+    let sandbox = Sandbox::new();
+    for (first, second) in [("p_0", "p_1"), ("left", "right")] {
+        sandbox.write(
+            "old.csv",
+            two_classes(&format!("{first},{second},label"), "P,Q,cL"),
+        );
+        sandbox.write("new.csv", two_classes(&format!("{second},{first}"), "Q,P"));
+        sandbox.write("same.csv", two_classes(&format!("{first},{second}"), "P,Q"));
+        let sets = |new: &str| {
+            sandbox.run(&format!("conformal --probabilities old.csv --class-names c0,c1 --coverage 60% --new {new} --out sets.csv")).succeeds();
+            sandbox.text("sets.csv")
+        };
+        assert_eq!(sets("new.csv"), sets("same.csv"));
+    }
+    sandbox
+        .run("evaluate --probabilities old.csv --class-names right,left")
+        .fails(1, &["another order"]);
+}
+
+#[test]
+fn thousands_separators_in_weights_are_refused_by_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("p.csv", two_classes("id,p0,p1,label", "aN,P,Q,L"));
+    for (header, pattern) in [
+        ("id;weight", "aN;1.604,N"),
+        ("id,weight", "aN,\"1,604.N\""),
+        ("id\tweight", "aN\t1 604,N"),
+    ] {
+        sandbox.write("w.csv", two_classes(header, pattern));
+        sandbox
+            .run("evaluate --probabilities p.csv --weights w.csv")
+            .fails(1, &["w.csv, line 2", "thousands"]);
+    }
+}

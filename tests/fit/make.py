@@ -1,4 +1,4 @@
-"""Writes dinov2.json: what Transformers gives for the weights and the picture that `tiny.rs` makes by formula."""
+"""Writes dinov2*.json: what Transformers gives for the weights and the picture that `tiny.rs` makes by formula."""
 
 import json
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import Dinov2Config, Dinov2Model
+from transformers import Dinov2Model, Dinov2WithRegistersModel
 
 HERE = Path(__file__).parent
 
@@ -20,21 +20,23 @@ def values(name, shape):
     return torch.tensor(1 + spread / 2 if is_scale else spread / 4, dtype=torch.float32).reshape(shape)
 
 
-def main(folder):
-    config = Dinov2Config(hidden_size=128, num_hidden_layers=2, num_attention_heads=2, mlp_ratio=1, image_size=70)
-    Dinov2Model(config).save_pretrained(folder)
+def main(folder, kind, name, size):
+    sizes = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 1, "patch_size": 14}
+    kind(kind.config_class(image_size=size, **sizes)).save_pretrained(folder)
     shapes = {name: list(tensor.shape) for name, tensor in load_file(folder / "model.safetensors").items()}
     save_file({name: values(name, shape) for name, shape in shapes.items()}, folder / "model.safetensors")
-    network = Dinov2Model.from_pretrained(folder).double().eval()
+    network = kind.from_pretrained(folder).double().eval()
     y, x = np.mgrid[:224, :224]
     image = torch.tensor(np.stack([x, y, x * y % 256]) / 255)
     mean, sd = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     states = network(pixel_values=((image - mean) / sd)[None], output_hidden_states=True).hidden_states
     first, last = (network.layernorm(tokens)[0] for tokens in states[1:])
-    features = [round(value, 5) for value in torch.cat([first[1:].mean(0), last[0], last[1:].mean(0)]).tolist()]
-    (HERE / "dinov2.json").write_text(json.dumps({"shapes": shapes, "features": features}) + "\n")
+    features = torch.cat([first[-256:].mean(0), last[0], last[-256:].mean(0)])
+    features = [round(value, 5) for value in features.tolist()]
+    (HERE / f"{name}.json").write_text(json.dumps({"shapes": shapes, "features": features}) + "\n")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), Dinov2Model, "dinov2", 70)
+        main(Path(scratch), Dinov2WithRegistersModel, "dinov2-registers", 518)

@@ -5,6 +5,7 @@ mod photos;
 mod promise;
 mod refit;
 mod shipping;
+mod tables;
 mod tiny;
 
 use serde_json::Value;

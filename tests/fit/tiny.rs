@@ -15,11 +15,14 @@ struct Reference {
     features: Vec<f32>,
 }
 
-fn reference() -> Reference {
-    serde_json::from_str(include_str!("dinov2.json")).unwrap()
+const PLAIN: &str = include_str!("dinov2.json");
+const WITH_REGISTERS: &str = include_str!("dinov2-registers.json");
+
+fn reference(json: &str) -> Reference {
+    serde_json::from_str(json).unwrap()
 }
 
-fn weights() -> HashMap<String, Tensor> {
+fn weights(json: &str) -> HashMap<String, Tensor> {
     let tensor = |(name, shape): (String, Vec<usize>)| {
         let seed: usize = (1..)
             .zip(name.bytes())
@@ -40,11 +43,11 @@ fn weights() -> HashMap<String, Tensor> {
             Tensor::from_vec(values.collect(), shape, &Device::Cpu).unwrap(),
         )
     };
-    reference().shapes.into_iter().map(tensor).collect()
+    reference(json).shapes.into_iter().map(tensor).collect()
 }
 
 pub fn write_dinov2(sandbox: &Sandbox, name: &str) {
-    candle_core::safetensors::save(&weights(), sandbox.path(name)).unwrap();
+    candle_core::safetensors::save(&weights(PLAIN), sandbox.path(name)).unwrap();
 }
 
 pub fn read_features(sandbox: &Sandbox, name: &str) -> Vec<f32> {
@@ -65,9 +68,14 @@ fn with_a_picture() -> Sandbox {
 
 #[test]
 fn features_are_those_of_transformers() {
+    check_features(PLAIN);
+    check_features(WITH_REGISTERS);
+}
+
+fn check_features(json: &str) {
     let sandbox = with_a_picture();
-    let want = reference().features;
-    write_dinov2(&sandbox, "dino");
+    let want = reference(json).features;
+    candle_core::safetensors::save(&weights(json), sandbox.path("dino")).unwrap();
     for kernels in vwci_kernels::Path::available() {
         let mut embed = sandbox.command(&format!(
             "embed photos --backbone dino --out f.npz --data-dir {kernels}"
@@ -91,7 +99,7 @@ fn features_are_those_of_transformers() {
 fn other_and_damaged_weights_are_named() {
     let sandbox = with_a_picture();
     let check = |change: &dyn Fn(&mut HashMap<String, Tensor>), cause: &str| {
-        let mut weights = weights();
+        let mut weights = weights(PLAIN);
         change(&mut weights);
         candle_core::safetensors::save(&weights, sandbox.path("dino")).unwrap();
         sandbox
@@ -112,10 +120,6 @@ fn other_and_damaged_weights_are_named() {
         "encoder.layer.1.mlp.fc2.weight",
     );
     check(
-        &|all| _ = all.insert("embeddings.register_tokens".into(), filled(0.0, 4)),
-        "registers",
-    );
-    check(
         &|all| _ = all.insert("layernorm.bias".into(), filled(0.0, 4)),
         "wrong shape",
     );
@@ -123,4 +127,43 @@ fn other_and_damaged_weights_are_named() {
         &|all| _ = all.insert("layernorm.bias".into(), filled(f32::NAN, 128)),
         "aren't finite",
     );
+}
+
+#[test]
+fn a_configuration_that_the_features_would_not_follow_is_refused_by_its_key() {
+    let sandbox = with_a_picture();
+    std::fs::create_dir(sandbox.path("dino")).unwrap();
+    write_dinov2(&sandbox, "dino/model.safetensors");
+    let config = r#"{"model_type": "dinov2", "hidden_size": 128, "num_attention_heads": 2, "hidden_act": "gelu", "layer_norm_eps": 1e-06}"#;
+    let processor = r#"{"do_normalize": true, "rescale_factor": 0.00392156862745098, "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}"#;
+    let embed = |from: &str, to: &str| {
+        sandbox.write("dino/config.json", config.replace(from, to));
+        sandbox.write("dino/preprocessor_config.json", processor.replace(from, to));
+        sandbox.run("embed photos --backbone dino --out f.npz")
+    };
+    embed("", "").succeeds();
+    for (from, to, key) in [
+        (": 2,", ": 4,", "num_attention_heads is 4"),
+        ("gelu", "quick_gelu", "hidden_act"),
+        ("1e-06", "1e-12", "layer_norm_eps"),
+        ("dinov2", "vit", "model_type"),
+        ("0.485", "0.5", "image_mean"),
+        ("true", "false", "do_normalize"),
+        ("0.00392156862745098", "1", "rescale_factor"),
+    ] {
+        embed(from, to).fails(1, &[key]);
+    }
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_only_costs_time() {
+    let sandbox = with_a_picture();
+    write_dinov2(&sandbox, "dino");
+    sandbox.write("data", "a file where the folder should be");
+    let stderr = sandbox
+        .run("embed photos --backbone dino --out f.npz")
+        .succeeds()
+        .stderr;
+    assert_eq!(stderr.matches("make these features again").count(), 1);
+    assert_eq!(read_features(&sandbox, "f.npz").len(), 384);
 }

@@ -82,7 +82,7 @@ impl Framing {
         self.shape
     }
 
-    /// Reads a JPEG, PNG, WebP, BMP or TIFF file, whatever its name. Threads that call this at once
+    /// Reads a JPEG, PNG, HEIC, WebP, GIF, BMP or TIFF file, whatever its name. Threads that call this at once
     /// take turns where their pictures are large, so their memory is bounded.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
         self.check()?;

@@ -28,6 +28,8 @@ pub struct Input {
     pub identifiers: Vec<Column>,
     /// Further columns of their file, which may hold groups.
     pub others: Vec<Column>,
+    /// The headings of the scores in their file.
+    pub headings: Option<Vec<String>>,
     /// Whether the rows stand alone whatever those say. Otherwise a column whose rows err together makes groups.
     pub is_independent: bool,
     /// What they are the mean of, if they came from runs.
@@ -81,6 +83,7 @@ impl Input {
             warnings: Vec::new(),
             identifiers: Vec::new(),
             others: Vec::new(),
+            headings: None,
             is_independent: false,
             averaging: None,
             model: None,

@@ -1,5 +1,5 @@
 //! Reads tables and arrays as people save them, and saves files safely. It doesn't know what the
-//! cells mean.
+//! columns are for.
 //!
 //! ```
 //! # let folder = tempfile::tempdir()?;
@@ -12,18 +12,25 @@
 
 mod array;
 mod error;
+mod input;
+mod json;
 mod limits;
+mod memory;
 mod npy;
 #[cfg(feature = "table")]
 mod npz;
 mod save;
+pub mod spelling;
 #[cfg(feature = "table")]
 pub mod table;
 mod text;
+mod workbook;
 
 pub use array::{Array, Values};
 pub use error::{Error, Origin, Result, listed, quoted};
-pub use limits::{is_panic_caught, memory_capacity};
+pub use input::{is_input, locate};
+pub use limits::is_panic_caught;
+pub use memory::{Memory, OutOfMemory, check_memory, memory_capacity};
 pub use npy::{NpyElement, read_npy, read_npy_from, write_npy};
 #[cfg(feature = "table")]
 pub use npz::write_npz;

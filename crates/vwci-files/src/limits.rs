@@ -4,32 +4,18 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
-use crate::{Origin, Result};
+use crate::{Origin, Result, memory_capacity};
 
 /// The most values that one array or table may hold.
 const MAX_VALUES: u64 = 1 << 32;
 
-/// The bytes of the machine's memory and swap, or a lower limit of the container or of `ulimit -v`.
-pub fn memory_capacity() -> Option<u64> {
-    static CAPACITY: LazyLock<Option<u64>> = LazyLock::new(|| {
-        let mut system = sysinfo::System::new().ok()?;
-        system.refresh_memory();
-        let memory = Some(system.total_memory()).filter(|&bytes| bytes > 0)?;
-        let container = system.cgroup_limits().map(|limits| limits.total_memory);
-        let container = container.filter(|&limit| 0 < limit && limit < memory);
-        let limits = std::fs::read_to_string("/proc/self/limits").unwrap_or_default();
-        let line = limits.split("Max address space").nth(1);
-        let process = line.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
-        let lower = container.into_iter().chain(process);
-        Some(lower.fold(memory + system.total_swap(), u64::min))
-    });
-    *CAPACITY
-}
+/// Asked for with every row of a table.
+static CAPACITY: LazyLock<Option<u64>> = LazyLock::new(memory_capacity);
 
 /// Refuses `values` that would take `bytes` once unpacked. A quarter of the memory stays free for
 /// the program and for the work on them.
 pub(crate) fn check_size(origin: &Origin, values: u64, bytes: u64) -> Result<()> {
-    let room = memory_capacity().map_or(u64::MAX, |capacity| capacity / 4 * 3);
+    let room = CAPACITY.map_or(u64::MAX, |capacity| capacity / 4 * 3);
     let [needed, free] = [bytes, room].map(|bytes| bytes / 1_000_000);
     Err(origin.error(match () {
         _ if values > MAX_VALUES => format!("it holds {values} values, and the limit is {MAX_VALUES}"),

@@ -2,33 +2,66 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::{Origin, Result};
+use crate::{Origin, Result, input, json, workbook};
 
 /// Follows the file. If it turns up inside a field, a quote was never closed, which `csv` allows.
 const END: &str = "\n\x01end\x01\n";
+/// In order of precedence: a file with semicolons may have commas in its numbers, but not the reverse.
+const SEPARATORS: &[u8] = b"\t;,| ";
 
-/// A text file whose encoding is known. It is streamed, and can be read any number of times.
+/// Delimited text, JSON Lines or a workbook, perhaps gzipped, or `-` for standard input. It is
+/// streamed, and can be read any number of times, one after another.
 #[derive(Debug)]
 pub struct TextFile {
-    path: PathBuf,
+    origin: Origin,
+    file: File,
     encoding: &'static Encoding,
+    separators: &'static [u8],
+    /// The lines at its top that the user's file lacks.
+    added_lines: u64,
 }
 
 impl TextFile {
-    /// Finds the encoding, and refuses a file that isn't text.
+    /// Finds the format and the encoding.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref().to_owned();
-        let origin = Origin::new(path.display());
-        match encoding_of(&path).map_err(|cause| origin.io(cause))? {
-            Some(encoding) => Ok(Self { path, encoding }),
-            None => Err(origin.error("this file is not text; save the table as CSV")),
+        let origin = Origin::new(path.as_ref().display());
+        let file = input::open(&origin, path.as_ref())?;
+        Self::of(origin, file)
+    }
+
+    pub(crate) fn of(origin: Origin, mut file: File) -> Result<Self> {
+        let converted = |file, added_lines| Self {
+            origin: origin.clone(),
+            file,
+            encoding: UTF_8,
+            separators: b",",
+            added_lines,
+        };
+        let start = input::first_bytes(&origin, &mut file)?;
+        if workbook::MAGICS
+            .iter()
+            .any(|magic| start.starts_with(magic))
+        {
+            return Ok(converted(workbook::to_csv(&origin, file)?, 0));
+        }
+        let marked = Encoding::for_bom(&start);
+        let plain = Self {
+            origin: origin.clone(),
+            encoding: marked.map_or_else(|| guess_encoding(&file), |(encoding, _)| encoding),
+            file,
+            separators: SEPARATORS,
+            added_lines: 0,
+        };
+        match json::Form::of(plain.text()?) {
+            Some(form) => Ok(converted(json::to_csv(&origin, form, || plain.text())?, 1)),
+            None => Ok(plain),
         }
     }
 
@@ -37,12 +70,29 @@ impl TextFile {
         self.encoding.name()
     }
 
+    /// The separators that it may have, the likeliest first.
+    pub fn separators(&self) -> &'static [u8] {
+        self.separators
+    }
+
+    /// The size of the text.
+    pub fn bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |about| about.len())
+    }
+
+    fn text(&self) -> Result<impl Read + use<>> {
+        let rewound = (&self.file).rewind().and_then(|()| self.file.try_clone());
+        let file = rewound.map_err(|cause| self.origin.io(cause))?;
+        Ok(DecodeReaderBytesBuilder::new()
+            .encoding(Some(self.encoding))
+            .build(file))
+    }
+
     /// The records that aren't blank. Where the separator is a space, a run of spaces is one.
     pub fn records(&self, separator: u8) -> Result<impl Iterator<Item = Result<Record>> + use<>> {
-        let origin = Origin::new(self.path.display());
-        let file = File::open(&self.path).map_err(|cause| origin.io(cause))?;
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let text = UnixLines(decoder.encoding(Some(self.encoding)).build(file), false);
+        let origin = self.origin.clone();
+        let added_lines = self.added_lines;
+        let text = UnixLines(self.text()?, false);
         let mut builder = csv::ReaderBuilder::new();
         builder.has_headers(false).flexible(true);
         let mut reader = (builder.delimiter(separator)).from_reader(text.chain(END.as_bytes()));
@@ -61,10 +111,13 @@ impl TextFile {
                 let mut fields = csv::StringRecord::with_capacity(text.len(), raw.len());
                 fields
                     .extend((raw.iter().map(tidy)).filter(|f| separator != b' ' || !f.is_empty()));
+                if fields.as_slice().contains('\0') {
+                    return Err(origin.error("this file is not text, or is UTF-16 without its mark; save the table as CSV in UTF-8"));
+                }
                 if !fields.as_slice().is_empty() && text != END.trim() {
                     let follows_gap = line > expected_line;
                     return Ok(Some(Record {
-                        line,
+                        line: line - added_lines,
                         follows_gap,
                         fields,
                     }));
@@ -76,27 +129,14 @@ impl TextFile {
     }
 }
 
-/// `None` if the file isn't text.
-fn encoding_of(path: &Path) -> io::Result<Option<&'static Encoding>> {
-    let mut file = BufReader::new(File::open(path)?);
-    let start = file.fill_buf()?;
-    match (Encoding::for_bom(start), start) {
-        (Some((marked, _)), _) => return Ok(Some(marked)),
-        // `chardetng` knows every encoding in use but UTF-16.
-        (_, [1..=127, 0, 1..=127, 0, ..]) => return Ok(Some(UTF_16LE)),
-        (_, [0, 1..=127, 0, 1..=127, ..]) => return Ok(Some(UTF_16BE)),
-        _ if start.iter().filter(|&&byte| byte < b'\t').count() > 1 + start.len() / 100 => {
-            return Ok(None);
-        }
-        _ => {}
-    }
+fn guess_encoding(file: &File) -> &'static Encoding {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    let lines = file.split(b'\n').map_while(io::Result::ok);
+    let lines = BufReader::new(file).split(b'\n').map_while(io::Result::ok);
     for line in lines.filter(|line| !line.is_ascii()).take(200) {
         detector.feed(&[&line[..], b"\n"].concat(), false);
     }
     // A few names are little evidence, so the guess leans to Western Europe's encoding.
-    Ok(Some(detector.guess(Some(b"fr"), Utf8Detection::Allow)))
+    detector.guess(Some(b"fr"), Utf8Detection::Allow)
 }
 
 /// Drops padding, the marks that joining files leaves, and quotes that followed a space.

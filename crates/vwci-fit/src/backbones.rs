@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use vwci_data::DataDir;
 use vwci_data::fetch::{Fetcher, HUB_PREFIX};
-use vwci_models::Pretrained;
 use vwci_run::BackboneFile;
-use vwci_run::folder::{MODEL, normalization_beside, recognise, stated_normalization};
+use vwci_run::folder::{MODEL, check_backbone, file_beside};
 
 use crate::event::{Event, Observer};
 use crate::{Error, Result};
@@ -45,20 +44,9 @@ fn checked(
         let expected = "hf:OWNER/MODEL, or a file that exists";
         return Err(vwci_run::Error::setting("backbone", &name, expected));
     };
-    // Only its configuration tells a plain ResNet from some others.
-    if recognise(&path)?.is_some() {
-        let stated = match repository {
-            Some(repository) => stated_normalization(|file| {
-                Ok(Fetcher::new(data_dir).fetch_config(repository, file, &mut show)?)
-            })?,
-            None => normalization_beside(&path)?,
-        };
-        if stated
-            .is_some_and(|stated| stated.mean != Pretrained::MEAN || stated.sd != Pretrained::SD)
-        {
-            let problem = "a backbone must expect ImageNet's normalisation";
-            return Err(vwci_run::Error::weights(&path)(problem));
-        }
-    }
+    check_backbone(&path, |file| match repository {
+        Some(repository) => Ok(Fetcher::new(data_dir).fetch_config(repository, file, &mut show)?),
+        None => Ok(file_beside(&path, file)),
+    })?;
     BackboneFile::new(name, path)
 }

@@ -23,6 +23,7 @@ pub(crate) struct Cache {
     folder: PathBuf,
     width: usize,
     own: Option<File>,
+    has_failed: bool,
 }
 
 impl Cache {
@@ -46,6 +47,7 @@ impl Cache {
             folder: data_dir.path().join("features").join(name),
             width,
             own: None,
+            has_failed: false,
         }
     }
 
@@ -81,7 +83,11 @@ impl Cache {
             .for_each(|entry| _ = read(entry.path()));
     }
 
+    /// After one failure, such as a full disk, it does nothing.
     pub fn append(&mut self, key: &ContentKey, values: &[f32]) -> Result<()> {
+        if self.has_failed {
+            return Ok(());
+        }
         let record = [key, bytemuck::cast_slice(values), &checksum(key, values)].concat();
         let mut write = || {
             let file = match &mut self.own {
@@ -96,7 +102,9 @@ impl Cache {
             };
             file.write_all(&record)
         };
-        write().map_err(Error::write(&self.folder))
+        let written = write();
+        self.has_failed = written.is_err();
+        written.map_err(Error::write(&self.folder))
     }
 }
 

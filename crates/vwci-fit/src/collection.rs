@@ -87,10 +87,7 @@ pub(crate) fn list(
     let listing = if photos.is_dir() {
         let files = image_files(photos)?;
         require(!files.is_empty(), || {
-            format!(
-                "{} holds no JPEG, PNG, WebP, BMP or TIFF file",
-                photos.display()
-            )
+            format!("{} holds no image file", photos.display())
         })?;
         match Photos::new(photos, 1).files(|_| ControlFlow::Continue(())) {
             Ok(listing) if listing.photos.len() == files.len() => listing,

@@ -209,7 +209,13 @@ impl Embed {
                         )
                     })?;
                     values[row * width..][columns.range.clone()].copy_from_slice(&features);
-                    keys[row].map_or(Ok(()), |key| columns.cache.append(&key, &features))?;
+                    if let Some(Err(cause)) =
+                        keys[row].map(|key| columns.cache.append(&key, &features))
+                    {
+                        observer.warn(&format!(
+                            "{cause}, so the next fit will make these features again"
+                        ));
+                    }
                 }
             }
         }

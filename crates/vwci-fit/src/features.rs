@@ -1,11 +1,11 @@
 //! Features that the user brings, of anything at all.
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use vwci_eval::files::PredictionFile;
-use vwci_metrics::read::{Identifier, Loaded, Pairing, Reader};
+use vwci_data::Split;
+use vwci_files::table::Table;
+use vwci_metrics::read::{FeatureRows, Loaded, Reader};
 use vwci_run::Classifier;
 
 use crate::error::require;
@@ -23,6 +23,10 @@ pub struct Features {
     pub headings: Option<Vec<String>>,
     /// What each row is called in results.
     pub names: Vec<String>,
+    /// Each row's set. Without this, every row is trained on.
+    pub splits: Option<Vec<Split>>,
+    /// Whether the user named the columns, so that one that follows from the label stays.
+    pub are_chosen: bool,
 }
 
 impl Features {
@@ -47,6 +51,8 @@ impl Features {
             width,
             headings: None,
             names,
+            splits: None,
+            are_chosen: false,
         })
     }
 
@@ -57,117 +63,56 @@ impl Features {
         file: &str,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<Self> {
-        let (features, _) =
-            Self::read(&Reader::new(), file.as_ref(), &mut Observer(&mut observer))?;
-        features.with_columns(classifier.run().feature_headings())
+        let reader = Self::reader_like(classifier.run().feature_headings());
+        Self::read(&reader, file.as_ref(), &mut Observer(&mut observer))
     }
 
-    /// Takes the columns with these headings, in this order, if both sides have headings.
-    pub fn with_columns(self, wanted: Option<&[String]>) -> Result<Self> {
-        let Some((wanted, own)) = wanted
-            .zip(self.headings.as_deref())
-            .filter(|(wanted, own)| wanted != own)
-        else {
-            return Ok(self);
-        };
-        let place = |name: &String| {
-            let places: Vec<_> = (0..own.len())
-                .filter(|&place| own[place] == *name)
-                .collect();
-            require(places.len() == 1, || {
-                format!(
-                    "the features have {} columns called {name:?}, and need one",
-                    places.len()
-                )
-            })?;
-            Ok(places[0])
-        };
-        let places = wanted.iter().map(place).collect::<Result<Vec<_>>>()?;
-        let values = self
-            .values
-            .chunks(self.width)
-            .flat_map(|row| places.iter().map(|&place| row[place]))
-            .collect();
+    /// Takes them from a table in memory, as from a file.
+    pub fn of_table(
+        reader: &Reader,
+        table: Table,
+        mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
+    ) -> Result<Self> {
+        let mut loaded = Observer(&mut observer).read(reader.features_in(table, None)?);
+        Self::take(&mut loaded)
+    }
+
+    /// The reader of unlabelled rows that are to go with features of these `headings`.
+    pub fn reader_like(headings: Option<&[String]>) -> Reader {
+        Reader::new()
+            .expected_headings(headings.map(<[_]>::to_vec))
+            .split_column("none".to_owned())
+    }
+
+    pub(crate) fn read(reader: &Reader, file: &Path, observer: &mut Observer<'_>) -> Result<Self> {
+        Self::take(&mut observer.read(reader.features(file)?))
+    }
+
+    /// Leaves `loaded` with what pairs other columns with its rows.
+    pub(crate) fn take(loaded: &mut Loaded<FeatureRows>) -> Result<Self> {
+        let rows = &mut loaded.value;
+        let plain = Self::new(std::mem::take(&mut rows.values), rows.width)?;
         Ok(Self {
-            values,
-            width: places.len(),
-            headings: Some(wanted.to_vec()),
-            names: self.names,
+            headings: loaded.headings.clone(),
+            names: rows.names.take().unwrap_or(plain.names),
+            splits: rows.splits.take(),
+            are_chosen: rows.are_chosen,
+            ..plain
         })
     }
 
-    pub(crate) fn read(
-        reader: &Reader,
-        file: &Path,
-        observer: &mut Observer<'_>,
-    ) -> Result<(Self, Vec<Identifier>)> {
-        let Loaded {
-            value, identifiers, ..
-        } = observer.read(reader.features(file)?);
-        let mut features = Self {
-            headings: value.headings,
-            ..Self::new(value.values, value.width)?
-        };
-        if let Some(first) = identifiers
-            .iter()
-            .max_by_key(|column| !column.name.is_empty())
-        {
-            features.names.clone_from(&first.cells);
+    /// Keeps the columns at these places, in this order.
+    pub(crate) fn keep(&mut self, places: &[usize]) {
+        let rows = self.values.chunks(self.width);
+        self.values = rows
+            .flat_map(|row| places.iter().map(|&place| row[place]))
+            .collect();
+        self.width = places.len();
+        if let Some(headings) = &mut self.headings {
+            *headings = places
+                .iter()
+                .map(|&place| headings[place].clone())
+                .collect();
         }
-        Ok((features, identifiers))
     }
-}
-
-/// `column` as `FILE:COLUMN`, where it names no file of its own.
-pub(crate) fn in_full(column: &str, own: &Path) -> String {
-    if PredictionFile::locate(column).0.exists() || column.contains('/') || !own.is_file() {
-        column.to_owned()
-    } else {
-        format!("{}:{column}", own.display())
-    }
-}
-
-pub(crate) fn pairing(rows: usize, identifiers: &[Identifier]) -> Pairing<'_> {
-    Pairing {
-        rows,
-        identifiers,
-        ignored: &[],
-    }
-}
-
-/// The classes, sorted by value if all are whole numbers, and each label's place among them.
-pub(crate) fn classes_of(labels: &[String]) -> Result<(Vec<String>, Vec<u32>)> {
-    let distinct: BTreeSet<_> = labels.iter().collect();
-    let by_text: Vec<_> = distinct.into_iter().collect();
-    require(by_text.len() >= 2, || {
-        "at least 2 classes are needed, and the labels have fewer".into()
-    })?;
-    let is_fraction = |name: &&&String| {
-        name.replace(',', ".")
-            .parse::<f64>()
-            .is_ok_and(|value| value.fract() != 0.0)
-    };
-    require(
-        by_text.len() <= 20 || by_text.iter().filter(is_fraction).count() < by_text.len() / 2,
-        || {
-            format!(
-                "the labels are {} different numbers such as {}, and not classes",
-                by_text.len(),
-                by_text[1]
-            )
-        },
-    )?;
-    let mut order: Vec<_> = (0..by_text.len()).collect();
-    if by_text.iter().all(|name| name.parse::<i64>().is_ok()) {
-        order.sort_by_key(|&place| by_text[place].parse::<i64>().ok());
-    }
-    let mut classes = vec![0; order.len()];
-    (0..)
-        .zip(&order)
-        .for_each(|(class, &place)| classes[place] = class);
-    let class = |label: &String| classes[by_text.partition_point(|&name| name < label)];
-    Ok((
-        order.iter().map(|&place| by_text[place].clone()).collect(),
-        labels.iter().map(class).collect(),
-    ))
 }

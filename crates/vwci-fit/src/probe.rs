@@ -60,6 +60,7 @@ pub(crate) enum Source<'a> {
     },
     Features {
         headings: Option<&'a [String]>,
+        contents: &'a OwnPhotos,
     },
 }
 
@@ -195,7 +196,10 @@ impl Rows {
             seconds: start.elapsed().as_secs_f64(),
         };
         match *source {
-            Source::Features { headings } => fitted.headings = headings,
+            Source::Features { headings, contents } => {
+                fitted.headings = headings;
+                fitted.contents = Some(contents);
+            }
             Source::Photos {
                 path,
                 contents,
@@ -279,7 +283,7 @@ impl Rows {
         let (new, points) = originals.new_among(&self.test)?;
         if new.len() < self.test.len() {
             observer.warn(&format!(
-                "{} of the test photos are copies of training photos, and are left out",
+                "{} of the test examples are copies of training examples, and are left out",
                 count(self.test.len() - new.len())
             ));
         }

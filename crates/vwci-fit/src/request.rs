@@ -1,6 +1,5 @@
 //! What to fit, and gathering its rows from photos or files.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -9,18 +8,17 @@ use vwci_data::{Framing, Photos, Split};
 use vwci_eval::ThresholdRequest;
 use vwci_eval::files::PredictionFile;
 use vwci_files::{listed, quoted};
-use vwci_metrics::read::{Identifier, Reader};
+use vwci_metrics::read::{Identifier, Pairing, Reader};
 use vwci_run::RunFolder;
 use vwci_run::folder::{FitFolder, OwnPhotos, Role};
 use vwci_train::{Recipe, Training};
 
 use crate::error::require;
 use crate::event::Observer;
-use crate::features::{classes_of, in_full, pairing};
 use crate::matrix::{Matrix, spaced};
 use crate::outcome::Terms;
 use crate::probe::{Destination, Rows, Source};
-use crate::{Embed, Event, Features, FitResult, Result, collection};
+use crate::{Embed, Event, FeatureFiles, Features, FitResult, Labelled, Result, collection};
 
 /// The name of the backbone that asks for a network trained from scratch.
 const NO_BACKBONE: &str = "none";
@@ -52,31 +50,6 @@ pub struct Fit {
     pub label_column: Option<String>,
     /// A table's column that says `train`, `val` or `test`.
     pub split_column: Option<String>,
-}
-
-/// Labelled features that are already in memory.
-#[derive(Clone, Debug)]
-pub struct Labelled {
-    /// The rows.
-    pub features: Features,
-    /// Each row's class.
-    pub labels: Vec<String>,
-    /// Each row's group, in place of [`Fit::groups`].
-    pub groups: Option<Vec<String>>,
-    /// Rows like those to come, in place of [`Fit::like`].
-    pub like: Option<Features>,
-}
-
-impl Labelled {
-    /// Rows that stand alone.
-    pub fn new(features: Features, labels: impl IntoIterator<Item = impl ToString>) -> Self {
-        Self {
-            features,
-            labels: labels.into_iter().map(|label| label.to_string()).collect(),
-            groups: None,
-            like: None,
-        }
-    }
 }
 
 impl Fit {
@@ -122,10 +95,15 @@ impl Fit {
             .collect();
         let reader = Reader::new().only_joins(true);
         let by_file = [Identifier::new("file".into(), names.clone())];
+        let pairing = Pairing {
+            rows: names.len(),
+            identifiers: &by_file,
+            ..Pairing::default()
+        };
         let groups = self
             .groups
             .as_ref()
-            .map(|given| reader.groups(in_full(given, path), pairing(names.len(), &by_file)));
+            .map(|given| reader.groups(PredictionFile::in_full(given, path), pairing));
         let groups = groups
             .transpose()?
             .map(|loaded| observer.read(loaded).value);
@@ -191,33 +169,16 @@ impl Fit {
         out: impl AsRef<Path>,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<FitResult> {
-        let own = PredictionFile::locate(file).0;
-        let seen = &mut Observer(&mut observer);
-        let is_array = own
-            .extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
-        require(labels.is_some() || !is_array, || {
-            format!("{file} holds no labels; give them with --labels F")
-        })?;
-        let labels = labels
-            .or(self.label_column.as_deref())
-            .map_or(own.display().to_string(), |given| in_full(given, &own));
-        let groups = self.groups.as_ref().map(|given| in_full(given, &own));
-        let columns = groups
-            .iter()
-            .chain([&labels])
-            .map(|given| PredictionFile::locate(given));
-        let aside = columns.filter(|(path, _)| path.canonicalize().ok() == own.canonicalize().ok());
-        let reader = Reader::new().set_aside(aside.filter_map(|(_, key)| key.map(String::from)));
-        let (features, identifiers) = Features::read(&reader, file.as_ref(), seen)?;
-        let pairing = pairing(features.names.len(), &identifiers);
-        let mut labelled =
-            Labelled::new(features, seen.read(reader.labels(labels, pairing)?).value);
-        if let Some(groups) = groups {
-            labelled.groups = Some(seen.read(reader.groups(groups, pairing)?).value);
-        }
+        let files = FeatureFiles {
+            features: file,
+            labels: labels.or(self.label_column.as_deref()),
+            groups: self.groups.as_deref(),
+        };
+        let reader = Reader::new().split_column(self.split_column.clone());
+        let mut labelled = Labelled::read(reader, files, &mut observer)?;
         if let Some(like) = &self.like {
-            labelled.like = Some(Features::read(&reader, like, seen)?.0);
+            let reader = Features::reader_like(labelled.features.headings.as_deref());
+            labelled.like = Some(Features::read(&reader, like, &mut Observer(&mut observer))?);
         }
         self.features(labelled, out, observer)
     }
@@ -230,68 +191,15 @@ impl Fit {
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<FitResult> {
         self.check()?;
-        let Labelled {
-            features:
-                Features {
-                    mut values,
-                    width,
-                    headings,
-                    names,
-                },
-            labels,
-            groups,
-            like,
-        } = labelled;
-        let count = values.len() / width.max(1);
-        for (what, found) in [
-            ("labels", labels.len()),
-            ("names", names.len()),
-            ("groups", groups.as_ref().map_or(count, Vec::len)),
-        ] {
-            require(found == count, || {
-                format!("there are {found} {what} for {count} rows of features")
-            })?;
-        }
-        if let Some(like) = like {
-            let like = like.with_columns(headings.as_deref())?;
-            require(like.width == width, || {
-                format!(
-                    "the rows to come have {} features, and the others {width}",
-                    like.width
-                )
-            })?;
-            values.extend(like.values);
-        }
-        let (classes, labels) = classes_of(&labels)?;
-        let features = Matrix { values, width };
-        let mut spellings = HashMap::new();
-        let alike = classes
-            .iter()
-            .find_map(|name| Some([spellings.insert(name.to_lowercase(), name)?, name]));
-        if let Some([first, second]) = alike.map(|pair| pair.map(|name| quoted(name))) {
-            Observer(&mut observer).warn(&format!("the classes {first} and {second} are kept apart, though they differ only in letter case"));
-        }
-        let fitted = (0..count).collect();
-        let like = (count..features.len()).collect();
-        let rows = Rows {
-            features,
-            other: self.other_among(&classes)?,
-            classes,
-            labels,
-            names,
-            groups,
-            fitted,
-            validation: Vec::new(),
-            test: Vec::new(),
-            like,
+        let observer = &mut Observer(&mut observer);
+        let (mut rows, headings, contents) = labelled.into_rows(observer)?;
+        rows.other = self.other_among(&rows.classes)?;
+        let source = Source::Features {
+            headings: headings.as_deref(),
+            contents: &contents,
         };
-        let headings = headings.as_deref();
-        rows.fit(
-            &Source::Features { headings },
-            self.claim(out.as_ref(), 0, &mut Observer(&mut observer))?,
-            Instant::now(),
-            &mut Observer(&mut observer),
-        )
+        let destination = self.claim(out.as_ref(), 0, observer)?;
+        rows.fit(&source, destination, Instant::now(), observer)
     }
 
     /// Refuses now what would otherwise fail after the features are made.

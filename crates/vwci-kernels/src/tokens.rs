@@ -55,7 +55,7 @@ pub struct Transformer {
     pub patch: usize,
     /// Maps a patch, as height × width × channels, to a token: (3 × patch²) × width.
     pub embedding: Tensor,
-    /// What is added to the tokens: (1 + patches) × width. The first row is the class token itself.
+    /// What is added to the tokens: tokens × width. The rows before the patches' are the class token and any registers.
     pub positions: Tensor,
     /// The layers, in running order.
     pub layers: Vec<TokenLayer>,
@@ -75,7 +75,7 @@ impl Transformer {
         let (tokens, width) = self.positions.dims2()?;
         let across = self.side.checked_div(self.patch).unwrap_or(0);
         let is_tiled = across > 0 && across * self.patch == self.side;
-        require(is_tiled && tokens == 1 + across * across, "grid of patches")?;
+        require(is_tiled && tokens > across * across, "grid of patches")?;
         let embeds = self.embedding.dims() == [3 * self.patch * self.patch, width];
         require(embeds && is_whole(width), "embedding")?;
         let mut branch = 0;

@@ -73,8 +73,8 @@ fn portable(transformer: &Transformer, images: &Tensor) -> candle_core::Result<T
         .to_device(transformer.positions.device())?
         .reshape((batch, across, patch, across, 3 * patch))?
         .transpose(2, 3)?
-        .reshape((batch, tokens - 1, ()))?
-        .pad_with_zeros(1, 1, 0)?;
+        .reshape((batch, across * across, ()))?
+        .pad_with_zeros(1, tokens - across * across, 0)?;
     // One product for the whole batch.
     let multiply = |x: &Tensor, weight: &Tensor| {
         x.flatten_to(1)?

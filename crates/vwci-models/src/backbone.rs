@@ -28,6 +28,9 @@ enum Packed<'a> {
 }
 
 impl Backbone {
+    /// The width of each of a DINOv2's heads, which its tensors don't show.
+    pub const HEAD_WIDTH: usize = dinov2::HEAD;
+
     /// Tells the network from its tensors, and prepares it for RGB images of `side` pixels. A DINOv2's
     /// patches must tile that side. On the CPU, `VWCI_KERNELS` can choose the kernels.
     /// On a GPU, a DINOv2 has only f32.
@@ -40,7 +43,7 @@ impl Backbone {
         let path = device::select(device, precision)?.path;
         if tensors
             .keys()
-            .any(|name| name.trim_start_matches(dinov2::WRAPPER) == dinov2::CLASS_TOKEN)
+            .any(|name| dinov2::unwrapped(name) == dinov2::CLASS_TOKEN)
         {
             let transformer = dinov2::build(tensors, side, device)?;
             let engine = TransformerEngine::new(transformer.clone(), path, precision)?;

@@ -12,11 +12,19 @@ use crate::{Error, Result};
 
 pub(crate) const CLASS_TOKEN: &str = "embeddings.cls_token";
 /// What a checkpoint with a classifier puts before each name.
-pub(crate) const WRAPPER: &str = "dinov2.";
+const WRAPPERS: [&str; 2] = ["dinov2.", "dinov2_with_registers."];
+const REGISTERS: &str = "embeddings.register_tokens";
 /// The width of a head, in every size of the network.
-const HEAD: usize = 64;
+pub(crate) const HEAD: usize = 64;
 /// Features are taken after this many evenly spaced blocks, the last among them.
 const DEPTHS: usize = 4;
+
+pub(crate) fn unwrapped(name: &str) -> &str {
+    WRAPPERS
+        .iter()
+        .find_map(|wrapper| name.strip_prefix(wrapper))
+        .unwrap_or(name)
+}
 
 pub(crate) fn build(
     tensors: HashMap<String, Tensor>,
@@ -24,15 +32,11 @@ pub(crate) fn build(
     device: &Device,
 ) -> Result<Transformer> {
     use TokenLayer::{Add, Attention, Gelu, Linear, Norm, Pool};
-    let unwrapped =
-        |(name, tensor): (String, _)| (name.trim_start_matches(WRAPPER).to_owned(), tensor);
+    let renamed = |(name, tensor): (String, _)| (unwrapped(&name).to_owned(), tensor);
     let mut weights = Weights {
-        tensors: tensors.into_iter().map(unwrapped).collect(),
+        tensors: tensors.into_iter().map(renamed).collect(),
         device,
     };
-    if weights.tensors.contains_key("embeddings.register_tokens") {
-        return Err(Error::OtherBackbone("a DINOv2 with registers"));
-    }
     let exists = |block: &usize| {
         weights
             .tensors
@@ -46,9 +50,14 @@ pub(crate) fn build(
     let [filters, bias] = weights.pair("embeddings.patch_embeddings.projection")?;
     let (width, _, patch, _) = filters.dims4()?;
     let positions = weights.take("embeddings.position_embeddings")?.squeeze(0)?;
-    let first = (positions.narrow(0, 0, 1)? + weights.take(CLASS_TOKEN)?.flatten_to(1)?)?;
+    let mut first = (positions.narrow(0, 0, 1)? + weights.take(CLASS_TOKEN)?.flatten_to(1)?)?;
+    let has_registers = weights.tensors.contains_key(REGISTERS);
+    if has_registers {
+        first = Tensor::cat(&[first, weights.take(REGISTERS)?.squeeze(0)?], 0)?;
+    }
+    let leading = first.dim(0)?;
     let grid = positions.narrow(0, 1, positions.dim(0)?.saturating_sub(1))?;
-    let grid = resized(&grid, side / patch.max(1))?.broadcast_add(&bias)?;
+    let grid = resized(&grid, side / patch.max(1), has_registers)?.broadcast_add(&bias)?;
     let [scale, shift] = weights.pair("layernorm")?;
 
     let pool = |rows| Pool {
@@ -96,7 +105,7 @@ pub(crate) fn build(
         if (block + 1) * DEPTHS % blocks < DEPTHS {
             layers.push(Norm);
             layers.extend((block + 1 == blocks).then(|| pool(0..1)));
-            layers.push(pool(1..1 + grid.dim(0)?));
+            layers.push(pool(leading..leading + grid.dim(0)?));
         }
     }
     Ok(Transformer {
@@ -153,9 +162,9 @@ fn scaled(map: Affine, factors: &Tensor) -> Result<Affine> {
     })
 }
 
-/// A square grid with a row for each place, at `across` places a side, by PyTorch's bicubic filter.
-fn resized(grid: &Tensor, across: usize) -> Result<Tensor> {
-    const SHARPNESS: f64 = -0.75;
+/// A square grid with a row for each place, at `across` places a side, by PyTorch's bicubic filter. The
+/// network with registers was trained with its `antialias`.
+fn resized(grid: &Tensor, across: usize, antialias: bool) -> Result<Tensor> {
     let (places, width) = grid.dims2()?;
     let from = places.isqrt();
     if from == 0 || from * from != places || across == 0 {
@@ -165,13 +174,16 @@ fn resized(grid: &Tensor, across: usize) -> Result<Tensor> {
     }
     let mut filter = vec![0f32; across * from];
     for (to, row) in filter.chunks_mut(from).enumerate() {
-        let centre = (to as f64 + 0.5) * from as f64 / across as f64 - 0.5;
-        for place in [-1.0, 0.0, 1.0, 2.0].map(|offset| centre.floor() + offset) {
-            let weight = match (place - centre).abs() {
-                x @ ..=1.0 => ((SHARPNESS + 2.0) * x - (SHARPNESS + 3.0)) * x * x + 1.0,
-                x => SHARPNESS * (((x - 5.0) * x + 8.0) * x - 4.0),
-            };
-            row[(place.max(0.0) as usize).min(from - 1)] += weight as f32;
+        let step = from as f64 / across as f64;
+        let centre = (to as f64 + 0.5) * step - 0.5;
+        if antialias {
+            let weight = |place: usize| cubic((place as f64 - centre) / step.max(1.0), -0.5);
+            let total: f64 = (0..from).map(weight).sum();
+            (0..from).for_each(|place| row[place] = (weight(place) / total) as f32);
+        } else {
+            for place in [-1.0, 0.0, 1.0, 2.0].map(|offset| centre.floor() + offset) {
+                row[(place.max(0.0) as usize).min(from - 1)] += cubic(place - centre, -0.75) as f32;
+            }
         }
     }
     let filter = Tensor::from_vec(filter, (across, from), grid.device())?;
@@ -179,4 +191,12 @@ fn resized(grid: &Tensor, across: usize) -> Result<Tensor> {
         .matmul(&grid.reshape((from, ()))?)?
         .reshape((across, from, width))?;
     Ok(filter.broadcast_matmul(&down)?.reshape(((), width))?)
+}
+
+fn cubic(distance: f64, sharpness: f64) -> f64 {
+    match distance.abs() {
+        x @ ..=1.0 => ((sharpness + 2.0) * x - (sharpness + 3.0)) * x * x + 1.0,
+        x @ ..2.0 => sharpness * (((x - 5.0) * x + 8.0) * x - 4.0),
+        _ => 0.0,
+    }
 }

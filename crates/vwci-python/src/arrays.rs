@@ -134,9 +134,9 @@ impl Borrowed<'_> {
         let (mut rows, warnings, ignored) = match self.predicted {
             Some(predicted) => self.top_label(predicted)?,
             None => {
-                let loaded = self
-                    .matched()?
-                    .predictions(self.scores.copy(0..self.scores.rows()))?;
+                let matched = self.matched()?;
+                matched.check_room()?;
+                let loaded = matched.predictions(self.scores.copy(0..self.scores.rows()))?;
                 (
                     loaded.value,
                     [loaded.notes, loaded.warnings].concat(),

@@ -1,20 +1,26 @@
 //! A run folder's classifier, at work on image files or features.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use numpy::ndarray::Array2;
 use numpy::{IntoPyArray, PyArray2};
 use pyo3::prelude::*;
-use serde_json::json;
+use serde::Serialize;
+use vwci_fit::Features;
 use vwci_report::Table;
 use vwci_run::{Attachments, Prediction, PredictionLayout, Runs, image_files};
 
 use crate::answer::Answer;
 use crate::error::Result;
-use crate::fit::{self, Matrix};
 use crate::fitted::Fitted;
+use crate::frame::{Matrix, Rows};
 use crate::work::{interruptible, stop_if_abandoned};
+
+/// What a row's result takes as text, JSON and Python's objects, and what each class that it lists adds.
+const ROW_BYTES: usize = 1500;
+const LISTED_BYTES: usize = 700;
 
 /// The result, with images × classes logits and probabilities.
 type Classified<'py> = (Answer, Bound<'py, PyArray2<f32>>, Bound<'py, PyArray2<f64>>);
@@ -59,11 +65,6 @@ impl Classifier {
         self.classifier.class_names()
     }
 
-    #[getter]
-    fn feature_headings(&self) -> Option<&[String]> {
-        self.classifier.run().feature_headings()
-    }
-
     /// Classifies the files that are named, and the images in the folders that are.
     fn predict<'py>(
         &self,
@@ -96,14 +97,22 @@ impl Classifier {
         top_k: usize,
     ) -> PyResult<Classified<'py>> {
         let classifier = self.classifier.clone();
-        let rows = fit::features(features)?;
+        let rows = Rows::copy(features, "features")?;
         let found = interruptible(py, move || {
-            let rows = rows.with_columns(classifier.run().feature_headings())?;
-            let found = classifier.predict_features(&rows.values, rows.width)?;
-            Found::gather(&classifier, &rows.names, found.into_iter().map(Ok), top_k)
+            let reader = Features::reader_like(classifier.run().feature_headings());
+            let rows = rows.read(&reader, |_| ControlFlow::Continue(()))?;
+            let found = classifier.stream_features(&rows.values, rows.width)?;
+            Found::gather(&classifier, &rows.names, found, top_k)
         })?;
         Ok(found.into_python(py))
     }
+}
+
+#[derive(Serialize)]
+struct Figures<'a, Row> {
+    abstained: usize,
+    predictions: &'a [Row],
+    rows: usize,
 }
 
 /// [`Classified`] in a form that needs no GIL.
@@ -116,11 +125,14 @@ impl Found {
         predictions: impl Iterator<Item = vwci_run::Result<Prediction>>,
         top_k: usize,
     ) -> Result<Self> {
+        let classes = classifier.class_names().len();
+        let row_bytes = ROW_BYTES + LISTED_BYTES * top_k.min(classes) + 12 * classes;
+        vwci_files::check_memory((names.len() * row_bytes) as u64, "these predictions")?;
         let layout = PredictionLayout::new(classifier, top_k, None);
         let mut rows = Vec::new();
         let mut table = Table::new(layout.headings());
-        let mut logits = Vec::new();
-        let mut probabilities = Vec::new();
+        let mut logits = Vec::with_capacity(names.len() * classes);
+        let mut probabilities = Vec::with_capacity(names.len() * classes);
         for (name, prediction) in names.iter().zip(predictions) {
             stop_if_abandoned();
             let prediction = prediction?;
@@ -131,8 +143,12 @@ impl Found {
             probabilities.extend(prediction.probabilities());
         }
         let abstained = rows.iter().filter(|row| row.class.is_none()).count();
-        let figures = json!({"predictions": rows, "rows": rows.len(), "abstained": abstained});
-        let shape = (rows.len(), classifier.class_names().len());
+        let figures = Figures {
+            abstained,
+            predictions: &rows,
+            rows: rows.len(),
+        };
+        let shape = (rows.len(), classes);
         Ok(Self(
             Answer::new(&figures, table.to_string(), &[])?,
             Array2::from_shape_vec(shape, logits)?,

@@ -66,6 +66,8 @@ pub fn in_keywords(message: &str) -> String {
         ("Use it with `vwci predict`.", "Use it with `load()`."),
         ("other commands as --rule", "other functions as rule="),
         ("--replace", "replace=True"),
+        ("--split-column none", "split_column=\"none\""),
+        ("--split-column", "split_column="),
         ("--skip-unreadable", "skip_unreadable=True"),
         ("--top-k", "top_k"),
         ("`vwci threshold` too", "`vwci.threshold` too"),

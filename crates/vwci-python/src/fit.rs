@@ -3,46 +3,16 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use numpy::PyReadonlyArray2;
 use pyo3::prelude::*;
 use vwci_data::Progress;
 use vwci_fit::{Embed, Event, Features, Fit, Labelled};
-use vwci_metrics::read::FeatureRows;
+use vwci_metrics::read::Reader;
 use vwci_report::Render;
 
 use crate::answer::Answer;
-use crate::error::{Refusal, Result, in_keywords};
+use crate::error::in_keywords;
+use crate::frame::{Matrix, Rows};
 use crate::work::{interruptible, stop_if_abandoned};
-
-/// Rows × features, and their headings if they have any.
-pub type Matrix<'py> = (PyReadonlyArray2<'py, f32>, Option<Vec<String>>);
-
-pub fn features((values, headings): Matrix<'_>) -> Result<Features> {
-    let values = values.as_array();
-    let mut features = Features::new(values.iter().copied().collect(), values.ncols())?;
-    features.headings = headings;
-    Ok(features)
-}
-
-/// A row's number or label gives the answer away, and the held-out figures wouldn't show it.
-fn refuse_identifiers(rows: &Features) -> Result<()> {
-    for (place, heading) in rows.headings.iter().flatten().enumerate() {
-        let cells = || rows.values.iter().skip(place).step_by(rows.width);
-        let counts_from = |first: u32| {
-            (first..)
-                .zip(cells())
-                .all(|(count, &cell)| cell == count as f32)
-        };
-        let is_telling =
-            FeatureRows::leaves_out(heading) && cells().all(|cell| cell.fract() == 0.0);
-        if is_telling || counts_from(0) || counts_from(1) {
-            return Err(Refusal::new(format!(
-                "features: column {heading:?} identifies or labels the rows; drop it, or give an array if it is a feature"
-            )));
-        }
-    }
-    Ok(())
-}
 
 /// The attributes of `vwci._fit.Request`.
 #[derive(FromPyObject)]
@@ -87,9 +57,14 @@ pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<(Answer, Option<Str
         label_column,
         split_column,
     };
-    let rows = request.features.map(features).transpose()?;
-    rows.as_ref().map(refuse_identifiers).transpose()?;
-    let like = request.like.map(features).transpose()?;
+    let rows = request
+        .features
+        .map(|rows| Rows::copy(rows, "features"))
+        .transpose()?;
+    let like = request
+        .like
+        .map(|rows| Rows::copy(rows, "like"))
+        .transpose()?;
     let labels = request.labels;
     let groups = request.groups;
     let photos = request.photos;
@@ -98,7 +73,7 @@ pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<(Answer, Option<Str
     interruptible(py, move || {
         let mut warnings = Vec::new();
         let mut show = vwci_cli::fitting("fit");
-        let observer = |event: Event<'_>| {
+        let mut observer = |event: Event<'_>| {
             stop_if_abandoned();
             match event {
                 Event::Progress(Progress::Warning(warning)) => warnings.push(warning.to_owned()),
@@ -109,9 +84,14 @@ pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<(Answer, Option<Str
         };
         let result = match rows {
             Some(rows) => {
+                let reader = Reader::new().split_column(fit.split_column.clone());
+                let rows = rows.read(&reader, &mut observer)?;
+                let reader = Features::reader_like(rows.headings.as_deref());
                 let mut labelled = Labelled::new(rows, labels);
                 labelled.groups = groups;
-                labelled.like = like;
+                labelled.like = like
+                    .map(|like| like.read(&reader, &mut observer))
+                    .transpose()?;
                 fit.features(labelled, out, observer)?
             }
             None => fit.photos(photos.unwrap_or_default(), out, observer)?,

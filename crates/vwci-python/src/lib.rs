@@ -20,6 +20,7 @@ mod command;
 mod error;
 mod fit;
 mod fitted;
+mod frame;
 mod loss;
 mod questions;
 mod work;
@@ -36,6 +37,7 @@ mod _native {
         error::NoOptimum,
         fit::fit,
         fitted::{Fitted, save},
+        frame::score_columns,
         loss::{held_out_temperature, reference_guide, reference_loss},
         questions::{calibrate, compare, conformal, evaluate, fit_calibrator, monitor, threshold},
     };

@@ -45,7 +45,7 @@ def test_features_in_every_form():
     assert found.predictions == command_json("predict", "theirs", "--features", "rows.csv")["predictions"]
     rows = vwci.load("ours").predict_features([[0, 0, 0], [3, 3, 3], [50, -50, 0]]).predictions
     assert [row["class"] for row in rows] == ["cat", "dog", None] and rows[2].reason == "stranger"
-    with pytest.raises(ValueError, match="no column 'b'"):
+    with pytest.raises(ValueError, match="features is .b."):
         result.load().predict_features(FRAME[["a", "c"]])
     with pytest.warns(vwci.VWCIWarning, match="own rule"):
         vwci.Classifier("ours", calibrator=vwci.Calibrator.fit(logits=found.logits, labels=LABELS == "dog"))
@@ -79,7 +79,8 @@ def test_photos(capfd):
         ({"features": FEATURES[:, 0], "labels": LABELS}, "rows × features"),
         ({"features": FEATURES[:, :0], "labels": LABELS}, "no rows"),
         ({"features": FEATURES * np.nan, "labels": LABELS}, "row 0"),
-        ({"features": FRAME, "labels": LABELS}, "column 'animal'"),
+        ({"features": FRAME[["a"]].assign(price="1,200.50"), "labels": LABELS}, 'column "price"'),
+        ({"features": FRAME[["a"]], "labels": np.where(LABELS == "dog", "", "cat")}, "has no label"),
         ({"features": FEATURES, "labels": LABELS, "like": FEATURES[:, :2]}, "2 features"),
         ({"features": FEATURES, "labels": LABELS, "skip_unreadable": True}, "for photos"),
         ({"features": FEATURES, "labels": LABELS, "max_error": 5}, "0.05 for 5%"),
@@ -91,8 +92,42 @@ def test_bad_input(given, cause):
 
 
 @pytest.mark.parametrize(
-    "column", [{"ID": 7 * np.arange(400)}, {"n": np.arange(1, 401)}, {"Label": (LABELS == "dog").astype(int)}]
+    "column",
+    [
+        {"ID": 7 * np.arange(400)},
+        {"n": np.arange(1, 401)},
+        {"Label": (LABELS == "dog").astype(int)},
+        {"species": 3 * (LABELS == "dog")},
+        {"start_time": np.arange(400) % 7 * 2.5},
+        {"note": "text"},
+    ],
 )
-def test_a_column_that_gives_the_answer_away_is_refused(column):
-    with pytest.raises(ValueError, match=f'"{next(iter(column))}" identifies or labels the rows'):
-        vwci.fit(features=FRAME.assign(**column), labels="animal", out="run")
+@pytest.mark.filterwarnings("ignore:left out of the features")
+def test_a_column_that_gives_the_answer_away_is_left_out(column):
+    clean = vwci.fit(features=FRAME, labels="animal", out="clean")
+    found = vwci.fit(features=FRAME.assign(**column), labels="animal", out="run")
+    assert (found.parameters, found.nll) == (clean.parameters, clean.nll)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("ignore:left out of the features")
+def test_a_frame_gives_what_its_file_does(seed):
+    random = np.random.default_rng(seed)
+    sets = np.where(np.arange(400) % 5 == 0, "test", "train")
+    clean = vwci.fit(features=FRAME[sets == "train"].drop(columns="site"), labels="animal", out="clean")
+    extras = {
+        "id": random.permutation(400) + 2**40,
+        "label_code": (LABELS == "dog") + 4,
+        "text": [f"note {row}" for row in range(400)],
+        "end_time": random.random(400),
+    }
+    frame = FRAME.assign(Split=sets, **{name: cells for name, cells in extras.items() if random.random() < 0.5})
+    frame = frame.drop(columns="site")
+    frame["animal"] = [name + " " * random.integers(2) for name in LABELS]
+    if seed % 2:
+        frame = frame.assign(embedding=list(FRAME[["a", "b", "c"]].to_numpy())).drop(columns=["a", "b", "c"])
+    ours = vwci.fit(features=frame, labels="animal", out="ours")
+    frame.to_json("rows.jsonl.gz", orient="records", lines=True)
+    theirs = command_json("fit", "--features", "rows.jsonl.gz", "--labels", "animal", "--out", "theirs")
+    assert (ours.rows, ours.parameters, ours.held_out.nll) == (80, clean.parameters, clean.nll)
+    assert theirs["nll"] == pytest.approx(ours.nll, abs=1e-5)

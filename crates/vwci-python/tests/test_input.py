@@ -192,7 +192,7 @@ REFUSED = [
     ({"logits": LOGITS[:0], "labels": []}, "no rows"),
     ({"logits": LOGITS[:, :0]}, "no rows"),
     ({"logits": LOGITS * 1j}, "real numbers"),
-    ({"logits": LABELS, "labels": LOGITS}, "like labels"),
+    ({"logits": LABELS}, "like labels"),
     ({"logits": changed(LOGITS, 5, np.nan)}, "row index 5 has the score NaN"),
     ({"logits": changed(LOGITS, 5, np.inf)}, "row index 5 has the score inf"),
     ({"logits": changed(LOGITS, 5, "high")}, "high"),
@@ -200,18 +200,11 @@ REFUSED = [
     ({"logits": torch.tensor(LOGITS).to_sparse()}, "can't be made into an array"),
     ({"logits": softmax(LOGITS)}, "look like probabilities.*insist=True"),
     ({"logits": None, "probabilities": LOGITS}, "give them as logits"),
-    ({"logits": FRAME.assign(id=np.arange(600))}, "column 'id' holds only whole numbers"),
-    ({"logits": FRAME.assign(label=LABELS.astype(float))}, "column 'label' holds only whole numbers"),
-    ({"logits": FRAME.assign(file=IDS)}, "column 'file'"),
     ({"logits": FRAME.assign(right=True)}, "column 'right' holds bool"),
-    ({"logits": pl.DataFrame(LOGITS).with_row_index()}, "column 'index'"),
-    ({"logits": FRAME.add_prefix("logit_").assign(age=ORDER / 7)}, '"age" is not headed like a class'),
-    ({"logits": FRAME.assign(confidence=ORDER / 600)}, '"confidence" is not headed like a class'),
-    ({"logits": FRAME.assign(fold=1.0)}, '"fold" is not headed like a class'),
-    ({"logits": FRAME.astype(int).assign(id=ORDER)}, '"id" is not headed like a class'),
-    ({"logits": FRAME.assign(y=1.0 * LABELS)[:5], "labels": LABELS[:5]}, '"y" is not headed like a class'),
+    ({"logits": FRAME.assign(age=ORDER)}, 'column "age" holds only whole numbers'),
+    ({"labels": (LABELS + 1) % 3}, "check that rows and classes are in the same order"),
     ({"labels": np.where(ORDER == ORDER[5], -(2**63), LABELS)}, "row index 5: .* what NaN becomes"),
-    ({"logits": FRAME[["cat", "cat", "dog"]]}, "its own heading"),
+    ({"logits": FRAME[["cat", "cat", "dog"]]}, "headings of their own"),
     ({"logits": FRAME, "class_names": sorted(NAMES)}, "another order"),
     ({"logits": FRAME, "labels": "y"}, "none of the frame's columns"),
     ({"logits": FRAME, "labels": pd.Series(NAMED).iloc[ORDER]}, "different indexes"),
@@ -245,6 +238,32 @@ REFUSED = [
 def test_refusals(measure, change, cause):
     with pytest.raises(ValueError, match=cause):
         measure(**{"logits": LOGITS, "labels": LABELS, **change})
+
+
+@pytest.mark.parametrize("measure", [vwci.summary, vwci.evaluate], ids=lambda measure: measure.__name__)
+@pytest.mark.parametrize(
+    ("frame", "other"),
+    [
+        (FRAME.assign(id=np.arange(600)), "id"),
+        (FRAME.assign(label=LABELS.astype(float)), "label"),
+        (FRAME.assign(file=IDS), "file"),
+        (pl.DataFrame(LOGITS).with_row_index(), "index"),
+        (FRAME.add_prefix("logit_").assign(age=ORDER / 7), "age"),
+        (FRAME.assign(confidence=ORDER / 600), "confidence"),
+        (FRAME.assign(fold=1.0), "fold"),
+    ],
+)
+def test_a_frames_other_columns_are_left_out_as_a_files_are(measure, frame, other):
+    with pytest.warns(vwci.VWCIWarning, match=f"left out of the logits: column '{other}'"):
+        check(measure(logits=frame, labels=LABELS))
+
+
+def test_summary_refuses_what_evaluate_does_among_many_rows():
+    random = np.random.default_rng(0)
+    places = random.integers(0, 12, 50_000)
+    logits = 3 * np.eye(12)[places] + random.normal(size=(50_000, 12))
+    with pytest.raises(ValueError, match="same order"):
+        vwci.summary(logits=logits, labels=np.sort(np.arange(12).astype(str))[places])
 
 
 @pytest.mark.parametrize(

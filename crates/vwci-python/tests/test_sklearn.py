@@ -124,10 +124,9 @@ def test_a_class_that_a_fold_lacks_changes_little(estimator, classes, rare):
     y[0] = rare
     assert CalibratedClassifier(estimator).fit(X, y).score(X, y) > without.score(X, y) - 0.02
     model = CalibratedClassifier(estimator, method="temperature").fit(X, y)
-    own = model.predict_proba(X[1:])[:, model.classes_ != rare]
-    # An SVM gives the rare class a score of -1 everywhere, and no temperature can take that share back.
-    own /= own.sum(axis=1, keepdims=True)
-    assert np.abs(own - without.predict_proba(X[1:])).mean() < 0.03
+    # Not the probabilities themselves: an SVM scores the rare class -1, which the one temperature must also suppress.
+    nll = Scorer("neg_nll")
+    assert nll(model, X[1:], y[1:]) > nll(without, X[1:], y[1:]) - 0.03
 
 
 @pytest.mark.parametrize(

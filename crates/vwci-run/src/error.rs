@@ -9,9 +9,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message says what the fields are")]
 pub enum Error {
-    /// Photos that were given as new are not.
-    #[error("{photos} holds only photos that the run was {used}; give new ones")]
-    OwnPhotos { photos: String, used: &'static str },
+    /// Photos or rows that were given as new are not.
+    #[error("{source_name} holds only {noun}s that the run was {used}; give new ones")]
+    NothingNew {
+        source_name: String,
+        noun: &'static str,
+        used: &'static str,
+    },
+    /// The work would not fit in memory.
+    #[error(transparent)]
+    OutOfMemory(#[from] vwci_files::OutOfMemory),
     /// A setting or an argument is impossible.
     #[error("{key} is {found}; expected {expected}")]
     Setting {
@@ -90,7 +97,7 @@ pub enum Error {
     #[error("the images of {} were at {data}, which isn't here; work in the folder that it was trained from", run.display())]
     ImagesElsewhere { run: PathBuf, data: String },
     /// A folder that was given to be classified is empty.
-    #[error("{} holds no JPEG, PNG, WebP, BMP or TIFF file", folder.display())]
+    #[error("{} holds no image file", folder.display())]
     NoImages { folder: PathBuf },
     /// A run lacks the rows that were asked for.
     #[error("{} has no {what}; {advice}", folder.display())]

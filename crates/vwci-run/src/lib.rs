@@ -23,7 +23,7 @@ mod classifier;
 mod error;
 pub mod folder;
 pub mod images;
-pub mod memory;
+mod memory;
 mod runs;
 
 pub use candle_core::Device;
@@ -33,7 +33,7 @@ pub use classifier::{
 pub use error::{Error, Result};
 pub use folder::{BackboneFile, Preprocessing, RunFolder};
 pub use images::{Unfamiliar, image_files};
-pub use runs::{Attachments, Moments, NetworkRequest, Runs, Sampling};
+pub use runs::{Attachments, Moments, NetworkRequest, NewFeatures, Purpose, Runs, Sampling};
 pub use vwci_data::Split;
 pub use vwci_eval::RunMetrics;
 pub use vwci_metrics::{Calibrator, Conformal, Rule};

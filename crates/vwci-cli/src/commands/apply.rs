@@ -86,7 +86,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         [&args.prior, &args.old_prior, &args.costs]
             .into_iter()
             .flatten()
-            .map(|file| PredictionFile::locate(file).0),
+            .map(|file| vwci_files::locate(file).0),
     );
     save::check_outputs(&[Some(&args.out)], &inputs)?;
 

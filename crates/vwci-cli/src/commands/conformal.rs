@@ -98,10 +98,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let (conformal, result) = request.run(&held_out, test.as_ref())?;
     let saved = match (&args.out, new) {
         (Some(out), Some(new)) => {
-            let new = args
-                .input
-                .reading
-                .unlabelled(&new, held_out.predictions.class_names())?;
+            let new = args.input.reading.further(&new, &held_out)?;
             let sets = conformal.sets(&new, &held_out)?;
             let named = &held_out.predictions;
             Some(save::stream(out, |file| {

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use vwci_data::Corruption;
 use vwci_eval::files::write_mistakes_csv;
 use vwci_eval::{EvaluateRequest, Fitted, Input};
-use vwci_run::{NetworkRequest, Split, Unfamiliar};
+use vwci_run::{NetworkRequest, Purpose, Split, Unfamiliar};
 
 use crate::global::Global;
 use crate::input::flags::{Bootstrap, Measuring, between, share};
@@ -27,6 +27,7 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
+#[command(mut_arg("runs", One::allow_labels))]
 pub struct Args {
     #[command(flatten)]
     input: One,
@@ -75,8 +76,13 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "For a run folder")]
 struct NetworkFlags {
-    /// Measure these labelled photos, in a folder for each class or in a table, in place of the test rows
-    #[arg(long, value_name = "PHOTOS", conflicts_with = "split")]
+    /// Measure these labelled photos, in a folder for each class or in a table, or these labelled features, in place of the test rows
+    #[arg(
+        long,
+        visible_alias = "features",
+        value_name = "PHOTOS|F",
+        conflicts_with = "split"
+    )]
     data: Option<PathBuf>,
     /// The rows to measure [default: test]
     #[arg(long, ignore_case = true, value_parser = split())]
@@ -161,9 +167,6 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         .check(&[probabilities, mistakes, passes], &inputs)?;
 
     let mut request = args.request()?;
-    request.ood = ood
-        .map(|file| reading.unlabelled(&file, None))
-        .transpose()?;
     let mut unreadable = 0;
     let mut measured = None;
     let mut keep = |input: &mut Input| {
@@ -173,11 +176,14 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     let runs = args.input.runs(args.network.first_given(), global)?;
     let (evaluation, moments) = match &source {
         Source::Runs(_) => {
-            let mut runs = runs.context("there is no run to evaluate")?;
-            if let Some(path) = &args.network.data {
-                runs = runs.with_test_photos(path)?;
-                unreadable = runs.unreadable_photos();
-            }
+            let runs = runs.context("there is no run to evaluate")?;
+            let runs =
+                args.input
+                    .with_data(runs, args.network.data.as_deref(), Purpose::Measuring)?;
+            unreadable = runs.unreadable_photos();
+            request.ood = ood
+                .map(|file| reading.unlabelled(&file, None))
+                .transpose()?;
             let rows = args.network.split.unwrap_or(Split::Test);
             let more = args.network.request();
             let is_table = probabilities.is_some_and(|path| save::ends_in(path, "csv"));
@@ -200,6 +206,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         Source::File(file) => {
             let mut input = args.beside.read_with(file, reading)?;
             keep(&mut input);
+            request.ood = ood.map(|file| reading.further(&file, &input)).transpose()?;
             if let Some(path) = probabilities {
                 save::check_form(path, &input.predictions)?;
             }

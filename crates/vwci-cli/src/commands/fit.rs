@@ -53,8 +53,8 @@ pub struct Args {
     replace: bool,
     #[command(flatten)]
     embed: EmbedFlags,
-    /// Rows x features, in place of photos. F is .npy, FILE.npz:KEY, FILE.safetensors:KEY, CSV, TSV or Parquet
-    #[arg(long, value_name = "F", group = "rows", conflicts_with_all = ["backbone", "precision", "skip_unreadable", "file_column", "split_column"])]
+    /// Rows x features, in place of photos. F is .npy, FILE.npz:KEY, safetensors, Parquet, CSV, Excel or JSON Lines, or - for standard input
+    #[arg(long, value_name = "F", group = "rows", conflicts_with_all = ["backbone", "precision", "skip_unreadable", "file_column"])]
     features: Option<String>,
     /// The labels of those rows [default: those in the file of features]
     #[arg(long, value_name = "F", conflicts_with_all = ["photos", "label_column"])]

@@ -93,9 +93,7 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
         }
         (_, new, _) => {
             let file = args.input.more(new.as_deref().unwrap_or_default());
-            args.input
-                .reading
-                .unlabelled(&file, reference.predictions.class_names())?
+            args.input.reading.further(&file, &reference)?
         }
     };
     let found = request.run(&reference, &new)?;

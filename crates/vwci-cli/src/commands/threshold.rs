@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use vwci_eval::{Fitted, ThresholdRequest};
-use vwci_run::{Runs, Sampling, Split};
+use vwci_run::{Purpose, Runs, Sampling, Split};
 
 use crate::global::Global;
 use crate::input::flags::inner_share;
@@ -24,6 +24,7 @@ Give the result to `predict`, `export`, `evaluate`, `apply` or `monitor` as --ru
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 // A guarantee needs rows that count alike.
 #[command(mut_arg("weights", |flag| flag.hide(true)))]
+#[command(mut_arg("runs", One::allow_labels))]
 pub struct Args {
     #[command(flatten)]
     input: One,
@@ -41,8 +42,8 @@ pub struct Args {
     /// Judge the confidences after this calibrator, which becomes part of the rule
     #[arg(long, value_name = "FILE.json")]
     calibrator: Option<PathBuf>,
-    /// Fit a run on these new labelled photos, in place of its validation rows
-    #[arg(long, value_name = "PHOTOS")]
+    /// Fit a run on these new labelled photos or features, in place of its validation rows
+    #[arg(long, visible_alias = "features", value_name = "PHOTOS|F")]
     data: Option<PathBuf>,
     /// Where to save the rule; without this, it is only shown
     #[arg(long, value_name = "RULE.json")]
@@ -60,7 +61,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
             "these are a run's test rows, and fitting on them would spoil their figures; give the run's folder",
         ));
     }
-    inputs.extend(args.calibrator.clone());
+    inputs.extend(args.calibrator.iter().chain(&args.data).cloned());
     inputs.extend(args.beside.files());
     save::check_outputs(&[args.out.as_deref()], &inputs)?;
 
@@ -76,9 +77,13 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
     };
     let flag = args.data.as_ref().map(|_| "--data");
     let mut unreadable = 0;
-    let (held_out, test) = match args.input.runs(flag, global)?.zip(args.data) {
-        Some((runs, photos)) => {
-            let runs = runs.with_unseen_photos(&photos)?;
+    let with_data = |runs| {
+        args.input
+            .with_data(runs, args.data.as_deref(), Purpose::Fitting)
+    };
+    let runs = args.input.runs(flag, global)?.map(with_data).transpose()?;
+    let (held_out, test) = match runs.filter(|_| args.data.is_some()) {
+        Some(runs) => {
             unreadable = runs.unreadable_photos();
             let rows = runs.input(Split::Test, Sampling::default())?;
             (

@@ -1,6 +1,6 @@
 //! The flags that give each row a group or a weight.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use vwci_eval::Input;
@@ -79,29 +79,15 @@ impl Beside {
 
     /// The files that no output may replace.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.given().map(|given| PredictionFile::locate(given).0)
+        self.given().map(|given| vwci_files::locate(given).0)
     }
 
     /// Reads a file of predictions, of which the groups and the weights may be columns.
     pub fn read_with(&self, file: &PredictionFile, reading: &Reading) -> Result<Input> {
-        let own = PredictionFile::locate(&file.file).0;
-        let in_full = |given: &String| {
-            if PredictionFile::locate(given).0.exists() || given.contains(['/', '.']) {
-                given.clone()
-            } else {
-                format!("{}:{given}", own.display())
-            }
-        };
-        let [groups, weights] =
-            [self.groups(), self.weights.as_ref()].map(|given| given.map(in_full));
-        let is_own = |path: &Path| path.canonicalize().ok() == own.canonicalize().ok();
-        let columns = groups
-            .iter()
-            .chain(&weights)
-            .map(|given| PredictionFile::locate(given));
-        let aside = columns
-            .filter(|(path, _)| is_own(path))
-            .filter_map(|(_, key)| key.map(String::from));
+        let own = vwci_files::locate(&file.file).0;
+        let [groups, weights] = [self.groups(), self.weights.as_ref()]
+            .map(|given| given.map(|given| PredictionFile::in_full(given, &own)));
+        let aside = PredictionFile::columns_of(&own, groups.iter().chain(&weights));
         let mut input = file
             .read(&reading.reader().set_aside(aside))
             .map_err(explained)?;

@@ -4,14 +4,17 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::builder::Resettable;
 use vwci_eval::Fitted;
 use vwci_eval::files::PredictionFile;
+use vwci_fit::{FeatureFiles, Labelled};
+use vwci_metrics::read::Reader;
 use vwci_metrics::{Rule, ScoreKind};
-use vwci_run::Runs;
+use vwci_run::{NewFeatures, Purpose, Runs};
 
 use super::source::{Reading, Source, on_device, open};
 use crate::global::Global;
-use crate::output;
+use crate::{fitting, output};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("predictions").required(true))]
@@ -19,7 +22,7 @@ pub struct One {
     /// A run folder, or several as an ensemble
     #[arg(value_name = "RUN", group = "predictions", conflicts_with_all = ["labels", "ignore_label", "label_column", "predicted_column"])]
     runs: Vec<PathBuf>,
-    /// Rows x classes logits. F is .npy, FILE.npz:KEY, FILE.safetensors:KEY, CSV, TSV or Parquet
+    /// Rows x classes logits. F is .npy, FILE.npz:KEY, safetensors, Parquet, CSV, Excel or JSON Lines, or - for standard input
     #[arg(long, value_name = "F", group = "predictions")]
     logits: Option<String>,
     /// Rows x classes probabilities, or one column of the positive class's
@@ -48,6 +51,48 @@ impl One {
         };
         file.labels = self.labels.clone();
         Source::File(file)
+    }
+
+    /// For `mut_arg("runs", …)` in a command whose `--data` may be features with labels of their own.
+    pub fn allow_labels(runs: clap::Arg) -> clap::Arg {
+        runs.conflicts_with(Resettable::Reset)
+            .conflicts_with_all(["ignore_label", "predicted_column"])
+    }
+
+    /// The `runs` with any new labelled photos or features as their test rows.
+    pub fn with_data(&self, runs: Runs, data: Option<&Path>, purpose: Purpose) -> Result<Runs> {
+        let labels = self
+            .labels
+            .as_deref()
+            .or(self.reading.label_column.as_deref());
+        let run = runs.first();
+        let Some(data) = data.filter(|_| run.is_probe() && !run.is_on_photos()) else {
+            if labels.is_some() {
+                return Err(output::usage(
+                    "a run folder has its own labels; --labels and --label-column go with a file of scores or with --features",
+                ));
+            }
+            return Ok(match data {
+                Some(photos) => runs.with_photos(photos, purpose)?,
+                None => runs,
+            });
+        };
+        let source = &data.to_string_lossy();
+        let files = FeatureFiles {
+            features: source,
+            labels,
+            groups: None,
+        };
+        let reader = Reader::new().expected_headings(run.feature_headings().map(<[_]>::to_vec));
+        let rows = Labelled::read(reader, files, fitting("reading"))?;
+        let new = NewFeatures {
+            source,
+            values: &rows.features.values,
+            names: &rows.features.names,
+            labels: &rows.labels,
+            splits: rows.features.splits.as_deref(),
+        };
+        Ok(runs.with_features(new, purpose)?)
     }
 
     /// Takes out the paths after the first that are not runs.

@@ -23,7 +23,7 @@ pub struct Reading {
     pub ignore_label: Option<i64>,
     /// The column of true labels: its heading or, with no header, its place from 1
     #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
-    label_column: Option<String>,
+    pub label_column: Option<String>,
     /// The column of predicted labels
     #[arg(long, value_name = "COLUMN", help_heading = HEADING)]
     predicted_column: Option<String>,
@@ -64,6 +64,16 @@ impl Reading {
     /// Reads scores that are to go with classes of the `expected` names.
     pub fn unlabelled(&self, file: &PredictionFile, expected: Option<&[String]>) -> Result<Input> {
         let reader = self.reader().expected_classes(expected.map(<[_]>::to_vec));
+        file.read_unlabelled(&reader).map(noted).map_err(explained)
+    }
+
+    /// Reads more scores of the model that gave those `known`.
+    pub fn further(&self, file: &PredictionFile, known: &Input) -> Result<Input> {
+        let classes = known.predictions.class_names().map(<[_]>::to_vec);
+        let reader = self
+            .reader()
+            .expected_classes(classes)
+            .expected_headings(known.headings.clone());
         file.read_unlabelled(&reader).map(noted).map_err(explained)
     }
 

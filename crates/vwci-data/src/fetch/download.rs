@@ -285,9 +285,15 @@ pub(super) fn is_busy<B>(response: &Response<B>) -> bool {
     matches!(response.status().as_u16(), 408 | 429 | 500..)
 }
 
-/// The header holds seconds, or a date.
+/// `Retry-After` holds seconds or a date, and the hub's `RateLimit` seconds as `t=55`.
 pub(super) fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
-    let value = header(response, "retry-after")?;
+    let until_reset = || {
+        let limit = header(response, "ratelimit").filter(|_| response.status() == 429)?;
+        limit
+            .split([';', ','])
+            .find_map(|part| part.trim().strip_prefix("t="))
+    };
+    let value = header(response, "retry-after").or_else(until_reset)?;
     let until_date = || {
         httpdate::parse_http_date(value)
             .ok()?

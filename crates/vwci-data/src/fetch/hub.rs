@@ -1,9 +1,9 @@
 //! A model's files from the Hugging Face Hub, in the cache that the hub's own clients use.
 //!
-//! `hf-hub` keeps that cache and reads the stored token. Its transport isn't used: the light one
-//! checks no hash, has no timeout and knows no system certificate, and the other needs over a
-//! hundred more crates.
+//! `hf-hub` keeps that cache and reads the stored token. Its transports aren't used. Neither 0.5's nor 1.0's
+//! checks a plain download's hash, heeds `RateLimit` or `HF_HUB_OFFLINE`, or can go on without a stale token.
 
+use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -16,6 +16,7 @@ use super::progress::Progress;
 use crate::{Error, Result};
 
 const ENDPOINT: &str = "https://huggingface.co";
+const MAIN: &str = "main";
 const WEIGHTS: &str = "model.safetensors";
 const MAX_WEIGHTS_BYTES: u64 = 4 << 30;
 const MAX_CONFIG_BYTES: u64 = 16 << 20;
@@ -26,6 +27,7 @@ pub(super) struct Repository<'a> {
     client: &'a Client,
     endpoint: String,
     token: Option<String>,
+    is_token_refused: Cell<bool>,
     is_offline: bool,
     cache: CacheRepo,
 }
@@ -56,14 +58,11 @@ impl<'a> Repository<'a> {
                 .ok()
                 .filter(|value| mirror.is_none() && !value.is_empty())
         };
-        let user_cache = || {
-            variable("XDG_CACHE_HOME")
-                .map(PathBuf::from)
-                .or_else(|| Some(dirs::home_dir()?.join(".cache")))
-        };
-        let home = variable("HF_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(user_cache()?.join("huggingface")));
+        // No shell expands the `~` in a Dockerfile or a `.env`.
+        let folder = |name| variable(name).map(|path| PathBuf::from(&*shellexpand::tilde(&path)));
+        let user_cache =
+            || folder("XDG_CACHE_HOME").or_else(|| Some(dirs::home_dir()?.join(".cache")));
+        let home = folder("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")));
         let home = home
             .filter(|_| mirror.is_none())
             .unwrap_or_else(|| data_dir.join("huggingface"));
@@ -71,7 +70,7 @@ impl<'a> Repository<'a> {
         let token = variable("HF_TOKEN")
             .map(|token| token.trim().to_owned())
             .or_else(|| usual.token());
-        let cache = variable("HF_HUB_CACHE").map_or(usual, |path| Cache::new(path.into()));
+        let cache = folder("HF_HUB_CACHE").map_or(usual, Cache::new);
         let endpoint = mirror
             .map(str::to_owned)
             .or_else(|| variable("HF_ENDPOINT"));
@@ -85,6 +84,7 @@ impl<'a> Repository<'a> {
                 .trim_end_matches('/')
                 .to_owned(),
             token,
+            is_token_refused: Cell::new(false),
             is_offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
             cache: cache.model(name.to_owned()),
         })
@@ -92,6 +92,16 @@ impl<'a> Repository<'a> {
 
     pub fn cached_weights(&self) -> Option<PathBuf> {
         self.cache.get(WEIGHTS)
+    }
+
+    fn cached_commit(&self) -> Option<String> {
+        let commit = self
+            .cached_weights()?
+            .parent()?
+            .file_name()?
+            .to_str()?
+            .to_owned();
+        Some(commit).filter(|commit| is_plain(commit))
     }
 
     pub fn weights(&self, progress: &mut dyn FnMut(Progress<'_>)) -> Result<PathBuf> {
@@ -103,7 +113,7 @@ impl<'a> Repository<'a> {
             url,
             commit,
             stated,
-        }) = self.look_up(WEIGHTS, progress)?
+        }) = self.look_up(WEIGHTS, MAIN, progress)?
         else {
             return fail(format!(
                 "the hub answered 404; check that the model is public and has a {WEIGHTS}"
@@ -116,7 +126,7 @@ impl<'a> Repository<'a> {
             Some((bytes, _)) if bytes > MAX_WEIGHTS_BYTES => {
                 return fail(format!("its {bytes} bytes are above the limit of 4 GiB"));
             }
-            Some((bytes, hash)) => RemoteFile::new(self.url(WEIGHTS), bytes, &hash),
+            Some((bytes, hash)) => RemoteFile::new(self.url(WEIGHTS, MAIN), bytes, &hash),
         };
         self.store(WEIGHTS, &commit, progress, |partial, progress| {
             self.client
@@ -135,7 +145,14 @@ impl<'a> Repository<'a> {
         if let Some(path) = self.cache.get(name) {
             return Ok(Some(path));
         }
-        let Some(Metadata { url, commit, .. }) = self.look_up(name, progress)? else {
+        let mut found = self.look_up(name, MAIN, progress)?;
+        // Cached weights are described by the files of their own commit.
+        if let Some(own) = self.cached_commit()
+            && found.as_ref().is_some_and(|latest| latest.commit != own)
+        {
+            found = self.look_up(name, &own, progress)?.or(found);
+        }
+        let Some(Metadata { url, commit, .. }) = found else {
             return Ok(None);
         };
         let request = authorised(self.client.agent(&url).get(&url), self.token_for(&url));
@@ -172,7 +189,7 @@ impl<'a> Repository<'a> {
             write(&partial, progress)?;
             fs::rename(&partial, &path).map_err(Error::io(&path))?;
         }
-        if self.cache.get(name).as_ref() != Some(&path) {
+        if self.cached_weights().is_none() {
             self.cache.create_ref(commit).map_err(Error::io(&folder))?;
         }
         Ok(path)
@@ -183,6 +200,7 @@ impl<'a> Repository<'a> {
     fn look_up(
         &self,
         name: &str,
+        revision: &str,
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Result<Option<Metadata>> {
         let fail = |problem: String| self.error(name, problem);
@@ -191,7 +209,7 @@ impl<'a> Repository<'a> {
                 "it is not in the cache, and HF_HUB_OFFLINE is set".into(),
             ));
         }
-        let mut url = self.url(name);
+        let mut url = self.url(name, revision);
         let mut commit = None;
         let mut redirects = 0;
         let mut failures = 0;
@@ -213,13 +231,16 @@ impl<'a> Repository<'a> {
                 failures += 1;
             } else if status == 404 {
                 return Ok(None);
+            } else if status == 401 && self.token_for(&url).is_some() {
+                // A public model needs none.
+                self.is_token_refused.set(true);
             } else if status.is_client_error() {
                 return Err(fail(format!(
                     "{answer}; check that the model is public, or that HF_TOKEN gives access to it"
                 )));
             } else if status.is_success() || stated.is_some() {
                 // Some mirrors name no commit.
-                let commit = commit.unwrap_or_else(|| "main".into());
+                let commit = commit.unwrap_or_else(|| revision.into());
                 return Ok(Some(Metadata {
                     url,
                     commit,
@@ -236,20 +257,20 @@ impl<'a> Repository<'a> {
         }
     }
 
-    fn url(&self, file: &str) -> String {
-        format!("{}/{}/resolve/main/{file}", self.endpoint, self.name)
+    fn url(&self, file: &str, revision: &str) -> String {
+        format!("{}/{}/resolve/{revision}/{file}", self.endpoint, self.name)
     }
 
     /// The token is for the hub alone, wherever that redirects to.
     fn token_for(&self, url: &str) -> Option<&str> {
         self.token
             .as_deref()
-            .filter(|_| origin(url) == origin(&self.endpoint))
+            .filter(|_| !self.is_token_refused.get() && origin(url) == origin(&self.endpoint))
     }
 
     fn error(&self, file: &str, problem: String) -> Error {
         Error::Download {
-            url: self.url(file),
+            url: self.url(file, MAIN),
             problem: format!("{problem}; or download the weights yourself, and give their path"),
         }
     }

@@ -4,13 +4,58 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::listing::{Entry, Split, class_name, split_of};
+use vwci_files::spelling::composed;
+
+use super::listing::{Entry, Split, split_of};
 use super::progress::{Warn, some_of};
 use super::walk::Tree;
 use crate::{Error, Result};
 
-pub(super) fn list(root: &Path, warn: &mut Warn<'_>) -> Result<Vec<Entry>> {
-    let tree = Tree::read(root)?;
+pub(super) struct SetFolder<'a> {
+    pub split: Split,
+    pub folder: PathBuf,
+    pub table: Option<&'a PathBuf>,
+}
+
+/// The one table in each set's folder, if the training photos are in no class folders and have such a table.
+pub(super) fn tables_of_sets<'a>(root: &Path, tree: &'a Tree) -> Option<Vec<SetFolder<'a>>> {
+    let top = Level::of(&tree.images, root)
+        .unwrapped(|_, inner| inner.folders.keys().any(|name| split_of(name).is_some()));
+    let mut sets = Vec::new();
+    for name in top.folders.keys() {
+        let Some(split) = split_of(name) else {
+            continue;
+        };
+        let folder = top.path.join(name);
+        let mut tables = tree
+            .other_files
+            .iter()
+            .filter(|path| is_table(path) && path.parent() == Some(&folder));
+        let table = tables.next().filter(|_| tables.next().is_none());
+        if split == Split::Train && (table.is_none() || top.set(name).folders.len() > 1) {
+            return None;
+        }
+        sets.push(SetFolder {
+            split,
+            table,
+            folder,
+        });
+    }
+    sets.iter()
+        .any(|set| set.split == Split::Train)
+        .then_some(sets)
+}
+
+fn is_table(path: &Path) -> bool {
+    let is_known = |found: &OsStr| {
+        ["csv", "tsv", "jsonl", "xlsx"]
+            .iter()
+            .any(|known| found.eq_ignore_ascii_case(known))
+    };
+    path.extension().is_some_and(is_known)
+}
+
+pub(super) fn list(root: &Path, tree: &Tree, warn: &mut Warn<'_>) -> Result<Vec<Entry>> {
     let refuse = |problem: String| Error::format(root, problem);
     // An archive is often unpacked into a folder of its own name.
     let top = Level::of(&tree.images, root).unwrapped(|outer, inner| {
@@ -21,10 +66,10 @@ pub(super) fn list(root: &Path, warn: &mut Warn<'_>) -> Result<Vec<Entry>> {
                 .any(|name| split_of(name) == Some(Split::Train))
     });
     if top.folders.is_empty() {
-        return Err(refuse(without_classes(&tree)));
+        return Err(refuse(without_classes(tree)));
     }
     let mut reader = Reader {
-        tree: &tree,
+        tree,
         entries: Vec::new(),
         warn,
     };
@@ -96,7 +141,7 @@ impl<'a> Level<'a> {
 }
 
 fn class_key(name: &OsStr) -> String {
-    class_name(&name.to_string_lossy()).to_lowercase()
+    composed(&name.to_string_lossy()).to_lowercase()
 }
 
 /// The folder of each split, or `None` if the folders are classes, one of which may well be "train".
@@ -137,11 +182,7 @@ fn split_folders<'a>(top: &Level<'a>) -> Result<Option<BTreeMap<Split, &'a OsStr
 }
 
 fn without_classes(tree: &Tree) -> String {
-    let is_table = |path: &&PathBuf| {
-        (path.extension())
-            .is_some_and(|found| ["csv", "tsv"].iter().any(|e| found.eq_ignore_ascii_case(e)))
-    };
-    match tree.other_files.iter().find(is_table) {
+    match tree.other_files.iter().find(|path| is_table(path)) {
         Some(table) => format!("no class folders with photos here; if {table:?} has the labels, give that"),
         None if tree.images.is_empty() => "no data set here; expected a folder of photos for each class, \
              or the files of CIFAR, IDX or Tiny ImageNet"
@@ -203,7 +244,7 @@ impl Reader<'_, '_> {
             nested.extend(parents.filter(|&parent| parent != class_folder));
             self.entries.extend(images.iter().map(|&path| Entry {
                 path: path.clone(),
-                class: class_name(class),
+                class: composed(class),
                 split,
                 line: None,
             }));

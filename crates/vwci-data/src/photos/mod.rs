@@ -243,10 +243,35 @@ impl Photos {
         if !self.path.try_exists().map_err(Error::io(&self.path))? {
             return Err(Error::unknown_source(self.path.display()));
         }
-        if self.path.is_dir() {
-            return folders::list(&self.path, &mut warn_through(observer));
+        if !self.path.is_dir() {
+            return self.table_entries(&self.path, None, observer);
         }
-        let (entries, note) = table::list(&self.path, &self.roles, &mut warn_through(observer))?;
+        let tree = walk::Tree::read(&self.path)?;
+        let Some(sets) = folders::tables_of_sets(&self.path, &tree) else {
+            return folders::list(&self.path, &tree, &mut warn_through(observer));
+        };
+        let mut entries = Vec::new();
+        for set in sets {
+            match set.table {
+                Some(table) => {
+                    entries.extend(self.table_entries(table, Some(set.split), observer)?)
+                }
+                None => warn_through(observer)(format!(
+                    "{:?} has no single table of labels, so its photos are left out",
+                    set.folder
+                )),
+            }
+        }
+        Ok(entries)
+    }
+
+    fn table_entries(
+        &self,
+        path: &Path,
+        split: Option<Split>,
+        observer: &mut Observer<'_>,
+    ) -> Result<Vec<Entry>> {
+        let (entries, note) = table::list(path, &self.roles, split, &mut warn_through(observer))?;
         let _ = observer(Progress::Note(&note));
         Ok(entries)
     }

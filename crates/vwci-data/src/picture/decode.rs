@@ -11,10 +11,10 @@ use std::path::Path;
 
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
 
-use super::budget::Budget;
+use super::budget::{Budget, Share};
 use super::levels::{self, Levels};
 use super::resample::Picture;
-use super::{format, orientation, tiff};
+use super::{format, heic, orientation, tiff};
 use crate::Shape;
 
 /// Above the largest phone cameras' 200 million.
@@ -56,32 +56,20 @@ pub(crate) fn decode<T>(
     stretch: Option<Levels>,
     keep: impl FnOnce(Picture<'_>, Option<Levels>) -> T,
 ) -> Result<T, String> {
-    let format = format::check(bytes)?;
-    let reader = ImageReader::with_format(Cursor::new(bytes), format);
-    let decoder = guarded(format, bytes, || reader.into_decoder())?;
-    let (width, height) = decoder.dimensions();
-    let pixels = u64::from(width) * u64::from(height);
-    if !(1..=MAX_PIXELS).contains(&pixels) {
-        return Err(format!(
-            "it claims {width} × {height} pixels; the limit is 250 million, and the least is 1"
-        ));
-    }
-    // The decoder's output, its workings or a rotated copy, and the picture as RGB.
-    let needed = 2 * decoder.total_bytes() + 3 * pixels;
-    let _share = PIXELS.take(needed);
-    // The decoders abort where an allocation fails.
-    let mut room = Vec::<u8>::new();
-    if room
-        .try_reserve_exact(usize::try_from(needed).unwrap_or(usize::MAX))
-        .is_err()
-    {
-        return Err(format!(
-            "it claims {width} × {height} pixels, and there is not the {} MB of memory to decode them",
-            needed.div_ceil(1_000_000)
-        ));
-    }
-    drop(std::hint::black_box(room));
-    let mut image = guarded(format, bytes, || upright(decoder, format, bytes, needed))?;
+    let _share;
+    let mut image = if format::is_heic(bytes) {
+        let needed = pixel_count(heic::dimensions(bytes)?)? * heic::PIXEL_BYTES;
+        _share = reserve(needed)?;
+        heic::upright(bytes)?
+    } else {
+        let format = format::check(bytes)?;
+        let reader = ImageReader::with_format(Cursor::new(bytes), format);
+        let decoder = guarded(format, bytes, || reader.into_decoder())?;
+        // The picture as RGB, the decoder's output, and its workings or a rotated copy.
+        let needed = 3 * pixel_count(decoder.dimensions())? + 2 * decoder.total_bytes();
+        _share = reserve(needed)?;
+        guarded(format, bytes, || upright(decoder, format, bytes, needed))?
+    };
     let used = levels::used_by(&image);
     if let Some(range) = stretch {
         levels::stretch(&mut image, range);
@@ -94,6 +82,33 @@ pub(crate) fn decode<T>(
         },
         used,
     ))
+}
+
+fn pixel_count((width, height): (u32, u32)) -> Result<u64, String> {
+    let pixels = u64::from(width) * u64::from(height);
+    if !(1..=MAX_PIXELS).contains(&pixels) {
+        return Err(format!(
+            "it claims {width} × {height} pixels; the limit is 250 million, and the least is 1"
+        ));
+    }
+    Ok(pixels)
+}
+
+fn reserve(bytes: u64) -> Result<Share<'static>, String> {
+    let share = PIXELS.take(bytes);
+    // The decoders abort where an allocation fails.
+    let mut room = Vec::<u8>::new();
+    if room
+        .try_reserve_exact(usize::try_from(bytes).unwrap_or(usize::MAX))
+        .is_err()
+    {
+        let megabytes = bytes.div_ceil(1_000_000);
+        return Err(format!(
+            "it claims so many pixels that there is not the {megabytes} MB of memory to decode them"
+        ));
+    }
+    drop(std::hint::black_box(room));
+    Ok(share)
 }
 
 fn upright(

@@ -7,20 +7,22 @@ use std::path::Path;
 use image::ImageFormat;
 
 const READABLE: &[&str] = &[
-    "bmp", "dib", "jfif", "jpe", "jpeg", "jpg", "png", "tif", "tiff", "webp",
+    "bmp", "dib", "gif", "heic", "heif", "hif", "jfif", "jpe", "jpeg", "jpg", "png", "tif", "tiff",
+    "webp",
 ];
 /// Most of these are TIFF files whose first picture is a thumbnail or the bare sensor data.
 const CAMERA_RAW: &[&str] = &[
     "arw", "cr2", "cr3", "dng", "nef", "nrw", "orf", "pef", "raf", "rw2", "srw",
 ];
 const UNREADABLE: &[&str] = &[
-    "avif", "dcm", "exr", "gif", "hdr", "heic", "heif", "hif", "ico", "j2k", "jp2", "jxl", "pbm",
-    "pgm", "pnm", "ppm", "psd", "qoi", "svg", "tga",
+    "avif", "dcm", "exr", "hdr", "ico", "j2k", "jp2", "jxl", "pbm", "pgm", "pnm", "ppm", "psd",
+    "qoi", "svg", "tga",
 ];
-const ADVICE: &str = "convert it to JPEG, PNG, WebP, BMP or TIFF";
+const ADVICE: &str = "convert it to JPEG or PNG";
 
 enum Content {
     Readable(ImageFormat),
+    Heic,
     Unreadable(&'static str),
     Unknown,
 }
@@ -43,11 +45,11 @@ fn content(start: &[u8]) -> Content {
     {
         Content::Readable(ImageFormat::Tiff)
     } else if at(0, b"GIF87a") || at(0, b"GIF89a") {
-        Content::Unreadable("GIF")
+        Content::Readable(ImageFormat::Gif)
     } else if has_brand(&[b"avif", b"avis"]) {
         Content::Unreadable("AVIF")
     } else if has_brand(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]) {
-        Content::Unreadable("HEIC")
+        Content::Heic
     } else if at(0, b"\xff\x0a") || at(4, b"JXL ") {
         Content::Unreadable("JPEG XL")
     } else if at(4, b"jP  ") {
@@ -84,13 +86,19 @@ pub(super) fn refuse_camera_raw(path: &Path) -> Result<(), String> {
     }
 }
 
-/// The format of a file that can be decoded, or what is wrong with it.
+pub(super) fn is_heic(bytes: &[u8]) -> bool {
+    matches!(content(bytes), Content::Heic)
+}
+
+/// The format of a file that the `image` crate can decode, or what is wrong with it.
 pub(super) fn check(bytes: &[u8]) -> Result<ImageFormat, String> {
     let format = match content(bytes) {
         Content::Readable(format) => format,
         Content::Unreadable(name) => return Err(format!("{name} images can't be read; {ADVICE}")),
         Content::Unknown if bytes.is_empty() => return Err("the file is empty".into()),
-        Content::Unknown => return Err("not a JPEG, PNG, WebP, BMP or TIFF image".into()),
+        Content::Heic | Content::Unknown => {
+            return Err("not a JPEG, PNG, HEIC, WebP, GIF, BMP or TIFF image".into());
+        }
     };
     // These two decoders would make up the missing part.
     let is_whole = match format {
@@ -114,6 +122,7 @@ pub(super) fn name(format: ImageFormat) -> &'static str {
         ImageFormat::Png => "PNG",
         ImageFormat::WebP => "WebP",
         ImageFormat::Bmp => "BMP",
+        ImageFormat::Gif => "GIF",
         _ => "TIFF",
     }
 }

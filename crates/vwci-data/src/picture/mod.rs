@@ -3,6 +3,7 @@
 mod budget;
 mod decode;
 mod format;
+mod heic;
 mod levels;
 mod orientation;
 mod resample;

@@ -1,4 +1,4 @@
-"""Writes the pictures in this folder, and what Pillow makes of them. Needs Pillow and NumPy."""
+"""Writes the pictures in this folder, and what Pillow makes of them. Needs Pillow, pillow-heif and NumPy."""
 
 import struct
 import zlib
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pillow_heif
 from PIL import Image, ImageOps, PngImagePlugin
 
 HERE = Path(__file__).parent
@@ -75,6 +76,7 @@ def grey_bands(bands: int) -> bytes:
 
 
 def main() -> None:
+    pillow_heif.register_heif_opener()
     y, x = np.indices((16, 24))
     colour = Image.fromarray(np.dstack([10 * x, 15 * y, 250 - 4 * x - 9 * y]).astype(np.uint8))
     deep = Image.fromarray((2000 * x + 1100 * y).astype(np.uint16))
@@ -97,6 +99,11 @@ def main() -> None:
         ("lossy.webp", colour, {}, 3),
         ("alpha.webp", clear, {"lossless": True}, 1),
         ("turned.webp", colour, {"lossless": True, "exif": turned(8)}, 0),
+        ("palette.gif", colour, {}, 0),
+        # libheif repeats the halved colour samples, and our decoder interpolates them.
+        ("rgb.heic", colour, {"quality": 90}, 8),
+        ("turned.heic", colour, {"chroma": 444, "exif": turned(6).tobytes()}, 3),
+        ("alpha.heic", clear, {"chroma": 444}, 3),
         ("rgb.bmp", colour, {}, 0),
         ("palette.bmp", colour.quantize(16), {}, 0),
         ("lzw.tiff", colour, {"compression": "tiff_lzw"}, 0),

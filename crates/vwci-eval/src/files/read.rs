@@ -1,12 +1,18 @@
 //! From a file of predictions to an [`Input`].
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use vwci_files::{is_input, locate};
 use vwci_metrics::read::{Identifier, Loaded, Pairing, Reader};
 use vwci_metrics::{Predictions, ScoreKind, Scores};
 
 use crate::error::{Error, Result};
 use crate::input::Input;
+
+const TABLE_ENDINGS: [&str; 10] = [
+    "csv", "tsv", "txt", "npy", "npz", "parquet", "xlsx", "json", "jsonl", "gz",
+];
 
 /// A file of one model's predictions. Each file is given as `PATH` or `PATH:KEY`.
 #[derive(Clone, Debug)]
@@ -29,21 +35,41 @@ impl PredictionFile {
         }
     }
 
-    /// Splits `PATH` or `PATH:KEY`. Both may hold colons, so the longest part that is a file wins.
-    pub fn locate(given: &str) -> (PathBuf, Option<&str>) {
-        let splits = given
-            .rmatch_indices(':')
-            .map(|(at, _)| (&given[..at], Some(&given[at + 1..])));
-        let mut candidates = [(given, None)].into_iter().chain(splits);
-        let (path, key) = candidates
-            .find(|(path, _)| Path::new(path).is_file())
-            .unwrap_or((given, None));
-        (path.into(), key)
+    /// `column` as `FILE:COLUMN` of the table `own`, unless it names a file itself.
+    pub fn in_full(column: &str, own: &Path) -> String {
+        let named = locate(column).0;
+        let is_table = |ending: &OsStr| {
+            TABLE_ENDINGS
+                .iter()
+                .any(|known| ending.eq_ignore_ascii_case(known))
+        };
+        let is_file =
+            is_input(&named) || column.contains('/') || named.extension().is_some_and(is_table);
+        if is_file || !is_input(own) {
+            column.to_owned()
+        } else {
+            format!("{}:{column}", own.display())
+        }
+    }
+
+    /// The columns that any of `given`, each a `PATH` or `PATH:COLUMN`, name in the table `own`.
+    pub fn columns_of<'a>(own: &Path, given: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+        let is_own = |path: &Path| {
+            path == own
+                || path
+                    .canonicalize()
+                    .is_ok_and(|path| own.canonicalize().ok() == Some(path))
+        };
+        let located = given.into_iter().map(|given| locate(given));
+        located
+            .filter(|(path, _)| is_own(path))
+            .filter_map(|(_, key)| key.map(String::from))
+            .collect()
     }
 
     /// The files behind it, without their keys.
     pub fn paths(&self) -> Vec<PathBuf> {
-        let path = |given: &String| Self::locate(given).0;
+        let path = |given: &String| locate(given).0;
         [&self.file]
             .into_iter()
             .chain(&self.labels)
@@ -90,18 +116,21 @@ impl Input {
         groups: Option<&str>,
         weights: Option<&str>,
     ) -> Result<()> {
-        let named = self
-            .identifiers
-            .iter()
-            .filter(|_| groups.or(weights).is_some());
-        let identifiers: Vec<_> = named
-            .cloned()
-            .map(|(name, cells)| Identifier::new(name, cells))
-            .collect();
+        if groups.or(weights).is_none() {
+            return Ok(());
+        }
+        let [identifiers, others] = [&self.identifiers, &self.others].map(|columns| {
+            let columns = columns.iter().cloned();
+            columns
+                .map(|(name, cells)| Identifier::new(name, cells))
+                .collect::<Vec<_>>()
+        });
         let pairing = Pairing {
             rows: self.predictions.rows(),
             identifiers: &identifiers,
+            others: &others,
             ignored: &self.ignored,
+            headings: self.headings.as_deref(),
         };
         let mut rows = self.predictions.clone();
         if let Some(file) = groups {
@@ -131,5 +160,6 @@ fn with_remarks<T>(mut input: Input, loaded: Loaded<T>) -> Input {
     input.notes = [vec![loaded.reading], loaded.notes].concat();
     input.warnings = loaded.warnings;
     input.ignored = loaded.ignored;
+    input.headings = loaded.headings;
     input
 }

@@ -11,6 +11,14 @@ use crate::{Origin, Result, listed, npy, quoted};
 
 pub(super) const TORCH_TO_NUMPY: &str = "torch.load(FILE).detach().float().cpu().numpy()";
 
+/// Whether a zip archive is NumPy's or PyTorch's, and so no workbook.
+pub(super) fn holds_arrays(file: &File) -> bool {
+    zip::ZipArchive::new(BufReader::new(file)).is_ok_and(|archive| {
+        let mut names = archive.file_names().flatten();
+        names.any(|name| name.ends_with(".npy") || name.ends_with("data.pkl"))
+    })
+}
+
 pub(super) fn npz(origin: &Origin, file: File, key: Option<&str>, hints: &Hints) -> Result<Table> {
     let damaged = |cause| origin.damaged(".npz", cause);
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
@@ -19,18 +27,17 @@ pub(super) fn npz(origin: &Origin, file: File, key: Option<&str>, hints: &Hints)
         .iter()
         .filter_map(|name| name.strip_suffix(".npy"))
         .collect();
-    let has = |ending| entries.iter().any(|name| name.ends_with(ending));
-    if has("data.pkl") {
+    if entries.iter().any(|name| name.ends_with("data.pkl")) {
         return Err(origin.pickle(TORCH_TO_NUMPY));
-    } else if has("xl/workbook.xml") || has("content.xml") {
-        return Err(origin.error("this is a spreadsheet's workbook; save the sheet as CSV"));
     } else if names.is_empty() {
         return Err(origin.error("this zip archive holds no .npy arrays; unpack it"));
     }
     let (name, origin) = choose(origin, &names, key, hints)?;
     let entry = archive.by_name(&format!("{name}.npy")).map_err(damaged)?;
     let size = entry.size();
-    Table::from_array(npy::read_npy_from(&origin, entry, size)?, origin)
+    let mut table = Table::from_array(npy::read_npy_from(&origin, entry, size)?, origin)?;
+    table.archived = names.into_iter().map(String::from).collect();
+    Ok(table)
 }
 
 pub(super) fn safetensors(

@@ -7,15 +7,6 @@ pub fn normalise(text: &str) -> String {
     text.nfkc().collect()
 }
 
-/// Whether this is how NumPy, pandas, R or a spreadsheet writes a missing or failed value.
-pub fn is_missing(text: &str) -> bool {
-    let words = [
-        "", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none",
-    ];
-    let is_spreadsheet_error = text.starts_with('#') && text.ends_with(['!', '?']);
-    is_spreadsheet_error || words.iter().any(|word| word.eq_ignore_ascii_case(text))
-}
-
 /// A number with a decimal point or comma, a percentage, a truth value, or one number as Python
 /// prints it, such as `[0.5]` or `tensor(3)`. Never NaN.
 pub fn number(text: &str) -> Option<f64> {

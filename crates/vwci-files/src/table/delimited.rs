@@ -1,15 +1,12 @@
 //! Delimited text as a table. The first records decide the separator and the header.
 
-use std::path::Path;
-
 use super::grid::{Floats, Hints, Table, check_width};
 use super::header::Layout;
 use super::separator;
 use crate::{Origin, Record, Result, TextFile, listed, quoted};
 
-pub(super) fn read(origin: Origin, path: &Path, hints: &Hints) -> Result<Table> {
-    let text = TextFile::open(path)?;
-    let (separator, sample) = separator::detect(&text)?;
+pub(super) fn read(origin: Origin, text: &TextFile, hints: &Hints) -> Result<Table> {
+    let (separator, sample) = separator::detect(text)?;
     let layout = Layout::find(&sample, hints);
     check_width(&origin, layout.names.len() as u64)?;
     let mut table = Table::new(origin, layout.names.clone(), Floats::F64(Vec::new()));

@@ -4,8 +4,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::cell::{is_missing, number, vector};
+use super::cell::{number, vector};
 use crate::limits::check_size;
+use crate::spelling::is_missing;
 use crate::{Array, Origin, Result, Values, quoted};
 
 /// The bytes that one cell's entry in [`Column::texts`] may take, with the slack of a growing list.
@@ -60,6 +61,11 @@ impl Column {
         }
     }
 
+    /// The cells that are no numbers, or that are spelt otherwise, each with its row.
+    pub fn texts(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.texts.iter().map(|(row, text)| (*row, &**text))
+    }
+
     /// Whether it holds words, as opposed to numbers with a few bad cells.
     pub fn is_text(&self) -> bool {
         !self.has_fractions && self.words > self.numbers
@@ -81,6 +87,8 @@ pub struct Table {
     pub is_array: bool,
     /// Whether that array's type was an integer.
     pub is_integers: bool,
+    /// The names of all the arrays in its archive, if it came from one.
+    pub archived: Vec<String>,
     /// What was skipped or assumed on the way.
     pub notes: Vec<String>,
     /// A small Parquet file can repeat a long text millions of times, so each is kept once.
@@ -102,6 +110,7 @@ impl Table {
             numbers,
             is_array: false,
             is_integers: false,
+            archived: Vec::new(),
             notes: Vec::new(),
             distinct: HashSet::new(),
             text_bytes: 0,

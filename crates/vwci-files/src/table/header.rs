@@ -4,9 +4,10 @@
 
 use std::collections::HashSet;
 
-use super::cell::{is_missing, is_value, number};
+use super::cell::{is_value, number};
 use super::grid::Hints;
 use crate::Record;
+use crate::spelling::is_missing;
 
 #[derive(Default)]
 pub(super) struct Layout<'a> {

@@ -1,31 +1,30 @@
-//! Rows and named columns, from a text, `.npy`, `.npz`, safetensors or Parquet file.
+//! Rows and named columns, from a [`TextFile`], or a `.npy`, `.npz`, safetensors or Parquet file.
 //!
 //! The format is told from the first bytes. A new format is a module and a line in [`open`].
 
 mod archive;
 mod cell;
 mod delimited;
+mod frame;
 mod grid;
 mod header;
 mod parquet;
 mod separator;
 
-use std::fs::File;
-use std::io::{Read, Seek};
 use std::path::Path;
 
-pub use cell::{is_missing, normalise, number};
+pub use cell::{normalise, number};
+pub use frame::Cells;
 pub use grid::{Column, Floats, Hints, Table};
 
-use crate::{Origin, Result, npy, quoted};
+use crate::{Origin, Result, TextFile, input, npy, quoted};
 
 /// Formats that people try, with what to do about each.
-const FOREIGN: [(&[u8], &str); 6] = [
-    (b"\x1f\x8b", "gzipped, or R's .rds; unpack it, or save CSV"),
+const FOREIGN: [(&[u8], &str); 5] = [
+    (b"X\n\0\0\0", "R's .rds; save the table as CSV"),
     (b"\x89HDF", "an HDF5 file; save the array with np.save"),
     (b"MATLAB", "a MATLAB file; save the array with writematrix"),
     (b"ARROW1", "an Arrow or Feather file; save it as Parquet"),
-    (b"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"),
     (
         b"version https://git",
         "a Git LFS pointer; run git lfs pull",
@@ -35,13 +34,9 @@ const FOREIGN: [(&[u8], &str); 6] = [
 /// Reads a whole table. `key` names the array of an archive, and other tables ignore it.
 pub fn open(path: &Path, key: Option<&str>, hints: &Hints) -> Result<Table> {
     let origin = Origin::new(path.display());
-    let mut start = Vec::new();
-    let opened = File::open(path).and_then(|mut file| {
-        file.by_ref().take(32).read_to_end(&mut start)?;
-        file.rewind()?;
-        Ok((file.metadata()?.len(), file))
-    });
-    let (size, file) = opened.map_err(|cause| origin.io(cause))?;
+    let mut file = input::open(&origin, path)?;
+    let start = input::first_bytes(&origin, &mut file)?;
+    let size = file.metadata().map_err(|cause| origin.io(cause))?.len();
     if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| start.starts_with(magic)) {
         return Err(origin.error(format!("this is {what}")));
     }
@@ -55,7 +50,9 @@ pub fn open(path: &Path, key: Option<&str>, hints: &Hints) -> Result<Table> {
             ))),
             None => Table::from_array(npy::read_npy_from(&origin, file, size)?, origin),
         },
-        ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => {
+        ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], ending)
+            if ending == "npz" || archive::holds_arrays(&file) =>
+        {
             archive::npz(&origin, file, key, hints)
         }
         ([b'P', b'A', b'R', b'1', ..b' ', ..], _) => parquet::read(&origin, file, hints),
@@ -67,7 +64,6 @@ pub fn open(path: &Path, key: Option<&str>, hints: &Hints) -> Result<Table> {
         (_, format @ ("npy" | "npz" | "safetensors" | "parquet")) => {
             Err(origin.damaged(&format!(".{format}"), "it doesn't start like one"))
         }
-        (_, "json" | "jsonl") => Err(origin.error("JSON isn't read; save a .npy or CSV file")),
-        _ => delimited::read(origin, path, hints),
+        _ => delimited::read(origin.clone(), &TextFile::of(origin, file)?, hints),
     }
 }

@@ -4,8 +4,6 @@ use super::cell::{is_value, number, vector};
 use super::header::looks_like_comment;
 use crate::{Record, Result, TextFile};
 
-/// In order of precedence: a file with semicolons may have commas in its numbers, but not the reverse.
-const CANDIDATES: [u8; 5] = *b"\t;,| ";
 /// ASCII's unit separator, which leaves each line whole.
 const NONE: u8 = 0x1f;
 const SAMPLE_RECORDS: usize = 64;
@@ -17,6 +15,10 @@ pub(super) fn detect(text: &TextFile) -> Result<(u8, Vec<Record>)> {
         let records = text.records(separator)?.map_while(Result::ok);
         Ok((separator, records.take(SAMPLE_RECORDS).collect()))
     };
+    let candidates = text.separators();
+    if let [known] = *candidates {
+        return sample(known);
+    }
     let whole = sample(NONE)?;
     let is_vector = |line: &str| {
         line.starts_with('[') && line.trim_end().ends_with(']') && vector(line).is_some()
@@ -24,9 +26,10 @@ pub(super) fn detect(text: &TextFile) -> Result<(u8, Vec<Record>)> {
     if whole.1.last().is_some_and(|line| is_vector(line.field(0))) {
         return Ok(whole);
     }
-    let mut splits = CANDIDATES
+    let mut splits = candidates
+        .iter()
+        .copied()
         .map(sample)
-        .into_iter()
         .collect::<Result<Vec<_>>>()?;
     let is_row =
         |record: &&Record| !looks_like_comment(record) || record.fields().skip(1).any(is_value);
@@ -34,13 +37,18 @@ pub(super) fn detect(text: &TextFile) -> Result<(u8, Vec<Record>)> {
         .iter()
         .map(|(_, all)| all.iter().filter(is_row).collect::<Vec<_>>())
         .collect();
-    // Rows with numbers are the best evidence. Tables of names alone have none.
+    if let Some(at) =
+        (0..rows.len()).find(|&at| candidates[at] != b' ' && is_headed_grid(&rows[at]))
+    {
+        return Ok(splits.swap_remove(at));
+    }
+    // Otherwise, rows with numbers are the best evidence. Tables of names alone have none.
     let has_names = |record: &Record, separator| separator != b' ' && record.width() > 1;
     for test in [has_numbers as fn(&Record, u8) -> bool, has_names] {
         let count = |at: usize| {
             rows[at]
                 .iter()
-                .filter(|row| test(row, CANDIDATES[at]))
+                .filter(|row| test(row, candidates[at]))
                 .count()
         };
         let best = (0..rows.len()).map(count).max().unwrap_or(0);
@@ -54,12 +62,22 @@ pub(super) fn detect(text: &TextFile) -> Result<(u8, Vec<Record>)> {
         match (0..rows.len())
             .find(|&at| count(at) * 2 > best && last(at).any(|row| row.width() > 1))
         {
-            Some(at) if CANDIDATES[at] == b',' && has_decimal_commas(&rows[at]) => break,
+            Some(at) if candidates[at] == b',' && has_decimal_commas(&rows[at]) => break,
             Some(at) => return Ok(splits.swap_remove(at)),
             None => {}
         }
     }
     Ok(whole)
+}
+
+/// Whether a line of headings and all the rows below it have the same number of columns.
+fn is_headed_grid(records: &[&Record]) -> bool {
+    let [header, rows @ ..] = records else {
+        return false;
+    };
+    let is_heading = |field: &str| !is_value(field) && !field.contains([',', ';', '\t']);
+    let is_header = header.filled_width() > 1 && header.fields().all(is_heading);
+    is_header && !rows.is_empty() && rows.iter().all(|row| row.width() == header.width())
 }
 
 fn has_numbers(record: &Record, separator: u8) -> bool {

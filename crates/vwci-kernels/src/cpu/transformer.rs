@@ -180,13 +180,14 @@ impl PackedTransformer {
         }
     }
 
-    /// The class token's row is zeros.
+    /// The rows of the class token and of any registers are zeros.
     fn patches(&self, image: &[f32]) -> Matrix {
         let across = self.side / self.patch;
         let line = 3 * self.patch;
         let mut patches = self.matrix(self.tokens, self.embedding.inputs);
-        patches.values[..patches.stride].fill(0.0);
-        for (index, row) in patches.rows_mut().skip(1).enumerate() {
+        let leading = self.tokens - across * across;
+        patches.values[..leading * patches.stride].fill(0.0);
+        for (index, row) in patches.rows_mut().skip(leading).enumerate() {
             let corner = index / across * self.patch * 3 * self.side + index % across * line;
             for (to, from) in row
                 .chunks_mut(line)

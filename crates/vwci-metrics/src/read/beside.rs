@@ -3,29 +3,80 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use vwci_files::table::{Table, is_missing};
+use vwci_files::spelling::{self, Split, is_missing};
+use vwci_files::table::Table;
 use vwci_files::{Error, Result, quoted};
 
 use super::columns::{self, all_titles, bad_cell, is_index, is_unique};
-use super::error;
-use super::identifiers::stem;
+use super::identifiers::{self, stem};
 use super::loaded::{Identifier, Loaded, Remarks};
 use super::location::Location;
-use super::names::{LABELS, fold, is_identifier, is_one_of, loosely};
+use super::names::{LABELS, fold, has_word, is_identifier, is_one_of, loosely};
 use super::settings::Reader;
+use super::{error, join, labels, splits};
 
-const GROUPS: &str = "group groups groupid";
-const WEIGHTS: &str = "weight weights sampleweight sampleweights w";
+const GROUPS: Role = Role {
+    name: "groups",
+    headings: "group groups groupid",
+};
+const WEIGHTS: Role = Role {
+    name: "weights",
+    headings: "weight weights sampleweight sampleweights w",
+};
+const CLASSES: Role = Role {
+    name: "labels",
+    headings: LABELS,
+};
 
-/// The rows of predictions that a column is to be paired with.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
+struct Role {
+    name: &'static str,
+    headings: &'static str,
+}
+
+/// The rows of predictions or features that a column is to be paired with.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Pairing<'a> {
     /// Their number, without the ignored rows.
     pub rows: usize,
     /// The columns that name them. A table with such a column too is joined on it.
     pub identifiers: &'a [Identifier],
+    /// As in [`Loaded::others`]. They help to join rows that no identifier names by itself.
+    pub others: &'a [Identifier],
     /// As in [`Loaded::ignored`].
     pub ignored: &'a [usize],
+    /// As in [`Loaded::headings`].
+    pub headings: Option<&'a [String]>,
+}
+
+/// Each row's label, and its set if the table of labels gives one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LabelRows {
+    /// The classes' names.
+    pub labels: Vec<String>,
+    /// Whether each row is for training, validation or testing.
+    pub splits: Option<Vec<Split>>,
+}
+
+/// A table's columns for one role, and the table's row for each of ours.
+struct Paired {
+    table: Table,
+    places: Vec<usize>,
+    rows: Vec<usize>,
+    remarks: Remarks,
+}
+
+impl Paired {
+    fn cells<T>(&self, cell: impl Fn(&Table, usize, usize) -> Result<T>) -> Result<Vec<T>> {
+        self.rows
+            .iter()
+            .map(|&row| cell(&self.table, row, self.places[0]))
+            .collect()
+    }
+
+    fn finish<T>(self, value: T) -> error::Result<Loaded<T>> {
+        self.remarks.finish(value, &self.table.origin, false)
+    }
 }
 
 impl Reader {
@@ -35,42 +86,57 @@ impl Reader {
         file: impl AsRef<Path>,
         pairing: Pairing<'_>,
     ) -> error::Result<Loaded<Vec<String>>> {
-        let mut loaded = self.beside(
-            file.as_ref(),
-            "groups",
-            GROUPS,
-            pairing,
-            |table, row, place| match table.text(row, place) {
-                name if name.is_empty() => Err(bad_cell(table, row, place, "the row's group")),
-                name => Ok(name.to_string()),
-            },
-        )?;
+        let mut paired = self.beside(file.as_ref(), GROUPS, pairing)?;
+        let groups =
+            paired.cells(|table, row, place| name(table, row, place, "the row's group"))?;
         // `North` and `north` may be one site or two, and either guess would change its figures unseen.
         let mut spellings = HashMap::new();
-        let distinct: BTreeSet<_> = loaded.value.iter().collect();
+        let distinct: BTreeSet<_> = groups.iter().collect();
         let alike = distinct.into_iter().find_map(|name| {
             Some([spellings.insert(fold(name), name)?, name].map(|name| quoted(name)))
         });
-        loaded.warnings.extend(alike.map(|[first, second]| format!("the groups {first} and {second} are kept apart, though they differ only in spelling")));
-        Ok(loaded)
+        paired.remarks.warnings.extend(alike.map(|[first, second]| format!("the groups {first} and {second} are kept apart, though they differ only in spelling")));
+        paired.finish(groups)
     }
 
-    /// Reads each row's label, as it is spelt, in the same way.
+    /// Reads each row's label in the same way, from one column or from several that are one-hot.
     pub fn labels(
         &self,
         file: impl AsRef<Path>,
         pairing: Pairing<'_>,
-    ) -> error::Result<Loaded<Vec<String>>> {
-        self.beside(
-            file.as_ref(),
-            "labels",
-            LABELS,
-            pairing,
-            |table, row, place| match table.text(row, place) {
-                name if name.is_empty() => Err(bad_cell(table, row, place, "a label")),
-                name => Ok(name.to_string()),
-            },
-        )
+    ) -> error::Result<Loaded<LabelRows>> {
+        let mut paired = self.beside(file.as_ref(), CLASSES, pairing)?;
+        let Paired {
+            table,
+            places,
+            rows,
+            ..
+        } = &paired;
+        let labels = if places.len() > 1 {
+            let headings: Vec<_> = places
+                .iter()
+                .map(|&at| table.columns[at].name.as_str())
+                .collect();
+            let classes = spelling::one_hot_classes(&headings);
+            paired.cells(|table, row, _| {
+                Ok(classes[labels::place_of_one(table, places, row)? as usize].clone())
+            })?
+        } else {
+            paired.cells(|table, row, place| name(table, row, place, "a label"))?
+        };
+        let mut splits = None;
+        if !table.is_array
+            && let Some(place) = splits::column(table, self.split_column.as_deref(), places)?
+        {
+            splits = Some(
+                rows.iter()
+                    .map(|&row| splits::cell(table, row, place))
+                    .collect::<Result<_>>()?,
+            );
+            let role = format!("sets {}", columns::role(table, &[place]));
+            paired.remarks.roles.push(role);
+        }
+        paired.finish(LabelRows { labels, splits })
     }
 
     /// Reads each row's weight in the same way.
@@ -79,53 +145,43 @@ impl Reader {
         file: impl AsRef<Path>,
         pairing: Pairing<'_>,
     ) -> error::Result<Loaded<Vec<f64>>> {
-        self.beside(
-            file.as_ref(),
-            "weights",
-            WEIGHTS,
-            pairing,
-            |table, row, place| match table.number(row, place) {
-                weight if weight.is_finite() && weight >= 0.0 => Ok(weight),
-                _ => Err(bad_cell(
-                    table,
-                    row,
-                    place,
-                    "a weight: a finite number that isn't negative",
-                )),
-            },
-        )
+        let paired = self.beside(file.as_ref(), WEIGHTS, pairing)?;
+        let weights = paired.cells(|table, row, place| match table.number(row, place) {
+            weight if weight.is_finite() && weight >= 0.0 => Ok(weight),
+            _ => Err(bad_cell(
+                table,
+                row,
+                place,
+                "a weight: a finite number that isn't negative, with no thousands separator",
+            )),
+        })?;
+        paired.finish(weights)
     }
 
-    fn beside<T>(
-        &self,
-        file: &Path,
-        role: &str,
-        usual: &str,
-        pairing: Pairing<'_>,
-        cell: impl Fn(&Table, usize, usize) -> Result<T>,
-    ) -> error::Result<Loaded<Vec<T>>> {
-        let at = Location::parse(file, None)?;
-        let headings = usual.split(' ').chain(at.key.as_deref()).map(String::from);
+    fn beside(&self, file: &Path, role: Role, pairing: Pairing<'_>) -> Result<Paired> {
+        let at = Location::parse(file, None);
+        let headings = role
+            .headings
+            .split(' ')
+            .chain(at.key.as_deref())
+            .map(String::from);
         let table = self
             .clone()
             .set_aside(headings)
-            .open(&at, usual, Some("*"))?;
-        let place = choose(
-            &table,
-            at.key.as_deref().filter(|_| !table.is_array),
-            role,
-            usual,
-        )?;
-        let mut remarks = Remarks {
-            notes: table.notes.clone(),
-            ..Remarks::default()
-        };
-        let joined =
-            (self.id_column.as_deref() != Some("none")).then(|| join(&table, place, pairing));
-        let (rows, paired) = match joined.transpose()?.flatten() {
-            Some((key, rows)) => (
+            .open(&at, role.headings, Some("*"))?;
+        let places = choose(&table, at.key.as_deref().filter(|_| !table.is_array), role)?;
+        let mut joined = None;
+        if self.id_column.as_deref() != Some(identifiers::NONE) {
+            let ours: Vec<_> = pairing.identifiers.iter().chain(pairing.others).collect();
+            joined = match join::on_several(&ours, &table, &places)? {
+                Some(several) => Some((several.keys, several.rows)),
+                None => join(&table, places[0], pairing)?.map(|(key, rows)| (vec![key], rows)),
+            };
+        }
+        let (rows, how) = match joined {
+            Some((keys, rows)) => (
                 rows,
-                format!("joined on {}", columns::titles(&table, &[key])),
+                format!("joined on {}", columns::titles(&table, &keys)),
             ),
             None if self.only_joins => {
                 let first = pairing
@@ -133,39 +189,78 @@ impl Reader {
                     .iter()
                     .flat_map(|ours| ours.cells.first())
                     .next();
-                let problem = format!(
-                    "no column lists the rows, such as {}, so the {role} can't be matched to them",
-                    quoted(first.map_or("", String::as_str))
-                );
-                return Err(table.origin.error(problem).into());
+                return Err(table.origin.error(format!(
+                    "no column lists the rows, such as {}, so the {} can't be matched to them",
+                    quoted(first.map_or("", String::as_str)),
+                    role.name
+                )));
             }
             None => (
-                in_order(&table, place, role, pairing)?,
+                in_order(&table, places[0], role.name, pairing)?,
                 "in row order".into(),
             ),
         };
+        let mut remarks = Remarks::on(&table);
         remarks.roles.push(format!(
-            "{role} {}, {paired}",
-            columns::role(&table, &[place])
+            "{} {}, {how}",
+            role.name,
+            columns::role(&table, &places)
         ));
-        let cells = rows.into_iter().map(|row| cell(&table, row, place));
-        remarks.finish(cells.collect::<Result<_>>()?, &table.origin, self.insists)
+        Ok(Paired {
+            table,
+            places,
+            rows,
+            remarks,
+        })
     }
 }
 
-fn choose(table: &Table, key: Option<&str>, role: &str, usual: &str) -> Result<usize> {
-    if let Some(place) = columns::single(table, key, |column| is_one_of(&column.name, usual))? {
-        return Ok(place);
+/// A cell that names a class or a group.
+fn name(table: &Table, row: usize, place: usize, expected: &str) -> Result<String> {
+    match table.text(row, place) {
+        cell if spelling::is_no_label(&cell) => Err(bad_cell(table, row, place, expected)),
+        cell => Ok(spelling::label(&cell)),
     }
+}
+
+/// One column, or several for one-hot labels.
+fn choose(table: &Table, key: Option<&str>, role: Role) -> Result<Vec<usize>> {
+    let may_be_one_hot = role.name == CLASSES.name;
     let all = table.find(|column| !is_index(table, column));
-    let unnamed = table.find(|column| all.contains(&column.place) && !is_identifier(&column.name));
-    match (&all[..], &unnamed[..]) {
-        (&[place], _) | (_, &[place]) => Ok(place),
-        _ => Err(table.origin.error(format!(
-            "the {role} may be in any of {}; choose with --{role} FILE:COLUMN",
-            all_titles(table)
-        ))),
+    let sets = splits::column(table, None, &[]).unwrap_or_default();
+    let unnamed = table.find(|c| {
+        let has_role = is_identifier(&c.name) || columns::is_position(c) || Some(c.place) == sets;
+        !is_index(table, c) && !has_role
+    });
+    let one_hot_rows = |places: &[usize]| {
+        let rows = (0..table.rows).filter(|_| may_be_one_hot && places.len() > 1);
+        rows.filter(|&row| labels::is_one_hot(table, places, row))
+            .count()
+    };
+    if let Some(key) = key.filter(|_| may_be_one_hot) {
+        return columns::select(table, key);
+    } else if one_hot_rows(&unnamed) == table.rows {
+        // Even if a class is called `y` or `target`.
+        return Ok(unnamed);
+    } else if let Some(place) =
+        columns::single(table, key, |column| is_one_of(&column.name, role.headings))?
+    {
+        return Ok(vec![place]);
+    } else if let (&[place], _) | (_, &[place]) = (&all[..], &unnamed[..]) {
+        return Ok(vec![place]);
     }
+    // Beside features, columns of 0 and 1 may be features too, unless their headings say otherwise.
+    let headed = table.find(|column| has_word(&column.name, "label labels class target"));
+    [unnamed, headed]
+        .into_iter()
+        .find(|places| 2 * one_hot_rows(places) > table.rows)
+        .ok_or_else(|| {
+            let role = role.name;
+            table.origin.error(format!(
+                "the {role} may be in any of {}; choose with --{role} FILE:COLUMN",
+                all_titles(table)
+            ))
+        })
 }
 
 /// The table's column that lists every row's identifier, and each row's place in it.
@@ -272,10 +367,16 @@ fn in_order(table: &Table, place: usize, role: &str, pairing: Pairing<'_>) -> Re
     let first = table.text(0, place);
     let all = pairing.rows + pairing.ignored.len();
     let is_word = table.number(0, place).is_nan() && !is_missing(&first);
+    let is_alone = || (1..table.rows).all(|row| table.text(row, place) != first);
+    // pandas calls an unnamed column 0. Believe it only where pandas also wrote our rows.
+    let is_numbered = &*first == "0"
+        && pairing
+            .headings
+            .is_some_and(|all| all.contains(&"0".into()));
     let is_heading = table.rows == all + 1
         && !table.has_header()
-        && is_word
-        && (1..table.rows).all(|row| table.text(row, place) != first);
+        && !table.is_array
+        && (is_numbered || (is_word && is_alone()));
     let skipped = usize::from(is_heading);
     if table.rows - skipped == all {
         let kept = (0..all).filter(|row| pairing.ignored.binary_search(row).is_err());
@@ -284,7 +385,7 @@ fn in_order(table: &Table, place: usize, role: &str, pairing: Pairing<'_>) -> Re
         return Ok((0..table.rows).collect());
     }
     Err(table.origin.error(format!(
-        "found {} rows of {role} but {all} rows of predictions; they must match one for one",
+        "found {} rows of {role} but {all} rows to go with them; they must match one for one",
         table.rows
     )))
 }

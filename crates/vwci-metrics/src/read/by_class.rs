@@ -92,7 +92,7 @@ impl Reader {
     /// Every cell, and any header. A first row such as `0,1` may be either, which only the number of
     /// classes can tell.
     fn grid(&self, file: &Path, arrays: &str) -> Result<(Table, Grid)> {
-        let table = self.open(&Location::parse(file, None)?, arrays, Some("*"))?;
+        let table = self.open(&Location::parse(file, None), arrays, Some("*"))?;
         let mut places = table.find(|_| true);
         // The classes' names go first, wherever they stand.
         if table.rows > 1
@@ -174,6 +174,13 @@ fn by_class(
             }
             (None, _) => false,
         };
+    let headed = header
+        .iter()
+        .flatten()
+        .filter_map(|cell| names.iter().position(|name| *name == loosely(cell)));
+    if !has_names && width.is_none() && !headed.is_sorted() {
+        return Err("its header has the classes in another order than the scores, so the order of its rows is in doubt; start with a column of classes that is headed \"class\"".into());
+    }
     let skip = usize::from(has_names);
     if grid[0].len() == skip || width.is_some_and(|width| grid[0].len() != skip + width) {
         return Err(

@@ -31,7 +31,18 @@ pub(super) fn refuse_negative(
     )))
 }
 
+fn is_reordered(given: &[String], headings: &[String]) -> bool {
+    let find = finder(&headings.iter().map(String::as_str).collect::<Vec<_>>());
+    let places: Option<Vec<_>> = given.iter().map(|name| find(name)).collect();
+    let merely_count = headings
+        .iter()
+        .zip(0..)
+        .all(|(heading, place)| *heading == place.to_string());
+    !merely_count && places.is_some_and(|places| !places.is_sorted())
+}
+
 /// The classes that a table of nothing but scores has.
+#[derive(Clone)]
 pub(super) struct Classes {
     /// One for each column, or none at all.
     headings: Vec<String>,
@@ -55,6 +66,9 @@ impl Classes {
             Some(given) if given.len() != count => {
                 let problem = format!("there are {count} classes, but {} names were given", given.len());
                 return Err(origin.error(problem));
+            }
+            Some(given) if is_reordered(given, stripped.as_ref().unwrap_or(&headings)) => {
+                return Err(origin.error("the names that were given are the headings in another order; leave them out, or reorder the columns"));
             }
             Some(given) => given.to_vec(),
             None if stripped.as_ref().is_some_and(|names| names == &["0"]) => return Err(origin.error(format!(

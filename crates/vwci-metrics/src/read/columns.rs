@@ -13,6 +13,8 @@ use super::names::{self, is_one_of};
 /// With fewer rows, almost any pattern may be chance.
 pub(super) const ROWS_FOR_A_PATTERN: usize = 8;
 
+const LONGEST_NAME: usize = 256;
+
 pub(super) fn titles(table: &Table, places: &[usize]) -> String {
     listed(places.iter().map(|&place| table.columns[place].title()))
 }
@@ -107,20 +109,25 @@ pub(super) fn is_called(column: &Column, names: &str) -> bool {
 /// The row names that pandas and R write.
 pub(super) fn is_index(table: &Table, column: &Column) -> bool {
     let unnamed_first = column.place == 0 && column.name.is_empty() && table.has_header();
-    unnamed_first || names_index(&column.name)
+    unnamed_first
+        || column.name.starts_with("Unnamed: ")
+        || column.name.starts_with("__index_level_")
 }
 
-pub(super) fn names_index(heading: &str) -> bool {
-    heading.starts_with("Unnamed: ") || heading.starts_with("__index_level_")
+/// Whether it says where a row lies, as `start_time` does. One word, such as `stop`, may be a class.
+pub(super) fn is_position(column: &Column) -> bool {
+    !column.is_spread
+        && (names::position_words(&column.name) > 1 || is_one_of(&column.name, "timestamp"))
 }
 
 pub(super) fn is_bookkeeping(table: &Table, column: &Column) -> bool {
     is_index(table, column)
+        || is_position(column)
         || (!column.has_fractions
             && (names_bookkeeping(&column.name) || counts_rows(table, column)))
 }
 
-pub(super) fn names_bookkeeping(heading: &str) -> bool {
+fn names_bookkeeping(heading: &str) -> bool {
     heading == "#"
         || names::is_identifier(heading)
         || is_one_of(heading, names::BOOKKEEPING)
@@ -144,6 +151,11 @@ pub(super) fn counts(table: &Table, place: usize) -> bool {
     counts_from(0) || counts_from(1)
 }
 
+/// Whether its cells could be names. Longer ones aren't worth copying, and a small Parquet file can repeat one without end.
+pub(super) fn is_short(column: &Column) -> bool {
+    column.texts().all(|(_, text)| text.len() <= LONGEST_NAME)
+}
+
 pub(super) fn varies(table: &Table, place: usize) -> bool {
     (1..table.rows).any(|row| table.text(row, place) != table.text(0, place))
 }
@@ -152,4 +164,22 @@ pub(super) fn varies(table: &Table, place: usize) -> bool {
 pub(super) fn is_unique(table: &Table, place: usize) -> bool {
     let mut seen = HashSet::new();
     (0..table.rows).all(|row| seen.insert(table.text(row, place)))
+}
+
+/// The one of `places` that has each of the `headings`, in any letter case; or else the heading that none has.
+pub(super) fn by_headings<'a>(
+    table: &Table,
+    places: &[usize],
+    headings: &'a [String],
+) -> Result<Vec<usize>, &'a str> {
+    let own: Vec<_> = places
+        .iter()
+        .map(|&place| table.columns[place].name.as_str())
+        .collect();
+    if own == headings {
+        return Ok(places.to_vec());
+    }
+    let find = names::finder(&own);
+    let place = |heading: &'a String| find(heading).map(|at| places[at]).ok_or(heading.as_str());
+    headings.iter().map(place).collect()
 }

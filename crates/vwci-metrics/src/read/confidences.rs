@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
-use vwci_files::table::{Table, is_missing, normalise, number};
+use vwci_files::spelling::is_missing;
+use vwci_files::table::{Table, normalise, number};
 use vwci_files::{Result, listed, quoted};
 
 use super::columns::{self, ROWS_FOR_A_PATTERN, single};
@@ -19,10 +20,10 @@ use crate::{Error, Predictions};
 impl Reader {
     /// Reads a table of `true_label`, `pred_label` and `confidence`.
     pub fn confidences(&self, file: impl AsRef<Path>) -> error::Result<Loaded<Predictions>> {
-        let at = Location::parse(file.as_ref(), None)?;
-        let mut remarks = Remarks::default();
+        let at = Location::parse(file.as_ref(), None);
         let table = self.open(&at, names::CONFIDENCES, Some("*"))?;
-        remarks.notes.clone_from(&table.notes);
+        super::check_room(table.rows, 1).map_err(|cause| table.origin.error(cause))?;
+        let mut remarks = Remarks::on(&table);
         let places = choose(&table, at.key.as_deref().filter(|_| !table.is_array), self)?;
         let [label, predicted, share] = places;
         let mut rows: Vec<_> = (0..table.rows).collect();

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use vwci_files::table::{Column, Table, number};
 use vwci_files::{Origin, listed, quoted};
 
-use super::columns::{ROWS_FOR_A_PATTERN, varies};
+use super::columns::{ROWS_FOR_A_PATTERN, titles, varies};
 use super::loaded::Remarks;
-
+use super::names::{split_score_name, whole_number};
 use super::scores::LIST_THEM;
 use crate::{Outcome, Predictions, ScoreKind};
 
@@ -327,6 +327,21 @@ pub(super) fn lone_score(
         remarks.doubts.push(table.origin.note(format!(
             "column {score} is never below {half}, although {predicted} varies, so it seems to be the \
              predicted class's score and not the positive class's; give the table as confidences"
+        )));
+    }
+}
+
+/// Names that were given go by the order of the columns, which headings such as `p_3,p_1,p_2,p_0` call into question.
+pub(super) fn numbering(table: &Table, scores: &[usize], remarks: &mut Remarks) {
+    let own_number = |&place: &usize| {
+        let name = &table.columns[place].name;
+        whole_number(split_score_name(name).map_or(name, |split| split.1))
+    };
+    let numbers: Option<Vec<_>> = scores.iter().map(own_number).collect();
+    if numbers.is_some_and(|numbers| !numbers.is_sorted()) {
+        remarks.doubts.push(table.origin.note(format!(
+            "the columns {} are numbered out of order, and the classes' names go by their order; sort them",
+            titles(table, scores)
         )));
     }
 }

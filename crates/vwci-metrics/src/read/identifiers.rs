@@ -6,13 +6,14 @@ use vwci_files::table::{Column, Table};
 use vwci_files::{Result, quoted};
 
 use super::columns::{self, ROWS_FOR_A_PATTERN, is_called, is_index, is_unique};
+use super::join::{self, Joined};
 use super::labels::Labels;
 use super::loaded::{Identifier, Remarks};
 use super::names::{self, is_identifier};
 
 /// The value of [`Reader::id_column`](super::Reader::id_column) that turns identifiers off.
-const NONE: &str = "none";
-const MAX_CANDIDATES: usize = 8;
+pub(super) const NONE: &str = "none";
+pub(super) const MAX_CANDIDATES: usize = 8;
 
 /// The column that the user named. Of two names, the first is the scores' and the last the labels'.
 pub(super) fn named(table: &Table, flag: Option<&str>, is_labels: bool) -> Result<Option<usize>> {
@@ -36,21 +37,17 @@ pub(super) fn collect(
     let is_one = |c: &Column| {
         known == Some(c.place)
             || is_index(table, c)
+            || columns::is_position(c)
             || is_named(&c.name)
             || is_called(c, names::FAMILIES)
     };
     let rows = (0..table.rows).filter(|&row| labels.is_none_or(|all| all.codes[row].is_some()));
-    let cells_of = |&place: &usize| Identifier {
-        name: table.columns[place].name.clone(),
-        cells: (rows.clone())
-            .map(|row| table.text(row, place).to_string())
-            .collect(),
-    };
+    let cells_of = |&place: &usize| Identifier::of_column(table, place, rows.clone());
     let places = table.find(|column| !used.contains(&column.place) && is_one(column));
     remarks.identifiers.extend(places.iter().map(cells_of));
     let others = table.find(|c| {
         let has_role = used.contains(&c.place) || is_one(c) || names::is_class(&c.name);
-        !has_role && !c.has_fractions && !columns::is_bookkeeping(table, c)
+        !has_role && !c.has_fractions && columns::is_short(c) && !columns::is_bookkeeping(table, c)
     });
     let others = others.iter().take(MAX_CANDIDATES);
     remarks.others.extend(others.map(cells_of));
@@ -67,8 +64,8 @@ pub(super) fn collect(
 }
 
 pub(super) struct Join {
-    /// The identifier's column in the scores and in the labels.
-    pub columns: [usize; 2],
+    /// The identifier's columns in the scores and in the labels.
+    pub columns: [Vec<usize>; 2],
     /// For each row of scores, the row of its label.
     pub rows: Vec<usize>,
 }
@@ -85,6 +82,9 @@ pub(super) fn join(
         return Ok(None);
     } else if let (Some(a), Some(b)) = (named(scores, flag, false)?, named(labels, flag, true)?) {
         return join_on(tables, [a, b], true);
+    }
+    if let Some(join) = on_several(tables, label)? {
+        return Ok(Some(join));
     }
     let mut pairs = candidates(tables, label);
     pairs.sort_by_key(|pair| {
@@ -114,6 +114,32 @@ pub(super) fn join(
         }
     }
     refusal.map_or(Ok(agreeing), Err)
+}
+
+fn on_several([scores, labels]: [&Table; 2], label: &[usize]) -> Result<Option<Join>> {
+    let is_in = |table: &Table, name: &str| {
+        table
+            .columns
+            .iter()
+            .any(|c| names::loosely(&c.name) == names::loosely(name))
+    };
+    let places = scores.find(|column| join::may_be_key(column) && is_in(labels, &column.name));
+    if places.len() < 2 || scores.rows != labels.rows {
+        return Ok(None);
+    }
+    let ours: Vec<_> = places
+        .iter()
+        .map(|&place| Identifier::of_column(scores, place, 0..scores.rows))
+        .collect();
+    let joined = join::on_several(&ours.iter().collect::<Vec<_>>(), labels, label)?;
+    let is_one_for_one =
+        |joined: &Joined| joined.rows.iter().collect::<HashSet<_>>().len() == labels.rows;
+    Ok(joined
+        .filter(is_one_for_one)
+        .map(|Joined { keys, rows }| Join {
+            columns: [places, keys],
+            rows,
+        }))
 }
 
 /// A column of each table, on which they might be joined.
@@ -193,6 +219,10 @@ fn join_on(
 ) -> Result<Option<Join>> {
     let digits = |cell: &str| stem(&stem(cell).replace(|c: char| !c.is_ascii_digit(), ""));
     let spellings: [&dyn Fn(&str) -> String; 3] = [&str::to_owned, &stem, &digits];
+    let joined = |rows| Join {
+        columns: columns.map(|place| vec![place]),
+        rows,
+    };
     let mut closest = Vec::new();
     // `img_7` may be `7`, but `train_7` is never `test_7`.
     let has_numbers =
@@ -215,14 +245,14 @@ fn join_on(
         let is_unique = places.len() == theirs.len();
         if ours == theirs && (is_unique || closest.is_empty()) {
             let rows = (0..ours.len()).collect();
-            return Ok(Some(Join { columns, rows }));
+            return Ok(Some(joined(rows)));
         }
         let found: Vec<_> = ours.iter().map(|cell| places.remove(cell)).collect();
         let is_whole =
             ours.len() == theirs.len() || (may_have_heading && !found.contains(&Some(0)));
         if is_whole && !found.contains(&None) {
             let rows = found.into_iter().flatten().collect();
-            return Ok(Some(Join { columns, rows }));
+            return Ok(Some(joined(rows)));
         } else if level < 2 && found.iter().flatten().count() >= closest.iter().flatten().count() {
             closest = found;
         }

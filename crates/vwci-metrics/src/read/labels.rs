@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use vwci_files::table::{Column, Table, number};
-use vwci_files::{Error, Origin, Result, quoted};
+use vwci_files::{Error, Origin, Result, quoted, spelling};
 
 use super::columns::{self, ROWS_FOR_A_PATTERN, all_titles, is_bookkeeping, is_called, single};
 use super::loaded::Remarks;
@@ -104,15 +104,18 @@ impl Labels {
     }
 }
 
-fn place_of_one(table: &Table, places: &[usize], row: usize) -> Result<u32> {
+pub(super) fn is_one_hot(table: &Table, places: &[usize], row: usize) -> bool {
+    spelling::place_of_one(places.iter().map(|&place| table.number(row, place))).is_some()
+}
+
+pub(super) fn place_of_one(table: &Table, places: &[usize], row: usize) -> Result<u32> {
     let values = places.iter().map(|&place| table.number(row, place));
-    let mut set = (0..).zip(values).filter(|&(_, value)| value != 0.0);
-    match (set.next(), set.next(), places.len()) {
-        (Some((place, 1.0)), None, _) => Ok(place),
-        (.., count) => Err(table.origin.error_in_row(row, format!(
+    let count = places.len();
+    spelling::place_of_one(values).map(|place| place as u32).ok_or_else(|| {
+        table.origin.error_in_row(row, format!(
             "labels with {count} columns must be one-hot: a single 1 among zeros; for soft labels, save their argmax"
-        ))),
-    }
+        ))
+    })
 }
 
 /// The labels' column in a table that also holds the scores, and whether it is a guess.
@@ -168,11 +171,11 @@ pub(super) fn rival(table: &Table, label: usize) -> Option<(usize, f64)> {
 }
 
 /// The labels' columns in a table of their own: one, or several for one-hot labels.
-pub(super) fn alone(table: &Table, id: Option<usize>) -> Result<Vec<usize>> {
+pub(super) fn alone(table: &Table, keys: &[usize]) -> Result<Vec<usize>> {
     let all = table.find(|_| true);
-    let data = table.find(|column| Some(column.place) != id && !is_bookkeeping(table, column));
+    let data = table.find(|column| !keys.contains(&column.place) && !is_bookkeeping(table, column));
     let one_hot = (0..table.rows)
-        .filter(|&row| place_of_one(table, &data, row).is_ok())
+        .filter(|&row| is_one_hot(table, &data, row))
         .count();
     if all.len() == 1 || table.is_array {
         return Ok(all);

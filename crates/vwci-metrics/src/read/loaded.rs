@@ -1,6 +1,7 @@
 //! What a reading gives back, and what its steps have to say on the way.
 
 use vwci_files::Origin;
+use vwci_files::table::Table;
 
 use super::error::{Error, Result};
 use crate::Scores;
@@ -22,6 +23,8 @@ pub struct Loaded<T> {
     pub others: Vec<Identifier>,
     /// The file's rows that have the ignored label, counted from 0 and in order.
     pub ignored: Vec<usize>,
+    /// The headings of the scores or the features, if they have any.
+    pub headings: Option<Vec<String>>,
 }
 
 /// Rows of scores without labels.
@@ -51,15 +54,27 @@ impl Identifier {
     pub fn new(name: String, cells: Vec<String>) -> Self {
         Self { name, cells }
     }
+
+    pub(super) fn of_column(
+        table: &Table,
+        place: usize,
+        rows: impl Iterator<Item = usize>,
+    ) -> Self {
+        Self {
+            name: table.columns[place].name.clone(),
+            cells: rows.map(|row| table.text(row, place).to_string()).collect(),
+        }
+    }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Remarks {
     /// One phrase for each role.
     pub roles: Vec<String>,
     pub identifiers: Vec<Identifier>,
     pub others: Vec<Identifier>,
     pub ignored: Vec<usize>,
+    pub headings: Option<Vec<String>>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     /// Errors, unless the user insists.
@@ -69,6 +84,14 @@ pub(super) struct Remarks {
 }
 
 impl Remarks {
+    /// Begins with what was noted in reading the `table`.
+    pub fn on(table: &Table) -> Self {
+        Self {
+            notes: table.notes.clone(),
+            ..Self::default()
+        }
+    }
+
     pub fn finish<T>(mut self, value: T, origin: &Origin, insists: bool) -> Result<Loaded<T>> {
         if !insists && !self.doubts.is_empty() {
             return Err(Error::Doubtful(self.doubts.swap_remove(0)));
@@ -81,6 +104,7 @@ impl Remarks {
             identifiers: self.identifiers,
             others: self.others,
             ignored: self.ignored,
+            headings: self.headings,
         })
     }
 }

@@ -24,6 +24,8 @@ use crate::{Accumulator, Error, Predictions, ScoreKind, Scores, Summary};
 const BATCH_SCORES: usize = 1 << 14;
 /// A tenth of so many rows shows any misreading that all of them would.
 const MANY_ROWS: usize = 200_000;
+const SAMPLE_RUNS: usize = 16;
+const ROWS_PER_RUN: usize = 128;
 /// With so many rows for each class, a class that no label names is odd.
 const ROWS_PER_CLASS: usize = 20;
 
@@ -49,6 +51,7 @@ pub struct LabelColumn<'a> {
 /// assert_eq!(loaded.value.summary(15)?.accuracy, 0.5);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[derive(Clone)]
 pub struct Matched {
     origin: Origin,
     kind: ScoreKind,
@@ -136,6 +139,11 @@ impl Reader {
 }
 
 impl Matched {
+    /// Refuses scores that there is no memory to work on. Call it before they are copied for [`predictions`](Self::predictions).
+    pub fn check_room(&self) -> Result<()> {
+        super::check_room(self.rows, self.width).map_err(|cause| self.origin.error(cause).into())
+    }
+
     /// Checks all the rows of `scores`. Without labels, every row gets class 0 as a placeholder.
     pub fn predictions(mut self, scores: Scores) -> Result<Loaded<Predictions>> {
         if self.may_be_probabilities(&scores) {
@@ -158,7 +166,7 @@ impl Matched {
     }
 
     /// The basic figures, from `scores` that are fetched a few rows at a time and never held whole.
-    /// The doubts that need every row's outcome are left out.
+    /// Only if a sample of them shows signs of a misreading are they all checked as [`predictions`](Self::predictions) are.
     pub fn summary(
         mut self,
         scores: impl Fn(Range<usize>) -> Scores + Sync,
@@ -191,17 +199,46 @@ impl Matched {
             total.merge(&part?).map_err(fault)?;
         }
         let summary = total.summary().map_err(fault)?;
+        if !self.insists && self.is_sample_doubtful(&scores) {
+            self.check_room()?;
+            self.clone().predictions(scores(0..rows))?;
+        }
         self.remarks.finish(summary, &self.origin, self.insists)
     }
 
-    fn measure(&self, scores: Scores, rows: Range<usize>) -> Result<Predictions> {
+    /// The sample is of runs of rows, which keep their neighbours.
+    fn is_sample_doubtful(&self, scores: impl Fn(Range<usize>) -> Scores) -> bool {
+        let step = self.rows.div_ceil(SAMPLE_RUNS);
+        let runs = (0..self.rows)
+            .step_by(step)
+            .map(|start| start..self.rows.min(start + step.min(ROWS_PER_RUN)));
+        let mut values = Vec::new();
+        for run in runs.clone() {
+            match scores(run) {
+                Scores::F32(own) => values.extend(own),
+                Scores::F64(own) => values.extend(own.into_iter().map(|score| score as f32)),
+            }
+        }
+        let mut found = Remarks::default();
+        if let Ok(sample) = self.measure(Scores::F32(values), runs.flatten()) {
+            doubt::order(&sample, &self.origin, &None, true, &mut found);
+            doubt::pairing(&sample, &self.origin, &mut found);
+        }
+        !(found.doubts.is_empty() && found.warnings.is_empty())
+    }
+
+    fn measure(
+        &self,
+        scores: Scores,
+        rows: impl Iterator<Item = usize> + Clone,
+    ) -> Result<Predictions> {
         let scores = match (self.width, scores) {
             (1, Scores::F32(all)) => both_classes(self.kind, all.into_iter().map(f64::from)),
             (1, Scores::F64(all)) => both_classes(self.kind, all.into_iter()),
             (_, scores) => scores,
         };
         let builder = Predictions::builder().ignore_label(IGNORED);
-        let first = rows.start;
+        let first = rows.clone().next().unwrap_or(0);
         let labels: Vec<_> = rows.map(|row| self.class(row)).collect();
         let built = builder.scores(self.kind, scores, self.classes.count, &labels);
         built.map_err(|mut cause| {

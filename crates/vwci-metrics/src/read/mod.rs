@@ -1,4 +1,4 @@
-//! Reads predictions from `.npy`, `.npz`, safetensors, Parquet, CSV and TSV files.
+//! Reads predictions from `.npy`, `.npz`, safetensors, Parquet, text, JSON Lines and Excel files.
 //!
 //! A file is given as `PATH` or `PATH:KEY`. The key names an array of an archive, or columns of a
 //! table (`cat,dog` or `logit_*`). The format is told from the content, not from the extension.
@@ -26,20 +26,25 @@ mod confidences;
 mod doubt;
 mod error;
 mod features;
+mod frame;
 mod identifiers;
+mod join;
 mod labels;
 mod loaded;
 mod location;
 mod memory;
 mod names;
 mod reader;
+mod room;
 mod scores;
 mod settings;
+mod splits;
 
-pub use beside::Pairing;
+pub use beside::{LabelRows, Pairing};
 pub use by_class::Costs;
 pub use error::{Error, Result};
 pub use features::FeatureRows;
 pub use loaded::{Identifier, Loaded, ScoreRows};
 pub use memory::{LabelColumn, Matched};
+pub use room::check_room;
 pub use settings::Reader;

@@ -21,6 +21,10 @@ const IDENTIFIERS: &str =
 /// Whom or what a row is from.
 pub(super) const FAMILIES: &str =
     "patient subject participant customer household video session study";
+/// The words of headings that place a row in a recording or a list, and those that go with them.
+const POSITIONS: &str = "start end begin stop onset offset timestamp date datetime frame created index idx number num no";
+const BESIDE_POSITIONS: &str =
+    "time t s sec secs seconds ms at clip segment window chunk row sample";
 pub(super) const SCORES: &str =
     "logit logits prob probs proba probas probability probabilities score scores";
 
@@ -43,6 +47,26 @@ pub(super) fn is_identifier(name: &str) -> bool {
             .is_some_and(|(_, word)| word.eq_ignore_ascii_case("id"))
     };
     (is_one_of(name, IDENTIFIERS) || ends_in_id()) && !is_one_of(name, LABELS)
+}
+
+/// The words of a heading such as `start_time` or `frame` that says where a row lies, or 0 for any other.
+pub(super) fn position_words(name: &str) -> usize {
+    let own = words(name)
+        .map(|(_, word)| word)
+        .filter(|word| word.contains(char::is_alphanumeric));
+    let own: Vec<_> = own.collect();
+    let is_telling = own.iter().any(|word| is_one_of(word, POSITIONS));
+    let is_known = |word: &&str| is_one_of(word, POSITIONS) || is_one_of(word, BESIDE_POSITIONS);
+    if is_telling && own.iter().all(is_known) {
+        own.len()
+    } else {
+        0
+    }
+}
+
+/// Whether any word of a heading is one of these names.
+pub(super) fn has_word(name: &str, names: &str) -> bool {
+    words(name).any(|(_, word)| is_one_of(word, names))
 }
 
 /// What stays of a name when case, Unicode form and a final full stop are set aside.

@@ -28,8 +28,8 @@ impl Reader {
         scores: impl AsRef<Path>,
         labels: Option<&Path>,
     ) -> Result<Loaded<Predictions>> {
-        let at = Location::parse(scores.as_ref(), self.score_columns.as_deref())?;
-        let labels_at = Location::parse(labels.unwrap_or(&at.path), self.label_column.as_deref())?;
+        let at = Location::parse(scores.as_ref(), self.score_columns.as_deref());
+        let labels_at = Location::parse(labels.unwrap_or(&at.path), self.label_column.as_deref());
         let mut reading = Reading::start(self, kind, &at, labels_at.key.as_deref())?;
         let (labels, source) = if at.is_same_file(&labels_at) && !reading.table.is_array {
             reading.labels_among_scores(labels_at.key.as_deref())?
@@ -55,7 +55,7 @@ impl Reader {
 
     /// Reads and checks scores that have no labels, or whose labels don't matter.
     pub fn scores(&self, kind: ScoreKind, file: impl AsRef<Path>) -> Result<Loaded<ScoreRows>> {
-        let at = Location::parse(file.as_ref(), self.score_columns.as_deref())?;
+        let at = Location::parse(file.as_ref(), self.score_columns.as_deref());
         let mut reading = Reading::start(self, kind, &at, None)?;
         scores::refuse_labels(&reading.table)?;
         // The file may hold labels all the same.
@@ -108,8 +108,9 @@ impl<'a> Reading<'a> {
             ScoreKind::Probabilities => "probabilities probs prob proba probas yprob yproba scores",
         };
         let table = reader.open(at, arrays, label)?;
-        let mut remarks = Remarks::default();
-        remarks.notes.clone_from(&table.notes);
+        super::check_room(table.rows, table.columns.len())
+            .map_err(|cause| table.origin.error(cause))?;
+        let remarks = Remarks::on(&table);
         let aside = reader.aside.iter().filter(|_| !table.is_array);
         let aside = aside.flat_map(|key| columns::select(&table, key).unwrap_or_default());
         Ok(Self {
@@ -157,12 +158,13 @@ impl<'a> Reading<'a> {
         let keyed = key.map(|key| columns::select(&table, key)).transpose()?;
         let flag = self.reader.id_column.as_deref();
         let join = identifiers::join(both, flag, keyed.as_deref().unwrap_or_default(), remarks)?;
-        let id = join.as_ref().map(|join| join.columns[1]);
-        let places = keyed.map_or_else(|| labels::alone(&table, id), Ok)?;
+        let keys = join.as_ref().map_or(&[][..], |join| &join.columns[1]);
+        let places = keyed.map_or_else(|| labels::alone(&table, keys), Ok)?;
         let (rows, paired) = match join {
             Some(identifiers::Join { columns, rows }) => {
-                self.id = Some(columns[0]);
-                (rows, format!("joined on {}", titles(&table, &columns[1..])))
+                self.id = Some(columns[0][0]);
+                self.aside.extend(&columns[0][1..]);
+                (rows, format!("joined on {}", titles(&table, &columns[1])))
             }
             None => (
                 labels::rows_in_order(both, places[0], remarks)?,
@@ -185,7 +187,15 @@ impl<'a> Reading<'a> {
             .flatten()
             .collect();
         taken.extend(&self.aside);
-        let chosen = scores::choose(table, self.key, self.kind, &taken, labels)?;
+        let mut chosen = scores::choose(table, self.key, self.kind, &taken, labels)?;
+        let expected = self.reader.expected_headings.as_deref().unwrap_or_default();
+        if let Ok(ordered) = columns::by_headings(table, &chosen, expected)
+            && ordered.len() == chosen.len()
+        {
+            chosen = ordered;
+        } else if labels.is_none() && self.reader.class_names.is_some() {
+            doubt::numbering(table, &chosen, remarks);
+        }
         let mut used: HashSet<_> = chosen.iter().copied().chain(self.label).collect();
         identifiers::collect(table, self.id, &mut used, labels, remarks);
         used.extend(&self.aside);
@@ -232,11 +242,15 @@ impl<'a> Reading<'a> {
             &table.origin,
             given.or(self.reader.expected_classes.as_deref()),
         )?;
+        remarks.headings = table.has_header().then(|| headings.clone());
         let mut classes = Classes::of(headings, &table.origin, given)?;
         let mut labelled = Vec::new();
         let mut indices = vec![0; table.rows];
         if let Some(labels) = labels {
-            labelled = classes.find(labels)?;
+            // A cell that is no number may be why the columns aren't what the labels name.
+            labelled = classes
+                .find(labels)
+                .map_err(|error| scores::first_word(table).unwrap_or(error))?;
             indices = labels.indices(&labelled);
             let how = if classes.is_by_name { "name" } else { "place" };
             phrase += &format!(", matched to labels by {how}");

@@ -50,6 +50,11 @@ pub(super) fn choose(
         table.find(|column| is_free(column) && (column.is_spread || !is_other(column)));
     let names = labels.map(Labels::names).unwrap_or_default();
     drop_derived(table, &names, &mut chosen)?;
+    if kind == ScoreKind::Probabilities
+        && let Some(place) = lone_probability(table, &names, &chosen)
+    {
+        return Ok(vec![place]);
+    }
     let mut chosen = best_family(table, kind, &names, chosen)?;
     drop_whole_numbers(table, kind, labels, &mut chosen)?;
     let expected = "numbers, since no other column holds scores";
@@ -82,6 +87,50 @@ fn drop_derived(table: &Table, labels: &[&str], chosen: &mut Vec<usize>) -> Resu
     }
 }
 
+/// The positive class's probability among a model's inputs: the only column that is headed as one, or else
+/// the only one that lies between 0 and 1.
+fn lone_probability(table: &Table, labels: &[&str], chosen: &[usize]) -> Option<usize> {
+    let share = |test: &dyn Fn(usize) -> bool| {
+        (0..table.rows).filter(|&row| test(row)).count() as f64 / table.rows as f64
+    };
+    let is_whole_set = |row| {
+        let sum: f64 = chosen.iter().map(|&at| table.number(row, at)).sum();
+        (sum - 1.0).abs() < 0.02 || (sum - 100.0).abs() < 2.0
+    };
+    if chosen.len() < 2
+        || labels.len() > 2
+        || table.rows < ROWS_FOR_A_PATTERN
+        || share(&is_whole_set) > 0.5
+    {
+        return None;
+    }
+    let in_range = |at: usize| share(&|row| (0.0..=1.0).contains(&table.number(row, at)));
+    let mut headed = chosen.to_vec();
+    headed.retain(|&at| names::has_word(&table.columns[at].name, names::SCORES));
+    if headed.is_empty() {
+        headed = chosen.to_vec();
+        headed.retain(|&at| table.columns[at].has_fractions && in_range(at) > 0.5);
+    }
+    match headed[..] {
+        [place] if in_range(place) == 1.0 && !table.columns[place].is_spread => Some(place),
+        _ => None,
+    }
+}
+
+/// The fault of the first cell that is a word, in a table of nothing but scores.
+pub(super) fn first_word(table: &Table) -> Option<vwci_files::Error> {
+    let words = table
+        .columns
+        .iter()
+        .enumerate()
+        .filter_map(|(place, column)| {
+            let (row, _) = column.texts().find(|(_, text)| number(text).is_none())?;
+            Some((row, place))
+        });
+    let (row, place) = words.min()?;
+    Some(columns::bad_cell(table, row, place, "a number"))
+}
+
 /// Where columns come in families, such as `logit_*`, `*_prob` or the places of a vector, keeps the
 /// one that best fits the kind of scores and the labels.
 fn best_family(
@@ -111,15 +160,19 @@ fn best_family(
     named.retain(|&at| find_label(&table.columns[at].name).is_some());
     let is_complete =
         |row| (named.iter().map(|&at| table.number(row, at)).sum::<f64>() - 1.0).abs() < 1e-4;
+    // A class that no label names has next to no probability, which varies unless it is 0.
     let is_extra = |&at: &usize| {
-        named.contains(&at) || (0..table.rows).any(|row| table.number(row, at) > 0.02)
+        let is_set = table.number(0, at) > 0.0 && !columns::varies(table, at);
+        !named.contains(&at) && (is_set || (0..table.rows).any(|row| table.number(row, at) > 5e-4))
     };
     if kind == ScoreKind::Probabilities
         && named.len() > 1
         && (0..table.rows).all(is_complete)
-        && chosen.iter().all(is_extra)
+        && (named.len() == chosen.len() || chosen.iter().any(is_extra))
     {
-        return Ok(named);
+        let is_class =
+            |at: &usize| named.contains(at) || (!is_extra(at) && columns::varies(table, *at));
+        return Ok(chosen.iter().copied().filter(is_class).collect());
     }
     let mut families = BTreeMap::<String, Vec<usize>>::new();
     for (&place, name) in chosen.iter().zip(names_of(&chosen)) {

@@ -18,6 +18,8 @@ pub struct Reader {
     pub(super) score_columns: Option<String>,
     pub(super) class_names: Option<Vec<String>>,
     pub(super) expected_classes: Option<Vec<String>>,
+    pub(super) expected_headings: Option<Vec<String>>,
+    pub(super) split_column: Option<String>,
     pub(super) aside: Vec<String>,
     pub(super) insists: bool,
     pub(super) only_joins: bool,
@@ -70,6 +72,19 @@ impl Reader {
     /// is then refused, since it would be taken for the second's.
     pub fn expected_classes(mut self, names: impl Into<Option<Vec<String>>>) -> Self {
         self.expected_classes = names.into();
+        self
+    }
+
+    /// The headings of earlier scores or features that these are to go with. Columns with these headings
+    /// are taken in this order.
+    pub fn expected_headings(mut self, headings: impl Into<Option<Vec<String>>>) -> Self {
+        self.expected_headings = headings.into();
+        self
+    }
+
+    /// The column that says `train`, `val` or `test` beside features or their labels; `"none"` ignores any.
+    pub fn split_column(mut self, column: impl Into<Option<String>>) -> Self {
+        self.split_column = column.into();
         self
     }
 

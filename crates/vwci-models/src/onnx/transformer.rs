@@ -28,9 +28,10 @@ pub fn add(
         &[images, &name],
         window(patch, patch, [0; 2], [0; 2]),
     );
-    let maps = graph.with_integers("Reshape", &maps, &[&[0, width as i64, tokens as i64 - 1]]);
+    let places = (transformer.side / patch).pow(2) as i64;
+    let maps = graph.with_integers("Reshape", &maps, &[&[0, width as i64, places]]);
     let patches = permute(graph, &maps, &[0, 2, 1]);
-    let patches = graph.with_integers("Pad", &patches, &[&[0, 1, 0, 0, 0, 0]]);
+    let patches = graph.with_integers("Pad", &patches, &[&[0, tokens as i64 - places, 0, 0, 0, 0]]);
     let mut stream = graph.with("Add", &patches, &transformer.positions)?;
 
     let mut branch = stream.clone();

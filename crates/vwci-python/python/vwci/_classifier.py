@@ -80,7 +80,7 @@ class Classifier:
 
     def predict_features(self, features: Values, *, top_k: int = 3) -> Classified:
         """Classifies rows like those given to `fit`. From a frame, it takes the columns that it was fitted on."""
-        rows = _frames.matrix(features, "features", wanted=self._classifier.feature_headings)
+        rows = _frames.matrix(features, "features")
         return Classified(*self._classifier.predict_features(rows, whole("top_k", top_k, 1)))
 
     def __repr__(self) -> str:

@@ -92,7 +92,7 @@ def fit(
             the test photos. Otherwise the earlier one stays, and a `ValueError` says so.
         skip_unreadable: Goes on without the photos that can't be read.
         file_column: The table's column of files.
-        split_column: Its column that says train, val or test.
+        split_column: The column that says train, val or test, there or among the features; "none" ignores it.
         data_dir: Where features are cached, in place of `VWCI_DATA_DIR` or your cache folder.
         progress: Shows on standard error what is being done, and how long it will take.
     """
@@ -113,8 +113,8 @@ def fit(
     )
     if photos is not None:
         _add_photos(request, photos, labels, like, groups)
-    elif request.backbones or skip_unreadable or any(request.columns):
-        raise ValueError("backbone=, skip_unreadable= and the table's columns are for photos, not features")
+    elif request.backbones or skip_unreadable or file_column:
+        raise ValueError("backbone=, skip_unreadable= and file_column= are for photos, not features")
     else:
         _add_features(request, features, labels, like, groups)
     answer, digest = _native.fit(request)
@@ -144,4 +144,4 @@ def _add_features(request: Request, features: Values, labels: Values, like: Valu
     if groups is not None:
         request.groups = _arrays.texts(columns["groups"], "groups")
     if like is not None:
-        request.like = _frames.matrix(like, "like", aside, request.features[1])
+        request.like = _frames.matrix(like, "like", aside)

@@ -1,17 +1,22 @@
 """What data frames add to arrays: headings, columns that are no scores, and pandas' index."""
 
+import contextlib
 from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Values, array, floats, is_instance
+from . import _native
+from ._arrays import Values, array, floats, is_instance, texts
 
 ROWS_FOR_A_PATTERN = 8
+SAMPLED_CELLS = 2**16
 
-Matrix: TypeAlias = tuple[NDArray[np.float32], list[str] | None]
-"""Rows × features, and their headings if they have any."""
+Cells: TypeAlias = NDArray[np.float32] | list[str]
+"""A column, as rows × the numbers in each cell, or as text."""
+Matrix: TypeAlias = NDArray[np.float32] | list[tuple[str, Cells]]
+"""Rows × features, or a frame's headings and columns."""
 
 
 def is_frame(values: Values) -> bool:
@@ -38,26 +43,50 @@ def beside(name: str, values: Values, columns: dict[str, Values]) -> tuple[dict[
     return aligned({name: values, **found}), [given for given in columns.values() if isinstance(given, str)]
 
 
-def matrix(values: Values, role: str, aside: Collection[str] = (), wanted: list[str] | None = None) -> Matrix:
-    """Rows × features. A frame gives the columns that are `wanted`, or else all but those `aside`."""
-    headings = None
+def matrix(values: Values, role: str, aside: Collection[str] = ()) -> Matrix:
+    """Rows × features, or all the columns of a frame but those `aside`."""
     if is_frame(values):
-        names = [name for name in values.columns if name not in aside and (wanted is None or str(name) in wanted)]
-        headings = [str(name) for name in names]
-        if absent := [name for name in wanted or [] if name not in headings]:
-            raise ValueError(f"{role} has no column {absent[0]!r}, which is one of the classifier's features")
-        if not names or len(set(headings)) < len(headings):
-            raise ValueError(f"{role} must have columns with headings of their own, and has {headings[:8]}")
-        columns = [floats(array(values[name], role), f"{role}: column {name!r}") for name in names]
-        if any(cells.ndim > 1 for cells in columns) and len(columns) > 1:
-            raise ValueError(f"{role} has a column of vectors among others; give only that column")
-        found, headings = np.column_stack(columns), headings if columns[0].ndim == 1 else None
-    else:
-        found = floats(array(values, role), role)
+        return [(str(name), _cells(array(values[name], role))) for name in _names(values, role, aside)]
+    found = floats(array(values, role), role)
     if found.ndim != 2:
         raise ValueError(f"{role} has the shape {found.shape}, but must be rows × features")
     with np.errstate(over="ignore"):
-        return found.astype(np.float32, copy=False), headings
+        return found.astype(np.float32, copy=False)
+
+
+def _names(frame: Values, role: str, aside: Collection[str]) -> list[Any]:
+    names = [name for name in frame.columns if name not in aside]
+    headings = [str(name) for name in names]
+    if not names or len(set(headings)) < len(headings):
+        raise ValueError(f"{role} must have columns with headings of their own, and has {headings[:8]}")
+    return names
+
+
+def _cells(column: NDArray[Any]) -> Cells:
+    """Numbers or vectors where all the cells are such, and else their text."""
+    # A float may not hold a long identifier exactly.
+    is_long = column.dtype.kind in "iu" and column.size > 0 and np.abs(column).max() >= 2**24
+    has_text = column.dtype.kind == "O" and any(isinstance(cell, str | bytes) for cell in column.flat)
+    if not is_long and not has_text:
+        with contextlib.suppress(ValueError), np.errstate(over="ignore"):
+            numbers = floats(column, "")
+            return np.ascontiguousarray(numbers.reshape(len(numbers), -1), np.float32)
+    return [str(cell) for cell in column]
+
+
+def other_columns(frame: Values, role: str, aside: Collection[str], labels: Values) -> list[str]:
+    """Those of a frame's columns that would be left out of the scores if it were a file, by a sample of its rows."""
+    names = _names(frame, role, aside)
+    if len(names) == 1 or len(frame) == 0 or (labels is not None and len(labels) != len(frame)):
+        return []
+    rows = slice(None, None, 1 + len(frame) * len(names) // SAMPLED_CELLS)
+    sample = frame.iloc[rows] if index_of(frame) is not None else frame[rows]
+    columns = [(str(name), _cells(array(sample[name], role))) for name in names]
+    if labels is not None:
+        columns.insert(0, ("", texts(labels[rows], "labels")))
+    chosen = _native.score_columns(columns, role, labels is not None)
+    kept = {*chosen, *(heading.rpartition("[")[0] for heading in chosen)}
+    return [name for name in names if str(name) not in kept]
 
 
 def scores(values: Values, role: str, aside: Collection[str]) -> tuple[NDArray[Any], list[str]]:
@@ -79,10 +108,8 @@ def scores(values: Values, role: str, aside: Collection[str]) -> tuple[NDArray[A
 
 
 def _gather(frame: Values, role: str, aside: Collection[str]) -> tuple[NDArray[Any], list[str]]:
-    names = [name for name in frame.columns if name not in aside]
+    names = _names(frame, role, aside)
     headings = [str(name) for name in names]
-    if not names or len(set(headings)) < len(headings):
-        raise ValueError(f"{role} must have a column for each class, under its own heading, and has {headings[:8]}")
     columns = [array(frame[name], role) for name in names]
     if len(columns) == 1:
         return columns[0], headings

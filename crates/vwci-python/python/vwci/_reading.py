@@ -72,14 +72,17 @@ class Source:
 
     def arrays(self) -> Arrays:
         """Everything as NumPy arrays, which share the caller's memory where they can."""
+        given = {role: values for role, values in self.columns.items() if role != self.kind}
+        columns = {role: _arrays.column(values, role) for role, values in given.items()}
+        if _frames.is_frame(self.scores) and self.kind != "confidences":
+            self._leave_out_others(columns.get("labels"))
         scores, headings = _frames.scores(self.scores, self.kind, self.aside)
         name, insist = str(self.reading.get("name", "model")), bool(self.reading.get("insist"))
         arrays = Arrays(scores, headings, self.kind == "logits", name, insist)
         if (ignored := self.reading.get("ignore_label")) is not None:
             arrays.ignore_label = whole("ignore_label", ignored, -(2**63))
         if (names := self.reading.get("class_names")) is not None:
-            arrays.class_names = _class_names(names, headings)
-        columns = {role: _arrays.column(values, role) for role, values in self.columns.items() if role != self.kind}
+            arrays.class_names = _class_names(names)
         for role, cells in columns.items():
             if len(cells) != len(scores):
                 raise ValueError(
@@ -95,6 +98,12 @@ class Source:
             weights = _arrays.column(_arrays.floats(columns["weights"], "weights"), "weights")
             arrays.weights = np.require(weights, np.float64, ["A", "C"])
         return arrays
+
+    def _leave_out_others(self, labels: Values) -> None:
+        others = _frames.other_columns(self.scores, self.kind, self.aside, labels)
+        if others:
+            warn_all([f"left out of the {self.kind}: column {', '.join(repr(name) for name in others[:8])}"])
+        self.aside = [*self.aside, *others]
 
     def read(self, expected_classes: list[str] | None = None) -> _native.Rows:
         """The checked predictions, in a copy of their own."""
@@ -122,12 +131,10 @@ class Source:
         return further.read(known.class_names)
 
 
-def _class_names(given: Values, headings: list[str]) -> list[str]:
+def _class_names(given: Values) -> list[str]:
     names = _arrays.texts(given, "class_names")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"class_names has {repeated[0]!r} more than once")
-    if sorted(names) == sorted(headings) and headings not in (names, [str(place) for place in range(len(names))]):
-        raise ValueError("class_names has the frame's headings in another order; leave it out, or reorder the columns")
     return names
 
 

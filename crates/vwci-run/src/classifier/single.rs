@@ -197,6 +197,21 @@ impl Classifier {
 
     /// For a run that `vwci fit` made: classifies rows of `width` features.
     pub fn predict_features(&self, values: &[f32], width: usize) -> Result<Vec<Prediction>> {
+        let predictions = self.stream_features(values, width)?;
+        let row_bytes = size_of::<Prediction>() + 12 * self.class_names().len();
+        vwci_files::check_memory(
+            (values.len() / width * row_bytes) as u64,
+            "these predictions",
+        )?;
+        predictions.collect()
+    }
+
+    /// The same, holding only a few predictions at a time.
+    pub fn stream_features<'a>(
+        &'a self,
+        values: &'a [f32],
+        width: usize,
+    ) -> Result<impl Iterator<Item = Result<Prediction>> + 'a> {
         let Members::Probe(_, probe) = &self.members else {
             return Err(Error::setting(
                 "the input",
@@ -214,15 +229,16 @@ impl Classifier {
         if let Some(value) = values.iter().find(|value| !value.is_finite()) {
             return Err(Error::setting("a feature", value, "a finite number"));
         }
-        let mut predictions = Vec::new();
-        for rows in values.chunks(FEATURE_ROWS * width) {
+        let classify = move |rows: &[f32]| -> Result<Vec<_>> {
             let rows = Tensor::from_slice(rows, (rows.len() / width, width), &Device::Cpu)?;
             let (logits, distances) = probe.predict(&rows)?;
-            for (logits, distance) in logits.to_vec2()?.into_iter().zip(distances) {
-                predictions.push(self.interpret(logits, Some(distance), &[])?);
-            }
-        }
-        Ok(predictions)
+            let each = logits.to_vec2()?.into_iter().zip(distances);
+            Ok(each
+                .map(|(logits, distance)| self.interpret(logits, Some(distance), &[]))
+                .collect())
+        };
+        let pieces = values.chunks(FEATURE_ROWS * width).map(classify);
+        Ok(pieces.flat_map(|piece| piece.unwrap_or_else(|error| vec![Err(error)])))
     }
 
     fn check_classes(

@@ -26,9 +26,11 @@ pub use findings::Findings;
 pub use lock::Lock;
 pub use manifest::{DataStamp, Manifest, Model, ProbeRecord};
 pub use network::NetworkSettings;
-pub use own_photos::{ContentKey, OwnPhotos, Role, content_key};
+pub use own_photos::{ContentKey, OwnPhotos, Role, content_key, features_key};
 pub use preprocessing::Preprocessing;
-pub use pretrained::{normalization_beside, recognise, stated_normalization};
+pub use pretrained::{
+    check_backbone, file_beside, normalization_beside, recognise, stated_normalization,
+};
 pub use refit::{FitFolder, FittedProbe, PredictedRows};
 pub use run::RunFolder;
 pub use tensors::{Snapshot, TensorFile};

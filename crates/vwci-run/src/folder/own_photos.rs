@@ -22,7 +22,16 @@ pub fn content_key(file: &Path) -> Option<ContentKey> {
     Sha256::digest(fs::read(file).ok()?).first_chunk().copied()
 }
 
-/// The photos that a run has seen.
+/// The same for a row of features.
+pub fn features_key(row: &[f32]) -> ContentKey {
+    let bytes: Vec<_> = row.iter().flat_map(|value| value.to_le_bytes()).collect();
+    Sha256::digest(bytes)
+        .first_chunk()
+        .copied()
+        .unwrap_or_default()
+}
+
+/// The photos, or the rows of features, that a run has seen.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct OwnPhotos {
     trained: BTreeSet<String>,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use vwci_data::Normalization;
-use vwci_models::{Architecture, Pretrained};
+use vwci_models::{Architecture, Backbone, Pretrained};
 
 use super::files::{MODEL, OpenFile};
 use super::tensors::read_header;
@@ -23,13 +23,75 @@ pub fn recognise(file: &Path) -> Result<Option<Pretrained>> {
     Pretrained::recognise(shapes).map_err(Error::weights(file))
 }
 
-/// [`stated_normalization`] for a file of weights. One that is named as on the hub may have the hub's
-/// other files beside it.
+/// One of the hub's other files. It may be beside a file of weights that is named as on the hub.
+pub fn file_beside(weights: &Path, name: &str) -> Option<PathBuf> {
+    let path = weights.with_file_name(name);
+    (weights.ends_with(MODEL) && path.is_file()).then_some(path)
+}
+
+/// [`stated_normalization`] for a file of weights.
 pub fn normalization_beside(weights: &Path) -> Result<Option<Normalization>> {
-    stated_normalization(|name| {
-        let path = weights.with_file_name(name);
-        Ok((weights.ends_with(MODEL) && path.is_file()).then_some(path))
-    })
+    stated_normalization(|name| Ok(file_beside(weights, name)))
+}
+
+/// Refuses a backbone whose configuration is not what its features are made by. `find` is as in
+/// [`stated_normalization`].
+pub fn check_backbone(
+    weights: &Path,
+    mut find: impl FnMut(&str) -> Result<Option<PathBuf>>,
+) -> Result<()> {
+    let mut stated = None;
+    if recognise(weights)?.is_some() {
+        stated = stated_normalization(find)?;
+    } else {
+        if let Some(path) = find("config.json")? {
+            check_dinov2(&path)?;
+        }
+        if let Some(path) = find("preprocessor_config.json")? {
+            stated = processor_normalization(&path)?;
+        }
+    }
+    let is_near =
+        |found: &[f32], usual: [f32; 3]| found.iter().zip(usual).all(|(a, b)| (a - b).abs() < 1e-4);
+    match stated.filter(|stated| {
+        !is_near(&stated.mean, Pretrained::MEAN) || !is_near(&stated.sd, Pretrained::SD)
+    }) {
+        None => Ok(()),
+        Some(other) => Err(Error::weights(weights)(format!(
+            "a backbone must expect ImageNet's normalisation, and by its image_mean, image_std, do_normalize and \
+             rescale_factor this one expects a mean of {:?} and a deviation of {:?}",
+            other.mean, other.sd
+        ))),
+    }
+}
+
+fn check_dinov2(path: &Path) -> Result<()> {
+    let config = parse(path)?;
+    let kind = config["model_type"]
+        .as_str()
+        .filter(|&kind| kind == "dinov2_with_registers");
+    let width = config["hidden_size"].as_u64().unwrap_or(768);
+    let usual = [
+        ("model_type", Value::from(kind.unwrap_or("dinov2"))),
+        ("hidden_act", "gelu".into()),
+        (
+            "num_attention_heads",
+            (width / Backbone::HEAD_WIDTH as u64).into(),
+        ),
+        ("layer_norm_eps", 1e-6.into()),
+        ("use_swiglu_ffn", false.into()),
+        ("qkv_bias", true.into()),
+    ];
+    match usual
+        .iter()
+        .find(|(key, usual)| config.get(key).is_some_and(|found| found != usual))
+    {
+        None => Ok(()),
+        Some((key, usual)) => Err(Error::weights(path)(format!(
+            "its {key} is {}, and a DINOv2 can be loaded only with {usual}",
+            config[key]
+        ))),
+    }
 }
 
 /// Refuses a network that isn't built here, and gives the normalisation if one is stated.
@@ -54,14 +116,26 @@ pub fn stated_normalization(
             ["mean", "std"],
         );
     }
-    let Some(path) = find("preprocessor_config.json")? else {
-        return Ok(None);
+    find("preprocessor_config.json")?.map_or(Ok(None), |path| processor_normalization(&path))
+}
+
+/// For pixels from 0 to 1, whatever the processor scales them to.
+fn processor_normalization(path: &Path) -> Result<Option<Normalization>> {
+    let processor = parse(path)?;
+    let stated = if processor["do_normalize"] == false {
+        Some(Normalization::new(vec![0.0; 3], vec![1.0; 3]))
+    } else {
+        normalization(path, &processor, ["image_mean", "image_std"])?
     };
-    let processor = parse(&path)?;
-    if processor["do_normalize"] == false {
-        return Ok(Some(Normalization::new(vec![0.0; 3], vec![1.0; 3])));
-    }
-    normalization(&path, &processor, ["image_mean", "image_std"])
+    let white = if processor["do_rescale"] == false {
+        255.0
+    } else {
+        processor["rescale_factor"]
+            .as_f64()
+            .map_or(1.0, |factor| (255.0 * factor) as f32)
+    };
+    let scaled = |values: &[f32]| values.iter().map(|value| value / white).collect();
+    Ok(stated.map(|stated| Normalization::new(scaled(&stated.mean), scaled(&stated.sd))))
 }
 
 fn parse(path: &Path) -> Result<Value> {

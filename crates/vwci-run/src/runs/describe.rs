@@ -23,7 +23,7 @@ impl Runs {
         };
         let is_cross_validated = first.is_probe()
             && (split == Split::Validation || !first.has_test_rows())
-            && self.new_photos(split).is_none();
+            && self.new_rows(split).is_none();
         let kind = if is_cross_validated {
             "cross-validated"
         } else {
@@ -38,10 +38,10 @@ impl Runs {
         let noun = format!("{kind} row");
         let mut input = Input::described(folders.join(" + "), predictions, &noun, scores);
 
-        let photos = if let Some(new) = self.new_photos(split) {
+        let photos = if let Some(new) = self.new_rows(split) {
             input.notes.clone_from(&new.notes);
             input.warnings.clone_from(&new.warnings);
-            Some(("photo".to_owned(), &*new.source))
+            Some((new.noun.to_owned(), &*new.source))
         } else {
             let data = first.data_name().filter(|_| first.is_on_photos());
             data.map(|data| (format!("{kind} photo"), data))
@@ -54,7 +54,7 @@ impl Runs {
                 "{}: {photos} from {data}, {classes} classes{by}.",
                 input.source
             );
-            input.noun = "photo";
+            input.noun = self.new_rows(split).map_or("photo", |new| new.noun);
         }
         input.model = self.model();
         input.averaging = Some(Averaging { runs, passes });

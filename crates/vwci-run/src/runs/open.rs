@@ -31,13 +31,16 @@ pub struct Runs {
     device: Device,
     data_dir: Option<PathBuf>,
     observer: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
-    pub(super) photos: Option<NewPhotos>,
+    pub(super) new: Option<NewRows>,
 }
 
-/// Labelled photos that stand in for the runs' test rows.
+/// Labelled photos or features that stand in for the runs' test rows.
 #[derive(Clone)]
-pub(super) struct NewPhotos {
+pub(super) struct NewRows {
     pub source: String,
+    /// "photo" or "row".
+    pub noun: &'static str,
+    /// For features, the rows' names.
     pub files: Vec<PathBuf>,
     pub predictions: Predictions,
     /// How they were listed, a line each.
@@ -54,7 +57,7 @@ impl From<RunFolder> for Runs {
             device: Device::Cpu,
             data_dir: None,
             observer: Arc::new(|_| {}),
-            photos: None,
+            new: None,
         }
     }
 }
@@ -161,12 +164,13 @@ impl Runs {
         }
     }
 
-    pub(super) fn first(&self) -> &RunFolder {
+    /// The run, or the first of an ensemble.
+    pub fn first(&self) -> &RunFolder {
         &self.runs[0]
     }
 
-    pub(super) fn new_photos(&self, split: Split) -> Option<&NewPhotos> {
-        self.photos.as_ref().filter(|_| split == Split::Test)
+    pub(super) fn new_rows(&self, split: Split) -> Option<&NewRows> {
+        self.new.as_ref().filter(|_| split == Split::Test)
     }
 
     pub(super) fn resolved_data_dir(&self) -> Result<DataDir> {

@@ -1,97 +1,24 @@
-//! Runs on photos other than their own, and the files behind their rows.
+//! The files behind the rows of runs.
 
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-use vwci_data::{Photos, Progress, Split};
-use vwci_eval::number::counted;
+use vwci_data::Split;
 use vwci_eval::{EvaluateRequest, Evaluation, Fitted, Input, Shown};
 use vwci_metrics::Rule;
 
-use super::open::{NewPhotos, Runs};
+use super::open::Runs;
 use super::predictions::Sampling;
-use crate::folder::{Role, RunFolder, content_key};
-use crate::{Error, Result};
+use crate::Result;
 
 /// The side of a thumbnail, in pixels.
 const THUMBNAIL: u16 = 160;
 
 impl Runs {
-    /// Takes the photos in a folder or a table as the test rows, and predicts them. They may lack some of the
-    /// runs' classes. Those that can't be read, and those that a run was trained on, are left out.
-    pub fn with_test_photos(self, path: &Path) -> Result<Self> {
-        self.with_photos(path, &[Role::Trained])
-    }
-
-    /// The same for photos to fit on, which must not be the runs' test or validation photos either.
-    pub fn with_unseen_photos(self, path: &Path) -> Result<Self> {
-        self.with_photos(path, &[Role::Trained, Role::Measured])
-    }
-
-    /// How many of those photos could not be read.
-    pub fn unreadable_photos(&self) -> usize {
-        self.photos.as_ref().map_or(0, |photos| photos.unreadable)
-    }
-
-    fn with_photos(mut self, path: &Path, barred: &[Role]) -> Result<Self> {
-        let mut notes = Vec::new();
-        let listed =
-            Photos::new(path, 1).labelled_files(self.first().class_names(), |progress| {
-                if let Progress::Note(line) | Progress::Warning(line) = progress {
-                    notes.push(line.to_owned());
-                }
-                ControlFlow::Continue(())
-            })?;
-        let own: Vec<_> = self.runs.iter().map(RunFolder::own_photos).collect();
-        let is_barred = |file: &Path| {
-            let key = content_key(file);
-            let mut roles = own.iter().filter_map(|own| own.role(key?));
-            roles.any(|role| barred.contains(&role))
-        };
-        let (seen, new): (Vec<_>, Vec<_>) = listed
-            .into_par_iter()
-            .partition(|(file, _)| is_barred(file));
-        let source = path.display().to_string();
-        let used = if barred.contains(&Role::Measured) {
-            "trained or tested on"
-        } else {
-            "trained on"
-        };
-        if new.is_empty() {
-            return Err(Error::OwnPhotos {
-                photos: source,
-                used,
-            });
-        }
-        let mut warnings = Vec::new();
-        if let Some((first, _)) = seen.first() {
-            warnings.push(format!(
-                "left out {} that the run was {used}, such as {}",
-                counted(seen.len(), "photo"),
-                first.display()
-            ));
-        }
-        let (files, labels): (Vec<_>, Vec<_>) = new.into_iter().unzip();
-        let found = self.predict_files(&files, &labels)?;
-        let unreadable = found.unreadable.len();
-        warnings.extend(found.unreadable);
-        self.photos = Some(NewPhotos {
-            source,
-            files: found.files,
-            predictions: found.predictions,
-            notes,
-            warnings,
-            unreadable,
-        });
-        Ok(self)
-    }
-
     /// What each of some rows is called: its file, or its name among a probe's features. The images of a
     /// benchmark set have no names.
     pub fn image_files(&self, split: Split) -> Result<Option<Vec<String>>> {
         let run = self.first();
-        let files: Vec<PathBuf> = if let Some(photos) = self.new_photos(split) {
+        let files: Vec<PathBuf> = if let Some(photos) = self.new_rows(split) {
             photos.files.clone()
         } else if run.is_probe() && split != Split::Train {
             run.row_names(split)?.paths()

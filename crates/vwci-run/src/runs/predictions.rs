@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use vwci_data::{ImageSet, Split};
 use vwci_eval::{Fitted, Input, ThresholdRequest, ThresholdResult};
+use vwci_metrics::read::check_room;
 use vwci_metrics::{Predictions, Rule};
 
 use super::ensemble::{adjective, stored_predictions};
@@ -34,7 +35,7 @@ impl Runs {
         let predictions = if split == Split::Train || sampling.passes.is_some() {
             let images = self.images(split)?;
             self.predict(&self.classifier()?, &images, sampling, |_| {})?
-        } else if let Some(photos) = self.new_photos(split) {
+        } else if let Some(photos) = self.new_rows(split) {
             photos.predictions.clone()
         } else {
             stored_predictions(self.first(), &self.runs[1..], split)?
@@ -73,7 +74,7 @@ impl Runs {
     /// Reads the images of some of the rows again. They must be the same for every run.
     pub fn images(&self, split: Split) -> Result<ImageSet> {
         let first = self.first();
-        if let Some(photos) = self.new_photos(split) {
+        if let Some(photos) = self.new_rows(split) {
             let labels = photos
                 .predictions
                 .outcomes()
@@ -109,17 +110,33 @@ impl Runs {
 
     /// The same for rows of `width` features, and a run that `vwci fit` made.
     pub fn unlabelled_features(&self, source: &str, values: &[f32], width: usize) -> Result<Input> {
-        let found = self.classifier()?.predict_features(values, width)?;
-        let logits = found.iter().flat_map(|row| row.logits()).copied().collect();
-        let distances: Vec<_> = found.iter().filter_map(|row| row.distance()).collect();
-        let labels = vec![0; found.len()];
-        let predictions = self.first().labelled(logits, &labels, &distances)?;
+        let labels = vec![0; values.len() / width.max(1)];
+        let predictions = self.predict_features(values, width, &labels)?;
         Ok(Input::described(
             source,
             predictions,
             "row",
             "single-shot logits",
         ))
+    }
+
+    pub(super) fn predict_features(
+        &self,
+        values: &[f32],
+        width: usize,
+        labels: &[u32],
+    ) -> Result<Predictions> {
+        let classifier = self.classifier()?;
+        let found = classifier.stream_features(values, width)?;
+        check_room(labels.len(), classifier.class_names().len())?;
+        let mut logits = Vec::new();
+        let mut distances = Vec::new();
+        for prediction in found {
+            let prediction = prediction?;
+            logits.extend(prediction.logits());
+            distances.extend(prediction.distance());
+        }
+        self.first().labelled(logits, labels, &distances)
     }
 
     /// Holds only the logits, however many files there are.

@@ -7,9 +7,9 @@ use candle_core::Device;
 use rand::{Rng, RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use vwci_data::{Batcher, ImageSet, Normalization, Shape};
+use vwci_files::Memory;
 use vwci_models::{Network, Path as Kernels, Precision};
 use vwci_run::images::to_tensor;
-use vwci_run::memory::{peak_resident, resident};
 
 use super::assemble::NetworkTrainer;
 use super::compute::{Compute, explain_memory, on_worker};
@@ -185,7 +185,7 @@ impl Bench {
             kernels: compute.kernels,
             precision: compute.precision,
             profile: Vec::new(),
-            idle_memory_bytes: resident(),
+            idle_memory_bytes: Memory::resident(),
             peak_memory_bytes: None,
         };
         Ok((timing, compute))
@@ -197,7 +197,7 @@ impl Bench {
             parameters: network.parameter_count(),
             multiply_adds: network.multiply_adds(side, side),
             profile: network.profile(),
-            peak_memory_bytes: peak_resident(),
+            peak_memory_bytes: Memory::peak_resident(),
             ..timing
         }
     }

@@ -1,8 +1,8 @@
 //! Refusing work that cannot fit in memory.
 
 use candle_core::Device;
+use vwci_files::Memory;
 use vwci_models::Spec;
-use vwci_run::memory::Memory;
 
 use crate::{Recipe, Result};
 

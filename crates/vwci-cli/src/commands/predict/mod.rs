@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde_json::json;
 use vwci_eval::Fitted;
-use vwci_eval::files::PredictionFile;
 use vwci_eval::number::{count, counted};
 use vwci_fit::{Features, Shard};
 use vwci_run::{Classifier, Error, Prediction, PredictionLayout, Runs, image_files};
@@ -87,11 +86,7 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
     }
     if let Some(out) = &args.out {
         let mut inputs = args.model.files();
-        inputs.extend(
-            args.features
-                .iter()
-                .map(|file| PredictionFile::locate(file).0),
-        );
+        inputs.extend(args.features.iter().map(|file| vwci_files::locate(file).0));
         inputs.extend(args.conformal.iter().chain(&files).cloned());
         save::check_outputs(&[Some(out)], &inputs)?;
     }
@@ -99,13 +94,17 @@ pub fn run(mut args: Args, global: &Global) -> Result<()> {
 
     let shard = args.shard.unwrap_or(Shard::WHOLE);
     let files = shard.take(files);
+    let mut values;
     let (names, results): (Vec<String>, Results<'_>) = match &args.features {
         Some(file) => {
             let rows = Features::read_for(&classifier, file, fitting("predict"))?;
-            let found = classifier.predict_features(&rows.values, rows.width)?;
+            values = rows.values;
+            if args.shard.is_some() {
+                values = shard.take(values.chunks(rows.width)).concat();
+            }
             (
                 shard.take(rows.names),
-                Box::new(shard.take(found).into_iter().map(Ok)),
+                Box::new(classifier.stream_features(&values, rows.width)?),
             )
         }
         None => (

@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::Path;
 
-use vwci_files::Record;
+use vwci_files::{Record, spelling};
 
 use super::locate::Locator;
 use crate::photos::listing::Split;
 use crate::photos::progress::some_of;
 use crate::picture::has_image_extension;
 
-pub(super) const SEPARATORS: [u8; 5] = *b"\t;,| ";
 const SAMPLED_COLUMNS: usize = 200;
 
 // Headings in lower case, with letters alone, the likeliest first.
@@ -41,7 +40,7 @@ const LABEL: &[&str] = &[
     "classid",
     "y",
 ];
-const SPLIT: &[&str] = &["split", "set", "subset", "partition"];
+const SPLIT: &[&str] = Split::HEADINGS;
 const INDEX: &[&str] = &["", "unnamed", "index", "id", "row"];
 
 /// The columns that the user has named, each by its heading or its number from 1.
@@ -56,6 +55,15 @@ fn plain(heading: &str) -> String {
     heading
         .to_lowercase()
         .replace(|c: char| !c.is_alphabetic(), "")
+}
+
+/// A cell's 0 or 1.
+pub(super) fn flag(cell: &str) -> Option<f64> {
+    match &*spelling::label(cell).to_lowercase() {
+        "0" | "false" => Some(0.0),
+        "1" | "true" => Some(1.0),
+        _ => None,
+    }
 }
 
 /// Whether a role names the column at `place`, which has `heading`.
@@ -74,12 +82,12 @@ pub(super) struct FileColumn {
     heading: Option<Reverse<usize>>,
     files: usize,
     names_of_images: usize,
-    /// Places in [`SEPARATORS`] and in the row.
+    /// Places among the separators and in the row.
     place: Reverse<(usize, usize)>,
 }
 
 impl FileColumn {
-    /// `samples` are the first rows, as each of [`SEPARATORS`] splits them.
+    /// `samples` are the first rows, as each possible separator splits them.
     pub fn find(
         samples: &[Vec<Record>],
         locator: &Locator<'_>,
@@ -131,7 +139,7 @@ impl FileColumn {
         match &candidates[..] {
             [.., second, best]
                 if locator.searches()
-                    && (second.heading, second.separator()) == (best.heading, best.separator()) =>
+                    && (second.heading, second.sample()) == (best.heading, best.sample()) =>
             {
                 let [a, b] = [best, second].map(|candidate| candidate.column() + 1);
                 Err(format!(
@@ -142,8 +150,9 @@ impl FileColumn {
         }
     }
 
-    pub fn separator(&self) -> u8 {
-        SEPARATORS[self.place.0.0]
+    /// The sample that it was found in.
+    pub fn sample(&self) -> usize {
+        self.place.0.0
     }
 
     pub fn column(&self) -> usize {
@@ -159,7 +168,9 @@ pub(super) struct Layout {
     /// The columns that a row may have.
     pub width: usize,
     pub file: usize,
-    pub label: usize,
+    /// One column, or several that are one-hot, with the class of each.
+    pub labels: Vec<usize>,
+    pub one_hot_classes: Vec<String>,
     pub split: Option<usize>,
     /// The other columns that hold anything.
     pub unused: Vec<usize>,
@@ -222,18 +233,23 @@ impl Layout {
             headings,
             width: 0,
             file,
-            label: file,
+            labels: Vec::new(),
+            one_hot_classes: Vec::new(),
             split: None,
             unused: unused.collect(),
         };
-        layout.choose(&columns, roles)?;
+        layout.choose(&columns, &photos().collect::<Vec<_>>(), roles)?;
         let usual = columns
             .iter()
             .rposition(|column| 2 * column.filled > columns[file].filled);
-        layout.width = layout
-            .headings
-            .len()
-            .max(usual.unwrap_or(0).max(layout.label) + 1);
+        layout.width = layout.headings.len().max(
+            usual
+                .into_iter()
+                .chain(layout.labels.clone())
+                .max()
+                .unwrap_or(0)
+                + 1,
+        );
         Ok(layout)
     }
 
@@ -250,7 +266,12 @@ impl Layout {
     }
 
     /// Takes the labels and the splits out of `unused`: as named, by headings, or by what they hold.
-    fn choose(&mut self, columns: &[Column<'_>], roles: &Roles) -> Result<(), String> {
+    fn choose(
+        &mut self,
+        columns: &[Column<'_>],
+        rows: &[&Record],
+        roles: &Roles,
+    ) -> Result<(), String> {
         let mut labels = self.named("label", roles.label.as_deref())?;
         let split_role = roles.split.as_deref();
         let mut splits = match split_role {
@@ -270,6 +291,9 @@ impl Layout {
         if like_splits.is_empty() && (self.unused.len() > 1 || !labels.is_empty()) {
             like_splits = self.unused.iter().copied().filter(holds_splits).collect();
         }
+        let one_hot = self
+            .one_hot(rows)
+            .filter(|_| labels.len() != 1 && roles.label.is_none());
         if labels.is_empty() {
             labels = self.unused.clone();
             labels.retain(|column| !like_splits.contains(column));
@@ -281,17 +305,35 @@ impl Layout {
             splits = like_splits;
         }
         self.split = self.only("split", &splits)?;
-        let label = self.only("label", &labels)?;
-        self.label = label
-            .ok_or("no column holds labels; head one \"label\", or choose with --label-column")?;
+        if let Some(one_hot) = one_hot {
+            let headings: Vec<_> = one_hot.iter().map(|&column| self.heading(column)).collect();
+            self.one_hot_classes = spelling::one_hot_classes(&headings);
+            self.labels = one_hot;
+        } else {
+            let label = self.only("label", &labels)?;
+            self.labels = vec![label.ok_or(
+                "no column holds labels; head one \"label\", or choose with --label-column",
+            )?];
+        }
         let is_index = |column: usize| {
             !columns[column].repeats && INDEX.contains(&&*plain(self.heading(column)))
         };
         let is_unused = |&column: &usize| {
-            column != self.label && Some(column) != self.split && !is_index(column)
+            !self.labels.contains(&column) && Some(column) != self.split && !is_index(column)
         };
         self.unused = self.unused.iter().copied().filter(is_unused).collect();
         Ok(())
+    }
+
+    /// The columns of 0 and 1, if most rows have a single 1 among them.
+    fn one_hot(&self, rows: &[&Record]) -> Option<Vec<usize>> {
+        let mut flags = self.unused.clone();
+        flags.retain(|&column| rows.iter().all(|row| flag(row.field(column)).is_some()));
+        let is_one_hot = |row: &&&Record| {
+            spelling::place_of_one(flags.iter().flat_map(|&at| flag(row.field(at)))).is_some()
+        };
+        (flags.len() > 1 && 10 * rows.iter().filter(is_one_hot).count() > 8 * rows.len())
+            .then_some(flags)
     }
 
     /// The columns that `role` names, if it is given.

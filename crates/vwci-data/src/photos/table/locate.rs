@@ -5,9 +5,10 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
+use vwci_files::spelling;
 use walkdir::WalkDir;
 
-use crate::photos::listing::{Split, class_name, file_name, split_of};
+use crate::photos::listing::{Split, file_name, split_of};
 use crate::photos::progress::some_of;
 use crate::photos::walk::is_junk;
 use crate::picture::has_image_extension;
@@ -79,7 +80,7 @@ impl<'a> Locator<'a> {
             }
         };
         prefer(&|folder| split_of(folder) == Some(split));
-        prefer(&|folder| class_name(&folder.to_string_lossy()) == class);
+        prefer(&|folder| spelling::label(&folder.to_string_lossy()) == class);
         match files[..] {
             [] => Ok(self.as_path(cell)),
             [file] => Ok(self.base.join(file)),
@@ -91,7 +92,7 @@ impl<'a> Locator<'a> {
     }
 
     fn matches(&self, cell: &str) -> Vec<&PathBuf> {
-        let cell = PathBuf::from(without_point(cell).replace('\\', "/"));
+        let cell = PathBuf::from(spelling::label(cell).replace('\\', "/"));
         let named = self
             .by_name
             .as_ref()
@@ -100,7 +101,23 @@ impl<'a> Locator<'a> {
         let folder = folder.strip_prefix(".").unwrap_or(folder);
         let is_in_folder =
             |file: &&PathBuf| file.parent().is_some_and(|found| found.ends_with(folder));
-        named.into_iter().flatten().filter(is_in_folder).collect()
+        let named = named.into_iter().flatten();
+        let inside: Vec<_> = named.clone().filter(is_in_folder).collect();
+        if !inside.is_empty() {
+            return inside;
+        }
+        // A path of another machine ends with the file's own, or else shares the most with it.
+        let shared = |file: &PathBuf| {
+            let folders = file.iter().rev().skip(1).zip(folder.iter().rev());
+            folders.take_while(|(ours, theirs)| ours == theirs).count()
+        };
+        let is_foreign =
+            cell.has_root() || cell.starts_with("..") || cell.to_string_lossy().contains(":/");
+        let most = named.clone().map(shared).max();
+        let is_end = |file: &&PathBuf| shared(file) + 1 == file.iter().count();
+        named
+            .filter(|file| Some(shared(file)) == most && (is_foreign || is_end(file)))
+            .collect()
     }
 
     /// The cell may have been written on a system with other slashes or accents.
@@ -122,12 +139,4 @@ impl<'a> Locator<'a> {
             .find(|path| path.exists())
             .unwrap_or_else(|| self.base.join(slashed))
     }
-}
-
-/// pandas writes 7 as 7.0 when any of a column's numbers is missing.
-pub(super) fn without_point(cell: &str) -> &str {
-    let number = cell.strip_suffix(".0");
-    number
-        .filter(|number| number.parse::<i64>().is_ok())
-        .unwrap_or(cell)
 }

@@ -1,4 +1,4 @@
-//! A CSV or TSV of files and labels, with an optional column of splits.
+//! A table of files and labels, with an optional column of splits.
 
 mod layout;
 mod locate;
@@ -6,12 +6,12 @@ mod locate;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use vwci_files::{Record, TextFile};
+use vwci_files::{Record, TextFile, spelling};
 
 pub(super) use self::layout::Roles;
-use self::layout::{FileColumn, Layout, SEPARATORS};
-use self::locate::{Locator, without_point};
-use super::listing::{Entry, Split, class_name, split_of};
+use self::layout::{FileColumn, Layout, flag};
+use self::locate::Locator;
+use super::listing::{Entry, Split, split_of};
 use super::progress::{Warn, some_of};
 use super::walk::is_junk;
 use crate::picture::has_image_extension;
@@ -19,25 +19,20 @@ use crate::{Error, Result};
 
 const MAX_BYTES: u64 = 256 << 20;
 const SAMPLED_ROWS: usize = 200;
-/// What programs write for a missing value. "NA" and "None" can also be classes.
-const MISSING: [&str; 6] = ["na", "n/a", "#n/a", "nan", "null", "<na>"];
 
-/// The photos, and a line that says which columns were taken.
+/// The photos, and a line that says which columns were taken. `set` is that of the folder that the table is for.
 pub(super) fn list(
     path: &Path,
     roles: &Roles,
+    set: Option<Split>,
     warn: &mut Warn<'_>,
 ) -> Result<(Vec<Entry>, String)> {
     let refuse = |problem| Error::format(path, problem);
     let file = TextFile::open(path).map_err(|error| match error {
         vwci_files::Error::Io { cause, .. } => Error::io(path)(cause),
-        _ => refuse(
-            "this file is not text; give a CSV of paths and labels, or a folder of photos. \
-             Unpack an archive first, and save a spreadsheet as CSV"
-                .into(),
-        ),
+        other => refuse(problem(other)),
     })?;
-    if path.metadata().map_err(Error::io(path))?.len() > MAX_BYTES {
+    if file.bytes() > MAX_BYTES {
         return Err(refuse(
             "larger than the 256 MiB that a table of photos may be".into(),
         ));
@@ -48,10 +43,22 @@ pub(super) fn list(
             file.encoding()
         ));
     }
-    let table = Table::read(path, &file, roles).map_err(refuse)?;
+    let table = Table::read(path, &file, roles, set).map_err(refuse)?;
     let entries = table.entries(warn).map_err(refuse)?;
     let note = format!("{path:?}: {}", table.describe(&entries));
     Ok((entries, note))
+}
+
+fn problem(error: vwci_files::Error) -> String {
+    match error {
+        vwci_files::Error::Format {
+            line: Some(line),
+            problem,
+            ..
+        } => format!("line {line}: {problem}"),
+        vwci_files::Error::Format { problem, .. } => problem,
+        vwci_files::Error::Io { cause, .. } => cause.to_string(),
+    }
 }
 
 struct Table<'a> {
@@ -61,30 +68,31 @@ struct Table<'a> {
     locator: Locator<'a>,
     /// The split that the table's own name stands for, which tells `train/1.png` from `test/1.png`.
     own_split: Split,
+    /// That of the rows, where no column gives it.
+    set: Split,
+    separators: &'static [u8],
 }
 
 impl<'a> Table<'a> {
-    fn read(path: &'a Path, file: &TextFile, roles: &Roles) -> Result<Self, String> {
-        let problem = |error| match error {
-            vwci_files::Error::Format {
-                line: Some(line),
-                problem,
-                ..
-            } => format!("line {line}: {problem}"),
-            vwci_files::Error::Format { problem, .. } => problem,
-            vwci_files::Error::Io { cause, .. } => cause.to_string(),
-        };
+    fn read(
+        path: &'a Path,
+        file: &TextFile,
+        roles: &Roles,
+        set: Option<Split>,
+    ) -> Result<Self, String> {
         let all_rows = |separator| {
             file.records(separator)
                 .and_then(Iterator::collect::<Result<Vec<_>, _>>)
                 .map_err(problem)
         };
-        let samples = SEPARATORS.map(|separator| {
+        let separators = file.separators();
+        let sample = |&separator: &u8| {
             let rows = file.records(separator).into_iter().flatten();
             rows.map_while(Result::ok)
                 .take(SAMPLED_ROWS)
                 .collect::<Vec<_>>()
-        });
+        };
+        let samples: Vec<_> = separators.iter().map(sample).collect();
         let base = path.parent().unwrap_or(Path::new(""));
         let role = roles.file.as_deref();
         let mut locator = Locator::of_paths(base);
@@ -111,20 +119,25 @@ impl<'a> Table<'a> {
                 }
             });
         };
-        let rows = all_rows(files.separator())?;
+        let separator = separators[files.sample()];
+        let rows = all_rows(separator)?;
         Ok(Self {
             layout: Layout::find(&rows, files.column(), &locator, roles)?,
             rows,
-            separator: files.separator().into(),
+            separator: separator.into(),
+            separators,
+            set: set.unwrap_or(Split::Train),
             locator,
-            own_split: path.file_stem().and_then(split_of).unwrap_or(Split::Train),
+            own_split: set
+                .or_else(|| split_of(path.file_stem()?))
+                .unwrap_or(Split::Train),
         })
     }
 
     fn describe(&self, entries: &[Entry]) -> String {
         let Layout {
             file,
-            label,
+            labels,
             split,
             unused,
             ..
@@ -136,7 +149,7 @@ impl<'a> Table<'a> {
             let folders: BTreeSet<_> = found.filter_map(|entry| entry.path.parent()).collect();
             text += &format!(" (found in {})", some_of(folders));
         }
-        text += &format!(", labels from {:?}, ", name(label));
+        text += &format!(", labels from {}, ", some_of(labels.iter().map(name)));
         text += &split.map_or("no column of splits".into(), |split| {
             format!("splits from {:?}", name(&split))
         });
@@ -155,7 +168,8 @@ impl<'a> Table<'a> {
         let mut unlabelled = 0;
         // Also true of a row that was written with another separator, which must not pass for a remark.
         let holds_a_photo = |cell: &str| {
-            let mut parts = cell.split(SEPARATORS.map(char::from));
+            let mut parts =
+                cell.split(|mark: char| self.separators.iter().any(|&known| mark == known.into()));
             locator.names_a_photo(cell)
                 || parts.any(|part| {
                     has_image_extension(Path::new(part))
@@ -203,16 +217,28 @@ impl<'a> Table<'a> {
                 "test photos without a label are left out: {unlabelled} of them"
             ));
         }
-        if let Some(entry) = entries
-            .iter()
-            .find(|entry| MISSING.contains(&&*entry.class.to_lowercase()))
-        {
-            warn(format!(
-                "the label {:?} of {entry} is taken as a class, not as missing",
-                entry.class
-            ));
-        }
         Ok(entries)
+    }
+
+    /// Empty where the row has none.
+    fn label(&self, row: &Record) -> Result<String, String> {
+        let columns = &self.layout.labels;
+        if let [column] = columns[..] {
+            return Ok(spelling::label(row.field(column)));
+        }
+        let values = || {
+            columns
+                .iter()
+                .map(|&column| flag(row.field(column)).unwrap_or(f64::NAN))
+        };
+        match spelling::place_of_one(values()) {
+            Some(place) => Ok(self.layout.one_hot_classes[place].clone()),
+            None if values().all(|value| value == 0.0) => Ok(String::new()),
+            None => Err(
+                "must have a single 1 among zeros in the classes' columns; a photo has one class"
+                    .into(),
+            ),
+        }
     }
 
     /// `None` for a test photo without a label.
@@ -221,7 +247,7 @@ impl<'a> Table<'a> {
             layout, separator, ..
         } = self;
         let file = row.field(layout.file);
-        let label = row.field(layout.label);
+        let label = self.label(row)?;
         let swallows_rows = |cell: &str| {
             let mut later = cell.lines().skip(1).flat_map(|line| line.split(*separator));
             later.any(|part| self.locator.names_a_photo(part))
@@ -244,18 +270,18 @@ impl<'a> Table<'a> {
                 .ok_or_else(|| format!("has the split {split:?}; expected train, val or test"))
         });
         let split = split.transpose()?;
-        match (label, split) {
-            ("", Some(Split::Test)) => return Ok(None),
-            ("", _) => return Err(format!("has no label for {file:?}")),
-            _ => {}
+        if spelling::is_no_label(&label) && split.unwrap_or(self.set) == Split::Test {
+            return Ok(None);
+        } else if spelling::is_no_label(&label) {
+            return Err(format!("has no label for {file:?}"));
         }
-        let class = class_name(without_point(label));
+        let class = label;
         Ok(Some(Entry {
             path: self
                 .locator
                 .find(file, &class, split.unwrap_or(self.own_split))?,
             class,
-            split: split.unwrap_or(Split::Train),
+            split: split.unwrap_or(self.set),
             line: Some(row.line),
         }))
     }

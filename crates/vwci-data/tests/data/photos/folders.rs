@@ -214,8 +214,8 @@ fn every_unreadable_image_is_listed_whether_skipped_or_not() {
     let want = [
         "is empty",
         "not a JPEG",
-        "HEIC images can't",
-        "GIF images can't",
+        "not a readable HEIC",
+        "GIF",
         "camera raw",
     ];
     let refused = album.load();

@@ -41,7 +41,7 @@ fn texture(width: u32, height: u32) -> RgbImage {
 #[test]
 fn every_kind_of_file_gives_what_pillow_does() {
     let cases = expected("expected-pixels.txt");
-    assert_eq!(cases.len(), 36);
+    assert_eq!(cases.len(), 40);
     for [name, tolerance, hex] in cases {
         let got = Framing::centre_crop(8, 1.0).read(&fixture(&name)).unwrap();
         assert_eq!(2 * got.len(), hex.len());

@@ -59,7 +59,7 @@ fn a_table_as_people_save_it_gives_what_the_folders_do() {
     }
     for (mark, bytes) in [
         ("\u{feff}", u16::to_le_bytes as fn(_) -> _),
-        ("", u16::to_be_bytes),
+        ("\u{feff}", u16::to_be_bytes),
     ] {
         let utf16: Vec<u8> = format!("{mark}{clean}")
             .encode_utf16()
@@ -118,10 +118,10 @@ fn a_fault_is_refused_with_its_line() {
     let three = rows("P,L,S");
     for (text, want) in [
         (String::new(), "the file is empty"),
-        ("PK\x03\x04\0\0".into(), "save a spreadsheet as CSV"),
+        ("PK\x03\x04\0\0".into(), "this is an archive"),
         (rows("P"), "no row has a photo's path or name"),
         (
-            rows("other/P,L"),
+            rows("other/N.png,L"),
             "paths are relative to the table's folder",
         ),
         (rows("P,L,me"), "could each hold the labels"),
@@ -284,4 +284,79 @@ fn names_that_differ_only_in_their_spaces_are_one_class() {
     let text = rows("P,big L").replacen("big dog", "big\u{a0}dog", 2);
     let data = load(&album(), text).warns(&[]);
     assert_eq!(data.train.class_names(), ["big caf\u{e9}", "big dog"]);
+}
+
+#[test]
+fn a_table_as_tools_export_it_gives_what_the_folders_do() {
+    let album = album();
+    let want = album.load().warns(&[]);
+    let one_hot = |yes: &str, no: &str| {
+        let table = rows("P,640,=L").replace("=dog", &format!("{no},{yes}"));
+        table.replace("=caf\u{e9}", &format!("{yes},{no}"))
+    };
+    for text in [
+        format!("filename,width, caf\u{e9}, dog\n{}", one_hot("1", "0")),
+        format!(
+            "image,width,label_caf\u{e9},label_dog\n{}",
+            one_hot("1.0", "0.0")
+        ),
+        format!(
+            "image,width,is_caf\u{e9},is_dog\n{}",
+            one_hot("True", "False")
+        ),
+        rows(r#"{"file_name": "P", "label": "L", "tags": [1, 2]}"#),
+        rows("/data/upload/3/P,L"),
+        rows("D:\\pets\\P,L").replace('/', "\\"),
+        rows("s3://bucket/P,L"),
+        rows("export/P,L"),
+    ] {
+        println!("{text}");
+        assert_eq!(load(&album, &text).warns(&[]), want);
+    }
+    let two_classes = format!(
+        "file,width,caf\u{e9},dog\n{}dog/005.png,640,1,1\n",
+        one_hot("1", "0")
+    );
+    assert_refused(
+        load(&album, two_classes).data,
+        "line 12 must have a single 1",
+    );
+    assert_refused(
+        load(&album, rows("P,L").replacen(",dog", ",nan", 1)).data,
+        "line 1 has no label",
+    );
+}
+
+#[test]
+fn each_sets_folder_may_have_a_table_of_its_own() {
+    for (inner, table, row) in [
+        ("", "_classes.csv", "N.png,L"),
+        ("/images", "labels.tsv", "N\tL"),
+        (
+            "",
+            "metadata.jsonl",
+            r#"{"file_name": "N.png", "label": "L"}"#,
+        ),
+    ] {
+        let album = Album::new();
+        let mut colours = 0..;
+        for (set, photos) in [("train", 8), ("valid", 2), ("test", 4)] {
+            let mut text = if inner.is_empty() {
+                String::new()
+            } else {
+                "id\tlabel\n".to_owned()
+            };
+            for (number, red) in (0..photos).zip(colours.by_ref()) {
+                album.add(&format!("{set}{inner}/p{number}.png"), red);
+                text += &(row
+                    .replace('N', &format!("p{number}"))
+                    .replace('L', ["a", "b"][number % 2])
+                    + "\n");
+            }
+            album.write(&format!("{set}/{table}"), text);
+        }
+        let data = album.load().warns(&[]);
+        assert_eq!(counts(&data), [[4, 4], [1, 1], [2, 2]]);
+        assert_eq!(reds(&data.test), [10, 12, 11, 13]);
+    }
 }

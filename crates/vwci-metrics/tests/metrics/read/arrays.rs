@@ -105,14 +105,20 @@ fn every_truncation_of_a_binary_file_is_refused() {
         .chain([fixture("scores/f64.npy")])
     {
         let name = path.file_name().unwrap().to_str().unwrap();
-        if [".csv", ".tsv", ".txt"]
+        if [".csv", ".tsv", ".txt", ".json", ".jsonl"]
             .iter()
             .any(|text| name.ends_with(text))
         {
             continue;
         }
         let bytes = fs::read(&path).unwrap();
-        for length in (1..bytes.len()).rev().step_by(1 + bytes.len() / 250) {
+        // Only their first bytes tell these two formats.
+        let least = if name.ends_with(".gz") || name.ends_with(".xlsx") {
+            4
+        } else {
+            1
+        };
+        for length in (least..bytes.len()).rev().step_by(1 + bytes.len() / 250) {
             assert_refused(
                 probabilities(&folder.write(name, &bytes[..length]), None),
                 "truncated",

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod doubts;
+mod features;
 mod fuzz;
 mod kinds;
 mod memory;
@@ -178,5 +179,5 @@ fn other_files_are_explained() {
     }
     assert_refused(table(""), "the file is empty");
     assert_refused(table(b"\x1f\x8b\x08"), "gzip");
-    assert_refused(table([0; 100]), "not text");
+    assert_refused(table([1, 0, 2].repeat(30)), "not text");
 }

@@ -26,12 +26,12 @@ const HEADINGS: [&str; 8] = [
     "out[*]",
 ];
 
-fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
+pub fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())]
 }
 
 /// Saves named columns in a random order, with a random separator and line ending.
-fn save(rng: &mut Rng, mut columns: Vec<(String, Vec<String>)>, rows: &[usize]) -> String {
+pub fn save(rng: &mut Rng, mut columns: Vec<(String, Vec<String>)>, rows: &[usize]) -> String {
     rng.shuffle(&mut columns);
     let separator = pick(rng, &[",", ";", "\t", "|"]);
     let ending = pick(rng, &["\n", "\r\n"]);

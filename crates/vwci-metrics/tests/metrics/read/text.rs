@@ -81,7 +81,6 @@ fn other_encodings_give_the_clean_result() {
             .flat_map(u16::to_le_bytes)
             .collect::<Vec<u8>>(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         CLEAN.chars().map(|latin| latin as u8).collect(),
     ] {
         assert_eq!(
@@ -91,6 +90,8 @@ fn other_encodings_give_the_clean_result() {
             "émeu"
         );
     }
+    let unmarked: Vec<_> = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_refused(table(unmarked), "UTF-16 without its mark");
 }
 
 #[test]
