@@ -168,8 +168,9 @@ fn new_labelled_features_are_measured_and_training_rows_are_not() {
     sandbox.write("new.csv", table("ID,A,B,C,kind", "N,X,L", 2));
     sandbox.write("truth.csv", table("id,label", "N,L.0", 2));
     let predicted = sandbox.run("predict run --features new.csv --json").json();
-    let is_right =
-        |row: &usize| predicted["predictions"][row]["top"][0]["class"] == (row * 7 % 3).to_string();
+    let is_right = |row: &usize| {
+        predicted["predictions"][row]["top"][0]["class"] == ["0", "1", "2"][row * 7 % 3]
+    };
     let accuracy = (0..ROWS).filter(is_right).count() as f64 / ROWS as f64;
     for labels in ["--labels truth.csv", "--label-column kind"] {
         let found = sandbox

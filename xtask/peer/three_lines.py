@@ -87,7 +87,7 @@ def images(data: Path, loss: str, seed: int, validate: bool) -> dict[str, Figure
 
     def predict(inputs: Tensor) -> Tensor:
         with torch.no_grad():
-            return torch.cat([model.eval()(part) for part in inputs.split(250)])
+            return torch.cat([model.eval()(part) for part in torch.split(inputs, 250)])
 
     found = {loss: measured(predict(test), truth, seconds)}
     if loss == "ce":

@@ -12,16 +12,18 @@ use vwci_run::folder::{OwnPhotos, Role, features_key};
 
 use crate::error::require;
 use crate::event::Observer;
+use crate::heads;
 use crate::matrix::Matrix;
 use crate::probe::Rows;
 use crate::{Error, Event, Features, Result};
 
 /// With fewer rows, a class may have one value of a feature by chance.
 const ROWS_FOR_A_GIVEAWAY: usize = 8;
-/// The most bytes that a fit takes for each row, for each of its features and for each class.
+/// The most bytes that a fit takes for each row, and for each of its features, main directions and classes.
 const ROW_BYTES: u64 = 1200;
-const FEATURE_BYTES: u64 = 16;
-const CLASS_BYTES: u64 = 80;
+const FEATURE_BYTES: u64 = 8;
+const DIRECTION_BYTES: u64 = 16;
+const CLASS_BYTES: u64 = 130;
 
 /// Labelled features that are already in memory.
 #[derive(Clone, Debug)]
@@ -133,8 +135,11 @@ impl Labelled {
         };
         let fitted = rows_of(&[Split::Train, Split::Validation]);
         let (classes, labels) = number_classes(&labels, &fitted, observer)?;
-        let row_bytes =
-            ROW_BYTES + FEATURE_BYTES * features.width as u64 + CLASS_BYTES * classes.len() as u64;
+        let directions = features.width.min(heads::directions(classes.len()));
+        let row_bytes = ROW_BYTES
+            + FEATURE_BYTES * features.width as u64
+            + DIRECTION_BYTES * directions as u64
+            + CLASS_BYTES * classes.len() as u64;
         check_memory(count as u64 * row_bytes, &format!("a fit on {count} rows"))
             .map_err(|cause| Error::Invalid(cause.to_string()))?;
         if let Some(kept) = without_giveaways(&features, &labels, classes.len(), observer)? {

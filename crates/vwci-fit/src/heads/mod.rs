@@ -20,9 +20,11 @@ use crate::matrix::{Matrix, add_scaled, product, spaced, square};
 use crate::space::Space;
 use crate::training::{Training, pick};
 
-/// The principal directions that heads work in, or one for each class up to the second number. The
-/// others add time and noise.
-const DIRECTIONS: [usize; 2] = [384, 1024];
+/// How many principal directions the heads work in. The others add time and noise.
+pub(crate) fn directions(classes: usize) -> usize {
+    classes.clamp(384, 1024)
+}
+
 /// The most logits of one head that the blend is chosen on.
 const MOST_LOGITS: usize = 1 << 21;
 /// More would let a few validation rows decide by chance.
@@ -93,7 +95,7 @@ impl Heads {
         let weights = Tensor::new(&view.weights[..], &Device::Cpu)?;
         let seen =
             |scaled: Tensor| Matrix::of(&space.scaler.normalise(&scaled)?.broadcast_mul(&weights)?);
-        let directions = training.classes.clamp(DIRECTIONS[0], DIRECTIONS[1]);
+        let directions = directions(training.classes);
         let [mut map, points] = space.principal(&pick(training.rows, places), directions, seen)?;
         for (row, weight) in map.rows_mut().zip(&view.weights) {
             row.iter_mut().for_each(|value| *value *= weight);

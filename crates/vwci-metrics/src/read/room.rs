@@ -4,7 +4,7 @@ use vwci_files::{OutOfMemory, check_memory};
 
 /// The most bytes that any question takes for a row and for a score, beyond the scores themselves.
 const ROW_BYTES: u64 = 200;
-const SCORE_BYTES: u64 = 16;
+const SCORE_BYTES: u64 = 10;
 
 /// Refuses so many `rows` of scores if there is no memory to measure, calibrate or decide on them.
 pub fn check_room(rows: usize, classes: usize) -> Result<(), OutOfMemory> {
