@@ -43,7 +43,7 @@ TEXT_EPOCHS = 10
 
 def measured(logits: Tensor, labels: Tensor, seconds: float) -> Figures:
     found = vwci.summary(logits=logits, labels=labels)
-    return {"accuracy": found.accuracy, "ece": found.ece, "nll": found.nll, "seconds": seconds}
+    return {name: found[name] for name in ("accuracy", "ece", "nll")} | {"seconds": seconds}
 
 
 def cooled(logits: Tensor, held_out: Tensor, labels: Tensor) -> Tensor:

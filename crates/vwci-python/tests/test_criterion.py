@@ -292,3 +292,21 @@ def test_repair_is_never_worse_than_a_temperature(rate):
     assert report.temperature_nll == pytest.approx(rival, abs=1e-3) and report.nll <= report.temperature_nll
     assert cross_entropy(model(inputs), labels).item() == pytest.approx(report.nll, abs=1e-5)
     assert rate is None or report.kept == "temperature"
+
+
+@pytest.mark.parametrize("ending", [nn.Softmax(1), nn.Sigmoid()])
+def test_a_model_that_gives_probabilities_is_refused(ending):
+    criterion = VWCI(nn.Sequential(network(), ending), loader(200, 1))
+    with pytest.raises(ValueError, match="gives probabilities"):
+        criterion(*next(iter(loader(64, 0))))
+
+
+def test_the_temperature_is_folded_into_a_last_norm():
+    layers = network()
+    model = nn.Sequential(layers, nn.BatchNorm1d(layers[-1].out_features))
+    criterion = VWCI(model, loader(200, 1))
+    train(criterion, adam(model), loader(512, 0), 5)
+    calibration = criterion.finish()
+    inputs, labels = map(torch.cat, zip(*loader(200, 1), strict=True))
+    assert calibration.temperature != pytest.approx(1, abs=0.05)
+    assert nn.functional.cross_entropy(model(inputs), labels).item() == pytest.approx(calibration.nll, abs=1e-4)

@@ -20,8 +20,13 @@ def run_examples(text):
 def test_the_page():
     names = run_examples((ROOT / "docs/python.md").read_text(encoding="utf-8"))
     assert names["calibrator"].temperature == pytest.approx(2, abs=0.1)
-    plain, ours = names["comparison"].models
-    assert ours.ece < plain.ece / 2 and ours.nll < plain.nll
+
+
+def test_the_page_on_pytorch():
+    names = run_examples((ROOT / "docs/pytorch.md").read_text(encoding="utf-8"))
+    # Plain cross-entropy ends this loop with an ECE near 0.3.
+    assert names["result"].ece < 0.06
+    assert names["repaired"].nll <= names["repaired"].temperature_nll
 
 
 def test_the_crates_example():

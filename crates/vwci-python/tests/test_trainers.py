@@ -31,6 +31,8 @@ def test_transformers_ends_calibrated_and_resumes():
     whole = trainer(**data)
     whole.train()
     assert torch.load("out/checkpoint-160/vwci.pt")["_extra_state"]["guide"]["gap"] > 0.1
+    saved = BertForSequenceClassification.from_pretrained("out/checkpoint-160")
+    torch.testing.assert_close(saved.state_dict(), whole.model.state_dict())
     found = whole.predict(data["eval_dataset"])
     logits, labels = torch.tensor(found.predictions), torch.tensor(found.label_ids)
     losses = [torch.nn.functional.cross_entropy(logits * scale, labels) for scale in (1, 0.95, 1.05)]
@@ -85,4 +87,5 @@ def test_lightning_ends_calibrated_and_resumes():
     fit(8)
     resumed, whole = fit(14, "epoch=7.ckpt"), fit(14)
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
+    torch.testing.assert_close(Module.load_from_checkpoint("epoch=13.ckpt").state_dict(), whole.state_dict())
     assert nll(whole) < 1.02 * min(nll(whole, temperature) for temperature in (0.8, 1.2, 1.5, 2))

@@ -1,6 +1,7 @@
 """VWCI for Lightning."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -37,6 +38,13 @@ class VWCICallback(Callback):
         if criterion.steps == 0 and trainer.global_step > 0:
             raise ValueError("the loss was never used; in training_step, return self.vwci(inputs, labels)")
         criterion.finish()
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        """Gives the checkpoint the calibrated weights. Those that training goes on with are in the loss's state."""
+        if self._criterion is not None:
+            with self._criterion._as_finished():
+                checkpoint["state_dict"] = deepcopy(trainer.strategy.lightning_module_state_dict())
+                checkpoint["callbacks"][self.state_key] = self._criterion.state_dict()
 
     def state_dict(self) -> dict[str, Any]:
         """The loss's state, for Lightning's checkpoints."""

@@ -67,10 +67,14 @@ class VWCITrainer(Trainer):
         return self._criterion_of(model)(inputs)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        """Adds the loss's state to a checkpoint."""
-        super().save_model(output_dir, _internal_call)
-        if self._criterion is not None and self.args.should_save and not self.args.save_only_model:
-            torch.save(self._criterion.state_dict(), Path(output_dir or str(self.args.output_dir), _STATE_FILE))
+        """A checkpoint gets the calibrated weights. Those that training goes on with are in the loss's state."""
+        if self._criterion is None:
+            super().save_model(output_dir, _internal_call)
+            return
+        with self._criterion._as_finished():
+            super().save_model(output_dir, _internal_call)
+            if self.args.should_save and not self.args.save_only_model:
+                torch.save(self._criterion.state_dict(), Path(output_dir or str(self.args.output_dir), _STATE_FILE))
 
     def _criterion_of(self, model: Any) -> VWCI:
         if self._criterion is None:

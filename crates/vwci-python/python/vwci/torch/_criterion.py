@@ -1,6 +1,7 @@
 """The default rule around anyone's model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -109,11 +110,29 @@ class VWCI(nn.Module):
         Returns:
             The `temperature`, and the held-out `nll` with it and `plain_nll` without.
         """
+        calibration = self._calibrate()
+        self._release()
+        self._models[0].eval()
+        return calibration
+
+    @contextmanager
+    def _as_finished(self) -> Iterator[None]:
+        """For a checkpoint, whose model is then calibrated and whose state has the weights to go on with."""
+        if self._unfinished or self.steps == 0:
+            yield
+            return
+        self._calibrate()
+        try:
+            yield
+        finally:
+            self._undo_finish()
+
+    def _calibrate(self) -> Calibration:
         self._undo_finish()
         head = self._head
         model = head.inner
         mend_statistics(model, self._average)
-        scaled = [*head.layer.parameters(), *(head.before.parameters(recurse=False) if head.before is not None else [])]
+        scaled = [weights for scaling in head.scalings for weights in scaling]
         frozen = {name: own.detach() for name, own in model.named_parameters() if any(own is it for it in scaled)}
         last = copied(trained(model) | statistics(model) | frozen)
         candidates = []
@@ -124,8 +143,6 @@ class VWCI(nn.Module):
         assign(model, weights)
         self._held_out.fold(head, calibration.temperature)
         self._unfinished = last
-        self._release()
-        self._models[0].eval()
         return calibration
 
     def _release(self) -> None:
@@ -150,7 +167,8 @@ class VWCI(nn.Module):
         """Steers and averages if that is due, and gives the teacher's logits if they are needed."""
         if self._unfinished:
             self._undo_finish()
-            self._models[0].train()
+            if not self._models[0].training:
+                self._models[0].train()
         head = self._head
         model = head.inner
         if self._guide.is_due(self._held_out.rows):

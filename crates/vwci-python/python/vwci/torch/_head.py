@@ -32,7 +32,7 @@ class Head:
 
     Attributes:
         layer: The last linear or convolutional layer that the logits depend on.
-        before: The layer with weights that runs just before it, if any does.
+        scalings: Sets of parameters, one of which may scale the logits when it is scaled.
         classes_last: Whether the logits are surely laid out with the classes last.
     """
 
@@ -86,8 +86,10 @@ class Head:
                 continue
             output, changed = self._disturbed(layer, example)
             if not torch.equal(changed, logits):
+                if _are_probabilities(changed, output):
+                    raise ValueError("the model gives probabilities, but must give logits; drop its softmax or sigmoid")
                 self.layer: nn.Module = layer
-                self.before = called[place - 1] if place else None
+                self.scalings = _scalings(called, place)
                 self.classes_last = isinstance(layer, nn.Linear) and torch.equal(output, changed)
                 return
         raise ValueError("the logits come from no linear or convolutional layer, so VWCI has nowhere to add its noise")
@@ -118,6 +120,29 @@ class Head:
             self.masks.rate = DROPOUT
         wanted = once.repeat_interleave(PASSES, 0) if once.ndim else once.repeat(PASSES)
         return many.shape == wanted.shape and is_close(many, wanted)
+
+
+def _scalings(called: list[nn.Module], place: int) -> list[list[nn.Parameter]]:
+    last = list(called[place].parameters())
+    scalings = [last]
+    # A norm may follow the last layer.
+    if place + 1 < len(called):
+        scalings.append(list(called[-1].parameters(recurse=False)))
+    # Where the last layer's weights are also the embeddings, the layer before it can be scaled.
+    if place > 0:
+        biases = [weights for weights in last if weights.ndim == 1]
+        scalings.append([*called[place - 1].parameters(recurse=False), *biases])
+    return scalings
+
+
+def _are_probabilities(found: Tensor, output: Tensor) -> bool:
+    """Whether the model made them from its last layer's `output`."""
+    if found.numel() != output.numel() or (found < 0).any():
+        return False
+    if is_close(found.flatten(), output.flatten()):
+        return False
+    made = [output.sigmoid(), *(output.softmax(dimension) for dimension in range(1, output.ndim))]
+    return any(is_close(found.flatten(), probabilities.flatten()) for probabilities in made)
 
 
 def is_close(found: Tensor, wanted: Tensor) -> bool:

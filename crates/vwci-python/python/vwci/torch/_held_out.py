@@ -87,15 +87,10 @@ class HeldOut:
     def fold(self, head: Head, temperature: float) -> bool:
         """Divides the logits by `temperature` for good, and says whether it could."""
         example = for_model(head.inner, self.example)
-        last = list(head.layer.parameters())
-        ways = [last]
-        # Where the last layer's weights are also the embeddings, the layer before it can be scaled.
-        if head.before is not None:
-            ways.append([*head.before.parameters(recurse=False), *(weights for weights in last if weights.ndim == 1)])
         with without_masks(head.inner):
             logits = head.logits(example)
             wanted = (logits / temperature).log_softmax(1) if _is_normalised(logits) else logits / temperature
-            for way in ways:
+            for way in head.scalings:
                 kept = [weights.clone() for weights in way]
                 for weights in way:
                     weights.div_(temperature)
