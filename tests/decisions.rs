@@ -75,7 +75,7 @@ fn a_rule_is_fitted_measured_and_applied() {
             &text,
             &[
                 "10.00% are wrong (10 of 100). That breaks the promise",
-                "wrong on 10 of the 10 rows of class dog",
+                "answers 10 rows labelled dog, and gives 10 of them another class",
             ],
         );
     }

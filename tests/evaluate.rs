@@ -322,7 +322,10 @@ fn real_predictions_give_their_expected_figures() {
         for (key, want) in set["expect"].as_object().unwrap() {
             let want = want.as_f64().unwrap();
             let (got, tolerance) = match key.as_str() {
-                "temperature" => (run("calibrate")[key].as_f64(), 1e-4 * want),
+                "temperature" => {
+                    let calibrated = run("calibrate --method temperature");
+                    (calibrated[key].as_f64(), 1e-4 * want)
+                }
                 _ => (figures[key].as_f64(), 1e-6),
             };
             assert!(

@@ -207,3 +207,31 @@ fn standard_input_is_a_file() {
     let found = crate::support::Outcome::from(command.output().unwrap()).json();
     assert_eq!(found["nll"], want["nll"]);
 }
+
+#[test]
+fn a_column_of_patients_gives_the_groups_unasked() {
+    let sandbox = Sandbox::new();
+    let want = clean(&sandbox);
+    let with_patients = |text: String| {
+        let mut lines = text.lines();
+        let header = format!("{},patient_id\n", lines.next().unwrap());
+        let rows = (0..)
+            .zip(lines)
+            .map(|(row, line)| format!("{line},p{}\n", row / 6));
+        header + &rows.collect::<String>()
+    };
+    let text = with_patients(table("a,b,c,label", "X,L", 1));
+    let (found, said) = fit(&sandbox, &text, "--max-error 40%");
+    says(
+        &said,
+        &["rows with the same \"patient_id\" are held out together"],
+    );
+    assert_eq!(found["rule"]["promise"]["evidence"], ROWS / 6);
+    let (named, _) = fit(&sandbox, &text, "--groups patient_id");
+    assert_eq!(found["nll"], named["nll"]);
+    assert_eq!(fit(&sandbox, &text, "--groups none").0["nll"], want["nll"]);
+
+    sandbox.write("labels.csv", with_patients(table("label", "L", 1)));
+    let (apart, _) = fit(&sandbox, &table("a,b,c", "X", 1), "--labels labels.csv");
+    assert_eq!(apart["nll"], named["nll"]);
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use vwci_data::Split;
 use vwci_files::table::Table;
-use vwci_metrics::read::{FeatureRows, Loaded, Reader};
+use vwci_metrics::read::{FeatureRows, Identifier, Loaded, Reader};
 use vwci_run::Classifier;
 
 use crate::error::require;
@@ -25,6 +25,8 @@ pub struct Features {
     pub names: Vec<String>,
     /// Each row's set. Without this, every row is trained on.
     pub splits: Option<Vec<Split>>,
+    /// A column such as `patient`, which gives the groups where no others are given.
+    pub families: Option<Identifier>,
     /// Whether the user named the columns, so that one that follows from the label stays.
     pub are_chosen: bool,
 }
@@ -52,6 +54,7 @@ impl Features {
             headings: None,
             names,
             splits: None,
+            families: None,
             are_chosen: false,
         })
     }
@@ -96,6 +99,7 @@ impl Features {
             headings: loaded.headings.clone(),
             names: rows.names.take().unwrap_or(plain.names),
             splits: rows.splits.take(),
+            families: rows.families.take(),
             are_chosen: rows.are_chosen,
             ..plain
         })

@@ -12,10 +12,9 @@ use vwci_run::folder::{OwnPhotos, Role, features_key};
 
 use crate::error::require;
 use crate::event::Observer;
-use crate::heads;
 use crate::matrix::Matrix;
 use crate::probe::Rows;
-use crate::{Error, Event, Features, Result};
+use crate::{Error, Event, Features, Result, groups, heads};
 
 /// With fewer rows, a class may have one value of a feature by chance.
 const ROWS_FOR_A_GIVEAWAY: usize = 8;
@@ -79,7 +78,9 @@ impl Labelled {
         })?;
         let in_full = |given| PredictionFile::in_full(given, &own);
         let labels = files.labels.map_or(own.display().to_string(), in_full);
-        let groups = files.groups.map(in_full);
+        let labels_file = locate(&labels).0;
+        let searched = Some(labels_file.as_path()).filter(|&file| file != own);
+        let groups = groups::location(files.groups, &own, searched, observer);
         let reader = reader.set_aside(PredictionFile::columns_of(
             &own,
             groups.iter().chain([&labels]),
@@ -123,6 +124,11 @@ impl Labelled {
             groups,
             mut like,
         } = self;
+        let groups = groups.or_else(|| {
+            let families = features.families.take()?;
+            groups::announce(&families.name, observer);
+            Some(families.cells)
+        });
         let count = labels.len();
         let splits = features
             .splits

@@ -31,6 +31,7 @@ mod error;
 mod event;
 mod features;
 mod folds;
+mod groups;
 mod heads;
 mod labelled;
 mod ladder;

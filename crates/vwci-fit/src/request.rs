@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use vwci_data::{Framing, Photos, Split};
 use vwci_eval::ThresholdRequest;
-use vwci_eval::files::PredictionFile;
 use vwci_files::{listed, quoted};
 use vwci_metrics::read::{Identifier, Pairing, Reader};
 use vwci_run::RunFolder;
@@ -18,7 +17,9 @@ use crate::event::Observer;
 use crate::matrix::{Matrix, spaced};
 use crate::outcome::Terms;
 use crate::probe::{Destination, Rows, Source};
-use crate::{Embed, Event, FeatureFiles, Features, FitResult, Labelled, Result, collection};
+use crate::{
+    Embed, Event, FeatureFiles, Features, FitResult, Labelled, Result, collection, groups,
+};
 
 /// The name of the backbone that asks for a network trained from scratch.
 const NO_BACKBONE: &str = "none";
@@ -39,7 +40,8 @@ pub struct Fit {
     pub other: Option<String>,
     /// Unlabelled photos like those to come, or a file of their features.
     pub like: Option<PathBuf>,
-    /// What keeps rows in one fold: a column of the table that is fitted, a file, or `FILE:COLUMN`.
+    /// What keeps rows in one fold: a column of the table that is fitted, a file, or `FILE:COLUMN`. By default it
+    /// is any column such as `patient`, and `none` is none.
     pub groups: Option<String>,
     /// Replaces an earlier fit with a sound rule even if the new rule answers nothing, or is broken on the
     /// test photos. Otherwise that is an [`Error::EarlierKept`](crate::Error::EarlierKept).
@@ -100,11 +102,8 @@ impl Fit {
             identifiers: &by_file,
             ..Pairing::default()
         };
-        let groups = self
-            .groups
-            .as_ref()
-            .map(|given| reader.groups(PredictionFile::in_full(given, path), pairing));
-        let groups = groups
+        let groups = groups::location(self.groups.as_deref(), path, Some(path), observer)
+            .map(|location| reader.groups(location, pairing))
             .transpose()?
             .map(|loaded| observer.read(loaded).value);
         let levels = Framing::levels_of(&files);
@@ -186,12 +185,15 @@ impl Fit {
     /// Fits on features that are in memory.
     pub fn features(
         &self,
-        labelled: Labelled,
+        mut labelled: Labelled,
         out: impl AsRef<Path>,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<FitResult> {
         self.check()?;
         let observer = &mut Observer(&mut observer);
+        if self.groups.as_deref() == Some(groups::NONE) {
+            labelled.features.families = None;
+        }
         let (mut rows, headings, contents) = labelled.into_rows(observer)?;
         rows.other = self.other_among(&rows.classes)?;
         let source = Source::Features {

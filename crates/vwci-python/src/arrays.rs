@@ -6,7 +6,7 @@ use numpy::ndarray::{ArrayView2, Axis};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use vwci_eval::{Column, Input};
-use vwci_metrics::read::{LabelColumn, Matched, Reader};
+use vwci_metrics::read::{LabelColumn, Matched, Reader, names_rows};
 use vwci_metrics::{Predictions, ScoreKind, Scores};
 use vwci_report::summary_table;
 
@@ -29,6 +29,8 @@ pub struct Arrays<'py> {
     expected_classes: Option<Vec<String>>,
     groups: Option<Vec<String>>,
     row_names: Option<Column>,
+    others: Vec<Column>,
+    is_independent: bool,
     ignore_label: Option<i64>,
     insist: bool,
 }
@@ -81,6 +83,8 @@ struct Borrowed<'a> {
     groups: Option<&'a [String]>,
     weights: Option<&'a [f64]>,
     row_names: Option<&'a Column>,
+    others: &'a [Column],
+    is_independent: bool,
 }
 
 impl Arrays<'_> {
@@ -119,6 +123,8 @@ impl Arrays<'_> {
                 .map(|all| all.as_slice())
                 .transpose()?,
             row_names: self.row_names.as_ref(),
+            others: &self.others,
+            is_independent: self.is_independent,
         })
     }
 }
@@ -155,6 +161,15 @@ impl Borrowed<'_> {
             .row_names
             .map(|(heading, cells)| (heading.clone(), without(cells, &ignored)));
         input.identifiers.extend(row_names);
+        for (heading, cells) in self.others {
+            let column = (heading.clone(), without(cells, &ignored));
+            if names_rows(heading) {
+                input.identifiers.push(column);
+            } else {
+                input.others.push(column);
+            }
+        }
+        input.is_independent = self.is_independent;
         input.name = self.name.into();
         input.warnings = warnings;
         input.ignored = ignored;

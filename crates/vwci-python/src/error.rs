@@ -57,6 +57,7 @@ pub fn in_keywords(message: &str) -> String {
         ("--insist", "insist=True"),
         ("--backbone none", "backbone=\"none\""),
         ("--backbone ", "backbone="),
+        ("--groups none", "groups=\"none\""),
         ("--groups", "groups="),
         ("--like", "like="),
         ("--max-error", "max_error="),

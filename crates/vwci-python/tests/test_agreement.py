@@ -168,5 +168,7 @@ def test_real_predictions(case):
     assert calibration == command_json("calibrate", *flags)
     assert vwci.threshold(**given, max_error=0.05) == command_json("threshold", *flags, "--max-error=0.05")
     assert summary.items() <= evaluation.items()
-    found = {**summary, "temperature": calibration.temperature}
+    found = dict(summary)
+    if "temperature" in case["expect"]:
+        found["temperature"] = vwci.Calibrator.fit(**given, method="temperature").temperature
     assert {name: found[name] for name in case["expect"]} == pytest.approx(case["expect"], abs=1e-6)

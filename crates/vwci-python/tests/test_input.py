@@ -322,3 +322,19 @@ def test_a_class_may_be_named_like_a_role():
     frame = FRAME.set_axis(names, axis=1)
     for labels in LABELS, np.array(names)[LABELS]:
         assert vwci.calibrate(logits=frame, labels=labels).apply(logits=frame).class_names == names
+
+
+@pytest.mark.parametrize("heading", ["patient", "ward"])
+def test_a_frames_column_whose_rows_err_together_gives_the_groups(heading):
+    random = np.random.default_rng(0)
+    whose = np.repeat(np.arange(120), 10)
+    p = random.uniform(size=1200)
+    labels = (p > 0.5) ^ (random.uniform(size=120) < 0.1)[whose]
+    frame = pd.DataFrame({heading: [f"p{at}" for at in whose], "p_0": 1 - p, "p_1": p, "label": labels.astype(int)})
+    with pytest.warns(vwci.VWCIWarning):
+        found, alone = (
+            vwci.threshold(probabilities=frame, labels="label", max_error=0.3, groups=groups)
+            for groups in (None, "none")
+        )
+    assert found["evidence"] == 120
+    assert alone.get("evidence") is None

@@ -45,7 +45,7 @@ pub struct Args {
     /// Unlabelled photos like those to come, or their features, which show how much care the rule needs
     #[arg(long, value_name = "PHOTOS")]
     like: Option<PathBuf>,
-    /// What keeps photos together, such as a patient: a column of the table, a file, or FILE:COLUMN
+    /// What keeps photos together: a column of the table, a file, FILE:COLUMN, or none [default: any column such as patient]
     #[arg(long, value_name = "COLUMN")]
     groups: Option<String>,
     /// Replace an earlier fit with a sound rule even if the new rule answers nothing, or is broken on the test photos

@@ -8,7 +8,7 @@ use vwci_files::{listed, quoted};
 
 use super::error::Result;
 use super::location::Location;
-use super::names::{LABELS, is_one_of, loosely};
+use super::names::{LABELS, has_word, is_one_of, loosely};
 use super::settings::Reader;
 use crate::Predictions;
 
@@ -17,6 +17,9 @@ const MAX_CELLS: usize = 1 << 24;
 
 /// What else people call the column of true classes.
 const CORNERS: &str = "true classname name cost costs";
+
+/// The words that head a column of decisions, in a table that is the other way round.
+const DECISIONS: &str = "pred predicted prediction decision decided action";
 
 type Grid = Vec<Vec<String>>;
 type Header = Option<Vec<String>>;
@@ -146,6 +149,18 @@ fn by_class(
     let has_header = grid[0].iter().all(is_heading)
         || (grid.len() == classes + 1 && (lists_classes || is_titled));
     let (header, rows) = grid.split_at(usize::from(has_header));
+    let corner = &grid[0][0];
+    let lists_decisions = has_word(corner, DECISIONS) && !has_word(corner, "true actual");
+    if width.is_none()
+        && has_header
+        && lists_decisions
+        && rows.iter().all(|row| is_heading(&row[0]))
+    {
+        return Err(format!(
+            "its first column is headed {}; give a row for each true class and a column for each decision",
+            quoted(corner)
+        ));
+    }
     if rows.len() != classes {
         return Err(format!(
             "it lists {} classes, but the scores have {classes}",

@@ -13,7 +13,7 @@ use super::loaded::{Identifier, Loaded, Remarks};
 use super::location::Location;
 use super::names::{self, LABELS, has_word, is_one_of};
 use super::settings::Reader;
-use super::{identifiers, join, splits};
+use super::{families, identifiers, join, splits};
 
 const ARRAYS: &str = "features feature embeddings embedding x";
 const NAME_THEM: &str = "name the features with FILE:COLUMN,COLUMN,… (* matches any text)";
@@ -31,6 +31,8 @@ pub struct FeatureRows {
     pub names: Option<Vec<String>>,
     /// Each row's set, if a column or an array beside the features gives it.
     pub splits: Option<Vec<Split>>,
+    /// A column such as `patient`, whose values repeat.
+    pub families: Option<Identifier>,
     /// Whether a key chose the columns.
     pub are_chosen: bool,
 }
@@ -121,6 +123,7 @@ impl Reader {
         });
         let splits = splits.transpose()?;
         describe_others(&table, &places, taken, &mut remarks);
+        let families = families::column(&table);
         table.keep(&places);
         let headings = table.columns.iter().map(|column| column.name.clone());
         remarks.headings = table.has_header().then(|| headings.collect());
@@ -132,6 +135,7 @@ impl Reader {
             width: places.len(),
             names: row_names(&remarks.identifiers),
             splits,
+            families,
             are_chosen: key.is_some(),
         };
         remarks.finish(rows, &table.origin, self.insists)

@@ -33,13 +33,11 @@ pub(super) fn collect(
     labels: Option<&Labels>,
     remarks: &mut Remarks,
 ) {
-    let is_named = |name: &str| is_identifier(name) || names::is_one_of(name, "index idx name");
     let is_one = |c: &Column| {
         known == Some(c.place)
             || is_index(table, c)
             || columns::is_position(c)
-            || is_named(&c.name)
-            || is_called(c, names::FAMILIES)
+            || (names::names_rows(&c.name) && (!c.has_fractions || !names::is_family(&c.name)))
     };
     let rows = (0..table.rows).filter(|&row| labels.is_none_or(|all| all.codes[row].is_some()));
     let cells_of = |&place: &usize| Identifier::of_column(table, place, rows.clone());

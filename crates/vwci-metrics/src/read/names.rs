@@ -49,6 +49,19 @@ pub(super) fn is_identifier(name: &str) -> bool {
     (is_one_of(name, IDENTIFIERS) || ends_in_id()) && !is_one_of(name, LABELS)
 }
 
+/// Whether it is a heading such as `patient` or `user_id`.
+pub(super) fn is_family(name: &str) -> bool {
+    let has_ending = has_word(name, "id no number name") && words(name).count() <= 3;
+    let is_whose = has_word(name, FAMILIES)
+        || has_word(name, "user speaker author person donor lesion case group");
+    is_one_of(name, FAMILIES) || (has_ending && is_whose)
+}
+
+/// Whether a column with this heading says which row each is, or whose.
+pub fn names_rows(heading: &str) -> bool {
+    is_identifier(heading) || is_one_of(heading, FAMILIES) || is_one_of(heading, "index idx name")
+}
+
 /// The words of a heading such as `start_time` or `frame` that says where a row lies, or 0 for any other.
 pub(super) fn position_words(name: &str) -> usize {
     let own = words(name)

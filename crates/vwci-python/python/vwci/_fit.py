@@ -86,7 +86,7 @@ def fit(
         per_class: Makes the promise for each predicted class by itself, with a threshold of its own.
         other: The class whose examples are "none of these". The classifier abstains on what it takes for that class.
         like: A folder of unlabelled photos like those to come, or such rows of features.
-        groups: What keeps rows in one fold, such as a patient, given as the labels are.
+        groups: What keeps rows in one fold, given as the labels are: by default any column such as patient, or "none".
         backbone: One or more of "hf:NAME" and files of weights, or "none" to train from scratch.
         replace: Replaces an earlier fit with a sound rule even if the new rule answers nothing, or is broken on
             the test photos. Otherwise the earlier one stays, and a `ValueError` says so.
@@ -136,6 +136,9 @@ def _add_photos(request: Request, photos: StrPath, labels: Values, like: Values,
 def _add_features(request: Request, features: Values, labels: Values, like: Values, groups: Values) -> None:
     if labels is None:
         raise ValueError("labels is None; give each row's true class")
+    if _frames.means_none(groups):
+        request.group_column = groups
+        groups = None
     columns, aside = _frames.beside("features", features, {"labels": labels, "groups": groups})
     request.features, request.labels = (
         _frames.matrix(features, "features", aside),

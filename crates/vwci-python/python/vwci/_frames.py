@@ -12,6 +12,7 @@ from ._arrays import Values, array, floats, is_instance, texts
 
 ROWS_FOR_A_PATTERN = 8
 SAMPLED_CELLS = 2**16
+MOST_FAMILY_COLUMNS = 8
 
 Cells: TypeAlias = NDArray[np.float32] | list[str]
 """A column, as rows × the numbers in each cell, or as text."""
@@ -31,6 +32,11 @@ def named_column(frame: Values, name: str, role: str) -> Values:
     if name not in frame.columns:
         raise ValueError(f"{role}={name!r} is none of the frame's columns, which begin {list(frame.columns)[:8]}")
     return frame[name]
+
+
+def means_none(groups: Values) -> bool:
+    """Whether `groups` asks that every row stand alone."""
+    return isinstance(groups, str) and groups == "none"
 
 
 def beside(name: str, values: Values, columns: dict[str, Values]) -> tuple[dict[str, Values], list[str]]:
@@ -87,6 +93,13 @@ def other_columns(frame: Values, role: str, aside: Collection[str], labels: Valu
     chosen = _native.score_columns(columns, role, labels is not None)
     kept = {*chosen, *(heading.rpartition("[")[0] for heading in chosen)}
     return [name for name in names if str(name) not in kept]
+
+
+def possible_groups(frame: Values, names: list[Any]) -> list[tuple[str, list[str]]]:
+    """The headings and cells of those of the columns `names` that hold words or whole numbers."""
+    columns = [(str(name), array(frame[name], "groups")) for name in names]
+    whole = [(name, cells) for name, cells in columns if cells.dtype.kind != "f" or _is_count(cells)]
+    return [(name, [str(cell) for cell in cells]) for name, cells in whole[:MOST_FAMILY_COLUMNS]]
 
 
 def scores(values: Values, role: str, aside: Collection[str]) -> tuple[NDArray[Any], list[str]]:

@@ -31,6 +31,7 @@ __all__ = [
     "reference_guide",
     "reference_loss",
     "save",
+    "score_columns",
     "summary",
     "threshold",
 ]

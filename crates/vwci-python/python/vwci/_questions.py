@@ -186,7 +186,8 @@ def threshold(
         max_error: The share of the answers that may be wrong.
         level: How certain the promise must be.
         per_class: Makes the promise for each predicted class by itself, with a threshold of its own.
-        groups: Each row's group, such as its patient. A group counts as one piece of evidence.
+        groups: Each row's group, such as its patient. A group counts as one piece of evidence. By default it is
+            any column of the frame whose rows err together, and "none" is none.
         calibrator: Judges the confidences after this calibrator, which becomes part of the rule.
 
     The other arguments are as in `evaluate`. The model must not have been trained on these rows.
@@ -196,7 +197,7 @@ def threshold(
         "level": share("level", level),
         "per_class": bool(per_class),
     }
-    rows = Source(logits, probabilities, reading, labels=labels, groups=groups).read()
+    rows = Source(logits, probabilities, reading, labels=labels, groups=groups).read(seeks_groups=True)
     return ThresholdResult(*_native.threshold(rows, json.dumps(settings), parts(calibrator=calibrator)))
 
 
@@ -230,7 +231,8 @@ def conformal(
         coverage: How often a set must hold the label.
         method: "threshold" for the smallest sets, "aps" for larger ones on harder rows, or "raps" to keep those short.
         per_class: Makes the coverage hold for each class, and not only on average.
-        groups: Each row's group, such as its patient. A group counts as one piece of evidence.
+        groups: Each row's group, such as its patient. A group counts as one piece of evidence. By default it is
+            any column of the frame whose rows err together, and "none" is none.
         calibrator: Makes the sets from the scores after this calibrator, which becomes part of the predictor.
         allow_empty: Lets a set be empty. Otherwise it holds at least the top label.
         rank_penalty: What "raps" adds to a class's score for each rank after the free ones.
@@ -247,7 +249,7 @@ def conformal(
         "free_ranks": whole("free_ranks", free_ranks),
         "seed": whole("seed", seed),
     }
-    rows = Source(logits, probabilities, reading, labels=labels, groups=groups).read()
+    rows = Source(logits, probabilities, reading, labels=labels, groups=groups).read(seeks_groups=True)
     return ConformalResult(*_native.conformal(rows, json.dumps(settings), method, parts(calibrator=calibrator)))
 
 
@@ -320,5 +322,5 @@ def monitor(
     """
     settings, fitted = json.dumps({"seed": whole("seed", seed)}), parts(calibrator=calibrator, rule=rule)
     source = Source(logits, probabilities, reading, labels=labels)
-    rows = source.read()
+    rows = source.read(seeks_groups=True)
     return Monitoring(_native.monitor(rows, source.read_further(new, "new", rows), settings, fitted))

@@ -50,6 +50,8 @@ class Arrays:
     groups: list[str] | None = None
     weights: NDArray[np.float64] | None = None
     row_names: tuple[str, list[str]] | None = None
+    others: list[tuple[str, list[str]]] = dataclasses.field(default_factory=list)
+    is_independent: bool = False
 
 
 class Source:
@@ -68,6 +70,10 @@ class Source:
             raise ValueError("labels is None; give each row's true class")
         self.kind, self.scores, self.reading = given[0], kinds[given[0]], reading
         columns = {**columns, "predicted": reading.get("predicted")}
+        self.is_independent = _frames.means_none(columns.get("groups"))
+        if self.is_independent:
+            columns["groups"] = None
+        self.others: list[Any] = []
         self.columns, self.aside = _frames.beside(self.kind, self.scores, columns)
 
     def arrays(self) -> Arrays:
@@ -104,11 +110,15 @@ class Source:
         if others:
             warn_all([f"left out of the {self.kind}: column {', '.join(repr(name) for name in others[:8])}"])
         self.aside = [*self.aside, *others]
+        self.others += others
 
-    def read(self, expected_classes: list[str] | None = None) -> _native.Rows:
-        """The checked predictions, in a copy of their own."""
+    def read(self, expected_classes: list[str] | None = None, *, seeks_groups: bool = False) -> _native.Rows:
+        """The checked predictions, in a copy of their own. With `seeks_groups`, a frame's other columns go along."""
         arrays, index = self.arrays(), _frames.index_of(self.scores)
         arrays.expected_classes = expected_classes
+        arrays.is_independent = self.is_independent
+        if seeks_groups:
+            arrays.others = _frames.possible_groups(self.scores, self.others)
         if "labels" in self.columns and index is not None and not _frames.is_counting(index):
             arrays.row_names = (str(index.name or ""), [str(name) for name in index])
         rows = _native.read(arrays)

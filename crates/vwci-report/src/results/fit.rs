@@ -18,7 +18,16 @@ fn verdict(fit: &FitResult) -> String {
         .as_ref()
         .is_some_and(|method| method.folds.optimistic);
     let next = if found.promise.threshold.is_some() {
-        "Use it with `vwci predict`.".to_owned()
+        let classes = &found.class_thresholds;
+        let named = classes.iter().filter(|class| class.threshold.is_some());
+        match named.count() {
+            named if named < classes.len() => format!(
+                "It names only {} of the {} classes, and the others need more {noun}s. Use it with `vwci predict`.",
+                count(named),
+                count(classes.len())
+            ),
+            _ => "Use it with `vwci predict`.".to_owned(),
+        }
     } else if found.promise.withdrawn || is_optimistic {
         match noun {
             "photo" => {
@@ -31,7 +40,8 @@ fn verdict(fit: &FitResult) -> String {
         .is_some_and(|coverage| coverage > 0.0)
     {
         let labels = counted(fit.doubtful_labels, "doubtful label");
-        format!("Check the {labels}, and fit again.")
+        let otherwise = promise::shortfall(found);
+        format!("Check the {labels}, and fit again. They may be right. {otherwise}")
     } else {
         promise::shortfall(found)
     };

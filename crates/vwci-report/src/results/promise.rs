@@ -225,7 +225,7 @@ fn worst_class(class: &ClassUnderRule, noun: &str) -> String {
     let errors = count(class.effect.errors);
     let answered = counted(class.effect.answered, noun);
     format!(
-        "The errors aren't spread evenly: it is wrong on {errors} of the {answered} of class {} that it answers.",
+        "The errors aren't spread evenly: it answers {answered} labelled {}, and gives {errors} of them another class.",
         class.name
     )
 }

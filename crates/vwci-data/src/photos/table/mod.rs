@@ -28,6 +28,14 @@ pub(super) fn list(
     warn: &mut Warn<'_>,
 ) -> Result<(Vec<Entry>, String)> {
     let refuse = |problem| Error::format(path, problem);
+    if path
+        .extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("parquet"))
+    {
+        return Err(refuse(
+            "a table of photos can't be Parquet; save it as CSV".into(),
+        ));
+    }
     let file = TextFile::open(path).map_err(|error| match error {
         vwci_files::Error::Io { cause, .. } => Error::io(path)(cause),
         other => refuse(problem(other)),

@@ -225,3 +225,21 @@ fn numbers_and_vectors_that_cannot_be_read_whole_are_refused_by_name() {
         "column \"odd\"",
     );
 }
+
+#[test]
+fn costs_with_a_row_for_each_decision_are_refused() {
+    let folder = Folder::new();
+    let named = Predictions::from_probabilities(vec![0.5, 0.5], 2, &[0]).unwrap();
+    let named = named
+        .with_class_names(vec!["well".into(), "ill".into()])
+        .unwrap();
+    let read = |corner: &str| {
+        let text = format!("{corner},well,ill\nwell,0,10\nill,1,0\n");
+        Reader::new().costs(folder.write("costs.csv", &text), &named)
+    };
+    for corner in ["predicted", "Decision", "pred_label"] {
+        let error = read(corner).unwrap_err().to_string();
+        assert!(error.contains("a row for each true class"), "{error}");
+    }
+    assert_eq!(read("true / predicted").unwrap().costs[0], [0.0, 10.0]);
+}
