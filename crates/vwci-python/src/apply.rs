@@ -4,12 +4,17 @@ use numpy::IntoPyArray;
 use numpy::ndarray::Array2;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use vwci_files::check_memory;
 
 use crate::answer::Answer;
 use crate::arrays::Rows;
 use crate::error::Result;
 use crate::fitted::Fitted;
 use crate::work::interruptible;
+
+/// What the arrays take for a row, and for a class's probability and its place in a set.
+const ROW_BYTES: u64 = 17;
+const SCORE_BYTES: u64 = 9;
 
 /// The result, and the attributes that `vwci.Applied` adds to it.
 #[pyfunction]
@@ -23,6 +28,8 @@ pub fn apply<'py>(
     let (rows, result, probabilities) = interruptible(py, move || {
         input.predictions = request.named(input.predictions);
         let (rows, result) = request.run(&input)?;
+        let row_bytes = ROW_BYTES + SCORE_BYTES * rows.classes() as u64;
+        check_memory(rows.rows() as u64 * row_bytes, "these answers")?;
         let gather = || -> Result<_> {
             let mut all = Vec::with_capacity(rows.rows() * rows.classes());
             for row in 0..rows.rows() {

@@ -138,3 +138,25 @@ def test_ctrl_c_ends_the_command():
             assert process.wait(timeout=60) == -signal.SIGINT
         finally:
             process.kill()
+
+
+CAPPED = """
+import resource
+import numpy as np
+import vwci
+
+logits = np.random.default_rng(0).standard_normal((5_000_000, 10), dtype=np.float32)
+labels = logits.argmax(axis=1)
+labels[::5] = 0
+resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+try:
+    sets = vwci.conformal(logits=logits, labels=labels).apply(logits=logits).sets
+    assert sets.shape == logits.shape
+except ValueError as error:
+    assert "MB of memory" in str(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process's limit")
+def test_answers_that_would_not_fit_in_memory_are_refused():
+    assert subprocess.run([sys.executable, "-c", CAPPED], check=False).returncode == 0
