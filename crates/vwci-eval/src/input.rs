@@ -32,6 +32,8 @@ pub struct Input {
     pub headings: Option<Vec<String>>,
     /// Whether the rows stand alone whatever those say. Otherwise a column whose rows err together makes groups.
     pub is_independent: bool,
+    /// Whether each row was predicted by a sibling of the model, which was fitted without that row.
+    pub is_cross_validated: bool,
     /// What they are the mean of, if they came from runs.
     pub averaging: Option<Averaging>,
     /// Any text that tells this model from others. What is fitted on them remembers it.
@@ -85,6 +87,7 @@ impl Input {
             others: Vec::new(),
             headings: None,
             is_independent: false,
+            is_cross_validated: false,
             averaging: None,
             model: None,
             noun: "row",

@@ -10,6 +10,8 @@ use crate::number::counted;
 
 /// With fewer rows on either side, even a large shift can pass unnoticed.
 const FEW_ROWS: usize = 100;
+/// With about as many features as rows, a fit's head differs by this much from those of its folds, on any rows.
+const SIBLING_DISTANCE: f64 = 0.03;
 
 /// Estimates the accuracy of unlabelled rows, and tests them for a shift.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -95,7 +97,12 @@ impl MonitorRequest {
             ));
         }
         let (estimated_accuracy, accuracy_interval) = then.estimate_accuracy(&now)?;
-        let shift = Shift::between(&then, &now, self.seed);
+        let margin = if reference.is_cross_validated {
+            SIBLING_DISTANCE
+        } else {
+            0.0
+        };
+        let shift = Shift::beyond(margin, &then, &now, self.seed);
         let known = then.summary(1)?;
         let answered = |rule: &Rule, rows: &Predictions| rule.effect(rows).coverage;
         Ok(Monitoring {

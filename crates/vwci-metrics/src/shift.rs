@@ -45,6 +45,12 @@ impl ShiftTest {
 impl Shift {
     /// Compares `new` rows with `reference` ones. `seed` decides the permutations.
     pub fn between(reference: &Predictions, new: &Predictions, seed: u64) -> Self {
+        Self::beyond(0.0, reference, new, seed)
+    }
+
+    /// The same for models that differ a little: the confidences and the predicted classes have shifted only
+    /// as far as their distance exceeds the `margin`.
+    pub fn beyond(margin: f64, reference: &Predictions, new: &Predictions, seed: u64) -> Self {
         let reference = &reference.thinned();
         let new = &new.thinned();
         // In f32, the same scores are still equal after another CPU's rounding.
@@ -56,9 +62,10 @@ impl Shift {
         };
         let distances = reference.distances().zip(new.distances());
         Self {
-            confidence_shift: widest_gap(&confidences(reference), &confidences(new), true),
-            distance_shift: distances.map(|(reference, new)| widest_gap(reference, new, false)),
-            class_shift: predicted_classes(reference, new, seed),
+            confidence_shift: widest_gap(&confidences(reference), &confidences(new), true, margin),
+            distance_shift: distances
+                .map(|(reference, new)| widest_gap(reference, new, false, 0.0)),
+            class_shift: predicted_classes(reference, new, seed, margin),
         }
     }
 
@@ -72,7 +79,7 @@ impl Shift {
 }
 
 /// Unless it is `two_sided`, only new values that are higher count.
-fn widest_gap(reference: &[f32], new: &[f32], two_sided: bool) -> ShiftTest {
+fn widest_gap(reference: &[f32], new: &[f32], two_sided: bool, margin: f64) -> ShiftTest {
     let ours = reference.len() as f64;
     let theirs = new.len() as f64;
     let sides = [(reference, 1.0 / ours), (new, -1.0 / theirs)];
@@ -87,14 +94,20 @@ fn widest_gap(reference: &[f32], new: &[f32], two_sided: bool) -> ShiftTest {
         gap += total(tied.iter().map(|step| step.1));
         distance = distance.max(if two_sided { gap.abs() } else { gap });
     }
-    let exponent = -2.0 * distance * distance * ours * theirs / (ours + theirs);
+    let excess = (distance - margin).max(0.0);
+    let exponent = -2.0 * excess * excess * ours * theirs / (ours + theirs);
     ShiftTest {
         distance,
         p_value: (if two_sided { 2.0 } else { 1.0 } * exponent.exp()).min(1.0),
     }
 }
 
-fn predicted_classes(reference: &Predictions, new: &Predictions, seed: u64) -> ShiftTest {
+fn predicted_classes(
+    reference: &Predictions,
+    new: &Predictions,
+    seed: u64,
+    margin: f64,
+) -> ShiftTest {
     let (few, many) = if reference.rows() < new.rows() {
         (reference, new)
     } else {
@@ -122,7 +135,17 @@ fn predicted_classes(reference: &Predictions, new: &Predictions, seed: u64) -> S
             .map(|(own, all)| (own - share * all).powi(2) / all.max(1.0));
         terms.sum::<f64>()
     };
-    let observed = statistic(&ours) * (1.0 - 1e-12);
+    let gap = |(own, all): (&f64, &f64)| {
+        (own / few.rows() as f64 - (all - own) / many.rows() as f64).abs()
+    };
+    let distance = ours.iter().zip(&totals).map(gap).sum::<f64>() / 2.0;
+    // Each class's gap shrinks by the same factor.
+    let factor = if distance > margin {
+        1.0 - margin / distance
+    } else {
+        0.0
+    };
+    let observed = statistic(&ours) * factor * factor * (1.0 - 1e-12);
     pooled.sort_unstable();
     let mut parent = fastrand::Rng::with_seed(seed);
     let streams: Vec<_> = (0..PERMUTATIONS).map(|_| parent.fork()).collect();
@@ -138,11 +161,8 @@ fn predicted_classes(reference: &Predictions, new: &Predictions, seed: u64) -> S
         usize::from(statistic(&counts) >= observed)
     };
     let reached: usize = streams.into_par_iter().map(reaches).sum();
-    let gap = |(own, all): (&f64, &f64)| {
-        (own / few.rows() as f64 - (all - own) / many.rows() as f64).abs()
-    };
     ShiftTest {
-        distance: ours.iter().zip(&totals).map(gap).sum::<f64>() / 2.0,
+        distance,
         p_value: (reached + 1) as f64 / (PERMUTATIONS + 1) as f64,
     }
 }

@@ -98,3 +98,17 @@ fn each_kind_of_shift_trips_its_own_test() {
     assert!(rarer.class_shift.is_significant() && !rarer.confidence_shift.is_significant());
     assert_close(rarer.class_shift.distance, 0.25 - 1.0 / 7.0, 0.04);
 }
+
+#[test]
+fn only_the_distance_beyond_a_margin_is_a_shift() {
+    let reference = simulate(1, 1000, 4, |_, z| z);
+    let new = simulate(2, 2000, 4, |_, z| 0.7 * z);
+    let kept = (0..new.rows()).filter(|&row| new.outcomes()[row].predicted() != 0 || row % 2 == 0);
+    let new = new.select(kept).unwrap();
+    let near = Shift::beyond(0.02, &reference, &new, 0);
+    assert!(near.confidence_shift.is_significant() && near.class_shift.is_significant());
+    let far = Shift::beyond(0.3, &reference, &new, 0);
+    assert_eq!(far.confidence_shift.p_value, 1.0);
+    assert_eq!(far.class_shift.p_value, 1.0);
+    assert_eq!(far.class_shift.distance, near.class_shift.distance);
+}

@@ -37,6 +37,7 @@ impl Runs {
         let scores = mean.as_deref().unwrap_or("single-shot logits");
         let noun = format!("{kind} row");
         let mut input = Input::described(folders.join(" + "), predictions, &noun, scores);
+        input.is_cross_validated = is_cross_validated;
 
         let photos = if let Some(new) = self.new_rows(split) {
             input.notes.clone_from(&new.notes);
