@@ -64,7 +64,7 @@ pub fn in_keywords(message: &str) -> String {
         ("--method structured", "method=\"structured\""),
         ("--other", "other="),
         ("--per-class", "per_class=True"),
-        ("Use it with `vwci predict`.", "Use it with `load()`."),
+        ("Use it with vwci predict.", "Use it with `load()`."),
         ("other commands as --rule", "other functions as rule="),
         ("--replace", "replace=True"),
         ("--split-column none", "split_column=\"none\""),

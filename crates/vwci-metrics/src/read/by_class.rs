@@ -213,8 +213,12 @@ fn by_class(
         } else {
             place
         };
-        let read =
-            |cell: &String| number(cell).ok_or_else(|| format!("{} is not a number", quoted(cell)));
+        let read = |cell: &String| {
+            number(cell).ok_or_else(|| {
+                let class = quoted(&named.class_name(class));
+                format!("{} in the row of {class} is not a number", quoted(cell))
+            })
+        };
         let values = row[skip..]
             .iter()
             .map(read)

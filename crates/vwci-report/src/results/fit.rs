@@ -22,16 +22,16 @@ fn verdict(fit: &FitResult) -> String {
         let named = classes.iter().filter(|class| class.threshold.is_some());
         match named.count() {
             named if named < classes.len() => format!(
-                "It names only {} of the {} classes, and the others need more {noun}s. Use it with `vwci predict`.",
+                "It names only {} of the {} classes, and the others need more {noun}s. Use it with vwci predict.",
                 count(named),
                 count(classes.len())
             ),
-            _ => "Use it with `vwci predict`.".to_owned(),
+            _ => "Use it with vwci predict.".to_owned(),
         }
     } else if found.promise.withdrawn || is_optimistic {
         match noun {
             "photo" => {
-                "Label some photos like those to come, put them in `val`, and fit again.".to_owned()
+                "Label some photos like those to come, put them in a folder called val, and fit again.".to_owned()
             }
             _ => "Label some rows like those to come, add them, and fit again.".to_owned(),
         }
@@ -83,7 +83,7 @@ fn held_out(method: &FitMethod, noun: &str) -> Option<String> {
             "Look-alikes were held out together, so that the held-out figures are those of unfamiliar {noun}s."
         )),
         HeldOut::Validation => Some(format!(
-            "The `val` {noun}s are harder than any others that could be held out, so the confidence and any rule \
+            "The val {noun}s are harder than any others that could be held out, so the confidence and any rule \
              rest on them alone."
         )),
     }
