@@ -176,8 +176,11 @@ impl<'a> Table<'a> {
         let mut unlabelled = 0;
         // Also true of a row that was written with another separator, which must not pass for a remark.
         let holds_a_photo = |cell: &str| {
-            let mut parts =
-                cell.split(|mark: char| self.separators.iter().any(|&known| mark == known.into()));
+            let mut parts = cell.split(|mark: char| {
+                self.separators
+                    .iter()
+                    .any(|&known| mark == char::from(known))
+            });
             locator.names_a_photo(cell)
                 || parts.any(|part| {
                     has_image_extension(Path::new(part))
