@@ -44,6 +44,9 @@ pub struct Input {
     pub ignored: Vec<usize>,
 }
 
+/// The value of `--groups` that lets every row stand alone.
+pub const NO_GROUPS: &str = "none";
+
 /// A heading, and a cell for each row.
 pub type Column = (String, Vec<String>);
 

@@ -60,7 +60,7 @@ pub use evaluate::result::{Bootstrapped, Evaluation, RuleFigures, Selective};
 pub use evaluate::trials::{BeyondTemperature, TemperatureTrial};
 pub use fit::{FitMethod, FitResult, FittedRule, HeadTried, HeldOut, HoldingOut, RunMetrics};
 pub use fitted::{Fitted, describe_calibrator};
-pub use input::{Averaging, Column, Context, Input};
+pub use input::{Averaging, Column, Context, Input, NO_GROUPS};
 pub use monitor::{MonitorRequest, MonitoredRule, Monitoring};
 pub use options::{Bootstrap, Measuring, affordable_resamples};
 pub use provenance::{Provenance, fingerprint};

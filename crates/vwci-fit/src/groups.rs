@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
+use vwci_eval::NO_GROUPS;
 use vwci_eval::files::PredictionFile;
 use vwci_files::quoted;
 use vwci_metrics::read::Reader;
 
 use crate::event::Observer;
-
-/// The value of `--groups` that lets every row stand alone.
-pub(crate) const NONE: &str = "none";
 
 /// `FILE:COLUMN` for the groups that were `given` beside the table `own`, or else for a column such as
 /// `patient` in the table `searched`.
@@ -20,7 +18,7 @@ pub(crate) fn location(
     observer: &mut Observer<'_>,
 ) -> Option<String> {
     match given {
-        Some(NONE) => None,
+        Some(NO_GROUPS) => None,
         Some(given) => Some(PredictionFile::in_full(given, own)),
         None => {
             let table = searched?;

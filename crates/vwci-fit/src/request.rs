@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use vwci_data::{Framing, Photos, Split};
-use vwci_eval::ThresholdRequest;
+use vwci_eval::{NO_GROUPS, ThresholdRequest};
 use vwci_files::{listed, quoted};
 use vwci_metrics::read::{Identifier, Pairing, Reader};
 use vwci_run::RunFolder;
@@ -191,7 +191,7 @@ impl Fit {
     ) -> Result<FitResult> {
         self.check()?;
         let observer = &mut Observer(&mut observer);
-        if self.groups.as_deref() == Some(groups::NONE) {
+        if self.groups.as_deref() == Some(NO_GROUPS) {
             labelled.features.families = None;
         }
         let (mut rows, headings, contents) = labelled.into_rows(observer)?;

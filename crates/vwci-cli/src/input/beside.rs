@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use vwci_eval::Input;
 use vwci_eval::files::PredictionFile;
+use vwci_eval::{Input, NO_GROUPS};
 use vwci_run::{Runs, Sampling, Split};
 
 use super::one::One;
@@ -12,9 +12,6 @@ use super::photos::file_column;
 use super::source::{Reading, Source, explained, noted};
 use crate::global::Global;
 use crate::output;
-
-/// As `--groups`, this says that the rows are independent.
-const NONE: &str = "none";
 
 #[derive(clap::Args)]
 pub struct Beside {
@@ -32,7 +29,7 @@ impl Beside {
     }
 
     fn groups(&self) -> Option<&String> {
-        self.groups.as_ref().filter(|&given| given != NONE)
+        self.groups.as_ref().filter(|&given| given != NO_GROUPS)
     }
 
     pub fn is_given(&self) -> bool {
@@ -92,7 +89,7 @@ impl Beside {
             .read(&reading.reader().set_aside(aside))
             .map_err(explained)?;
         input.read_beside(&reading.reader(), groups.as_deref(), weights.as_deref())?;
-        input.is_independent = self.groups.as_deref() == Some(NONE);
+        input.is_independent = self.groups.as_deref() == Some(NO_GROUPS);
         Ok(noted(input))
     }
 
