@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 const SOURCE: &str = "src/gpu/kernels.cu";
-/// The oldest that CUDA 13 supports. The driver compiles its PTX for any later GPU.
-const ARCHITECTURE: &str = "compute_75";
+/// Each file, its type and the oldest GPU that has it. The driver compiles PTX for any later GPU.
+const BUILDS: [[&str; 3]; 2] = [
+    ["f32.ptx", "-DF32", "compute_75"],
+    ["bf16.ptx", "-DBF16", "compute_80"],
+];
 
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed=build.rs");
@@ -17,9 +20,9 @@ fn main() -> ExitCode {
     println!("cargo::rerun-if-env-changed=NVCC");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     let nvcc = nvcc();
-    for (file, define) in [("f32.ptx", "-DF32"), ("bf16.ptx", "-DBF16")] {
+    for [file, define, architecture] in BUILDS {
         let status = Command::new(&nvcc)
-            .args(["--ptx", "-std=c++17", "-arch", ARCHITECTURE, define, SOURCE])
+            .args(["--ptx", "-std=c++17", "-arch", architecture, define, SOURCE])
             .arg("-o")
             .arg(out.join(file))
             .status();

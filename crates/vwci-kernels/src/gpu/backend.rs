@@ -3,11 +3,9 @@
 use candle_core::{DType, Shape, Tensor};
 
 use crate::Result;
-use crate::graph::Pool;
 
-/// Memory, launches of our own kernels, and the layers that cuDNN computes.
+/// Memory, launches of our own kernels, and the convolutions that cuDNN computes.
 ///
-/// Maps are contiguous tensors of images × height × width × channels, of [`Backend::dtype`].
 /// Methods write into the tensors that they are given, and work runs in the order of the calls.
 /// With `add`, a result is added to what its tensor holds; without, that is never read.
 pub trait Backend: Sync {
@@ -28,18 +26,6 @@ pub trait Backend: Sync {
 
     /// Computes one of the convolution's three tensors from the other two.
     fn conv(&self, product: Product, conv: Conv<'_>, add: bool) -> Result<()>;
-
-    /// A pool for which [`Window::of`] answers.
-    fn pool(&self, window: Window, x: &Tensor, y: &Tensor) -> Result<()>;
-
-    /// The gradient of [`Backend::pool`], given its input and output.
-    fn pool_backward(
-        &self,
-        window: Window,
-        maps: [&Tensor; 2],
-        dy: &Tensor,
-        dx: Target<&Tensor>,
-    ) -> Result<()>;
 }
 
 /// Every tensor that cuDNN is given lies at a multiple of this many bytes.
@@ -47,6 +33,9 @@ pub const ALIGNMENT: u64 = 16;
 
 /// The threads in each block of a launch.
 pub const BLOCK_SIZE: u32 = 256;
+
+/// The channels that a thread takes in one access. Tensor cores want a multiple of it too.
+pub const PACK: usize = 8;
 
 /// A kernel's parameter.
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +72,8 @@ pub enum Product {
     Weights,
 }
 
-/// A convolution padded by half its size. Each tensor stands for its values or their gradient.
+/// A convolution padded by half its size. Each tensor stands for its values or their gradient, and is
+/// contiguous, of [`Backend::dtype`], with its channels last.
 #[derive(Clone, Copy)]
 pub struct Conv<'a> {
     pub input: &'a Tensor,
@@ -91,31 +81,4 @@ pub struct Conv<'a> {
     pub weights: &'a Tensor,
     pub output: &'a Tensor,
     pub stride: usize,
-}
-
-/// A square pooling window, as cuDNN takes it.
-#[derive(Clone, Copy, Debug)]
-pub struct Window {
-    pub is_max: bool,
-    pub size: usize,
-    pub padding: usize,
-}
-
-impl Window {
-    pub const STRIDE: usize = 2;
-
-    /// None for a mean over the image, and where cuDNN would drop the window on an odd edge.
-    pub fn of(pool: Pool, height: usize, width: usize) -> Option<Self> {
-        let even = height.is_multiple_of(2) && width.is_multiple_of(2);
-        let (size, padding) = match pool {
-            Pool::OverlappingMax => (3, 1),
-            Pool::Max | Pool::Mean if even => (2, 0),
-            _ => return None,
-        };
-        Some(Self {
-            is_max: pool.selects(),
-            size,
-            padding,
-        })
-    }
 }

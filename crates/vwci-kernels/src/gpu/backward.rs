@@ -2,19 +2,19 @@
 
 use std::mem;
 
-use candle_core::{DType, Tensor};
+use candle_core::Tensor;
 
 use super::backend::{self, Product, Target};
 use super::forward::{Saved, Tape};
 use super::kernels;
-use super::memory::{Part, suited};
+use super::memory::Map;
 use super::plan::{Chain, Kind, Stage};
 use crate::Result;
 use crate::graph::Op;
 
 /// The gradient by one layer's map.
 struct Gradient {
-    map: Tensor,
+    map: Map,
     /// For each lane, whether a reader has given its share. The first writes and the others add, so
     /// that nothing is zeroed.
     begun: Vec<bool>,
@@ -53,113 +53,104 @@ impl Tape {
         if self.lanes[last].shared {
             by_output = by_output.sum_keepdim(0)?;
         }
-        let by_output = by_output.permute((0, 1, 3, 4, 2))?.flatten_to(1)?;
+        let by_output = by_output.permute((0, 1, 3, 4, 2))?.contiguous()?;
+        let dims = self.lanes[last].dims_of(by_output.dim(0)?);
         run.gradients[last] = Some(Gradient {
-            map: suited(self.backend, &by_output, self.backend.dtype())?,
+            map: kernels::pack(self.backend, &by_output, dims)?,
             begun: Vec::new(),
         });
         for (stage, saved) in self.stages.iter().zip(saved).rev() {
             if let Some(Gradient { map, .. }) = run.gradients[stage.output].take() {
-                self.timed(stage.kind.names()[1], map.device(), || {
+                self.timed(stage.kind.names()[1], into.device(), || {
                     run.stage(stage, saved, &map)
                 })?;
             }
         }
-        let by_images = run.gradients[0].take().filter(|_| to_images);
-        let channels_first =
-            |gradient: Gradient| gradient.map.to_dtype(DType::F32)?.permute((0, 3, 1, 2));
-        Ok(by_images.map(channels_first).transpose()?)
+        match run.gradients[0].take().filter(|_| to_images) {
+            Some(Gradient { map, .. }) => Ok(Some(self.unpacked(&map)?.permute((0, 3, 1, 2))?)),
+            None => Ok(None),
+        }
     }
 }
 
-impl<'a> Run<'a> {
-    fn stage(&mut self, stage: &Stage, saved: Saved, dy: &Tensor) -> Result<()> {
+impl Run<'_> {
+    fn stage(&mut self, stage: &Stage, saved: Saved, dy: &Map) -> Result<()> {
         let tape = self.tape;
-        let input = stage.inputs[0];
         let backend = tape.backend;
-        let lanes = &tape.lanes[stage.output];
-        match (stage.kind, saved) {
-            (
-                Kind::Conv {
-                    weight,
-                    size,
-                    stride,
-                },
-                Saved::Conv { x, weights },
-            ) => {
-                let conv = |input, weights| backend::Conv {
-                    input,
-                    weights,
-                    output: dy,
+        let choices = match &saved {
+            Saved::Choices(map) => Some(map),
+            _ => None,
+        };
+        match (stage.kind, &saved) {
+            (Kind::Conv { weight, stride, .. }, Saved::Conv { x, filters }) => {
+                let dy = tape.tight(dy.clone())?;
+                let by_filters = filters.like(backend)?;
+                let conv = backend::Conv {
+                    input: &x.buffer,
+                    weights: &by_filters.buffer,
+                    output: &dy.buffer,
                     stride,
                 };
-                let part = self.part(weight, backend.dtype())?;
-                let by_weights = tape.filters(stage, size, &part.tensor)?;
-                backend.conv(Product::Weights, conv(&x, &by_weights), false)?;
-                if input != 0 || self.to_images {
-                    self.give(input, &lanes.passes, |dx| {
-                        let conv = backend::Conv {
-                            input: dx.into,
-                            ..conv(&x, &weights)
-                        };
-                        backend.conv(Product::Input, conv, dx.add)
-                    })?;
+                backend.conv(Product::Weights, conv, false)?;
+                let by_weights = tape.parameter(self.flat, weight)?;
+                kernels::unpack(backend, &by_filters.images(0, dy.channels)?, &by_weights)?;
+                if stage.inputs[0] == 0 && !self.to_images {
+                    return Ok(());
                 }
-                part.commit()
+                self.give(stage, |dx| {
+                    let conv = backend::Conv {
+                        input: &dx.into.buffer,
+                        weights: &filters.buffer,
+                        ..conv
+                    };
+                    backend.conv(Product::Input, conv, dx.add)
+                })
             }
-            (Kind::Pool(pool), Saved::Pool { x, y }) => self.give(input, &lanes.passes, |dx| {
-                kernels::pool_backward(backend, pool, [&x, &y], dy, dx)
+            (Kind::Pool(pool), _) => self.give(stage, |dx| {
+                kernels::pool_backward(backend, pool, choices, dy, dx)
             }),
-            (Kind::Norm(norm), Saved::Norm { x, scale, moments }) => {
-                let by_scale = self.part(norm.scale, DType::F32)?;
-                let by_shift = self.part(norm.shift, DType::F32)?;
-                let norm = kernels::Norm {
-                    x: &x,
-                    lanes: lanes.passes.len(),
-                    scale: &scale,
-                };
-                self.give(input, &lanes.passes, |dx| {
-                    norm.backward(
-                        backend,
-                        &moments,
-                        dy,
-                        dx,
-                        [&by_scale.tensor, &by_shift.tensor],
-                    )
-                })?;
-                by_scale.commit()?;
-                by_shift.commit()
+            (Kind::Norm { norm, .. }, Saved::Norm(normalized)) => {
+                let by_scale = tape.parameter(self.flat, norm.scale)?;
+                let by_shift = tape.parameter(self.flat, norm.shift)?;
+                self.give(stage, |dx| {
+                    normalized.backward(backend, dy, dx, [&by_scale, &by_shift])
+                })
             }
-            (Kind::Concat, _) => lanes.passes.iter().try_for_each(|&pass| {
-                let mut start = 0;
-                for &input in &stage.inputs {
-                    let channels = tape.lanes[input].dims[3];
-                    let part = lanes.lane(dy, pass)?.narrow(3, start, channels)?;
-                    kernels::copy(backend, &part, borrowed(&self.target(input, pass)?))?;
-                    start += channels;
-                }
-                Ok(())
-            }),
-            (Kind::Chain(chain), Saved::Relu { y }) => self.chain(stage, chain, Some(&y), dy),
-            (Kind::Chain(chain), _) => self.chain(stage, chain, None, dy),
+            (Kind::Concat { .. }, _) => self.concat(stage, dy),
+            (Kind::Chain(chain), _) => self.chain(stage, chain, choices, dy),
             _ => unreachable!("each stage saves its own kind"),
         }
     }
 
-    fn chain(
-        &mut self,
-        stage: &Stage,
-        chain: Chain,
-        y: Option<&Tensor>,
-        dy: &Tensor,
-    ) -> Result<()> {
+    /// The first input comes last, since it may take over the memory of `dy`.
+    fn concat(&mut self, stage: &Stage, dy: &Map) -> Result<()> {
+        let tape = self.tape;
+        let lanes = &tape.lanes[stage.output];
+        let mut start = dy.channels;
+        for &input in stage.inputs.iter().rev() {
+            let channels = tape.lanes[input].dims[3];
+            start -= channels;
+            if start == 0 && tape.is_in_place(stage) && self.gradients[input].is_none() {
+                self.gradients[input] = Some(Gradient {
+                    map: dy.with_channels(channels),
+                    begun: vec![true; lanes.passes.len()],
+                });
+                continue;
+            }
+            for &pass in &lanes.passes {
+                let dx = self.target(input, pass)?;
+                kernels::copy(tape.backend, &lanes.lane(dy, pass)?, start, borrowed(&dx))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn chain(&mut self, stage: &Stage, chain: Chain, y: Option<&Map>, dy: &Map) -> Result<()> {
         let tape = self.tape;
         let backend = tape.backend;
         let lanes = &tape.lanes[stage.output];
         if let Some(Op::Bias { bias }) = chain.affine {
-            let part = self.part(bias, DType::F32)?;
-            kernels::sum_rows(backend, dy, &part.tensor)?;
-            part.commit()?;
+            kernels::bias_backward(backend, dy, &tape.parameter(self.flat, bias)?)?;
         }
         for &pass in &lanes.passes {
             let dx = self.target(stage.inputs[0], pass)?;
@@ -181,11 +172,6 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn part(&self, slot: usize, dtype: DType) -> Result<Part<'a>> {
-        let range = self.tape.graph.parameters()[slot].range();
-        Part::open(self.tape.backend, self.flat, range, dtype)
-    }
-
     fn gradient(&mut self, layer: usize) -> Result<&mut Gradient> {
         let lanes = &self.tape.lanes[layer];
         Ok(match &mut self.gradients[layer] {
@@ -198,7 +184,7 @@ impl<'a> Run<'a> {
     }
 
     /// Where a reader's share of the gradient by `layer` in `pass` goes. The caller must give it.
-    fn target(&mut self, layer: usize, pass: usize) -> Result<Target<Tensor>> {
+    fn target(&mut self, layer: usize, pass: usize) -> Result<Target<Map>> {
         let lanes = &self.tape.lanes[layer];
         let Gradient { map, begun } = self.gradient(layer)?;
         Ok(Target {
@@ -207,32 +193,35 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Has `write` give a reader's share for all of `passes` at once.
+    /// Has `write` give the stage's share of its first input's gradient, for all its passes at once.
     fn give(
         &mut self,
-        layer: usize,
-        passes: &[usize],
-        write: impl FnOnce(Target<&Tensor>) -> Result<()>,
+        stage: &Stage,
+        write: impl FnOnce(Target<&Map>) -> Result<()>,
     ) -> Result<()> {
         let backend = self.tape.backend;
+        let layer = stage.inputs[0];
         let lanes = &self.tape.lanes[layer];
+        let passes = &self.tape.lanes[stage.output].passes;
         let Gradient { map, begun } = self.gradient(layer)?;
         let add = begun[0];
-        if lanes.passes == passes && begun.iter().all(|&begun| begun == add) {
+        let is_writable = map.is_tight() || !matches!(stage.kind, Kind::Conv { .. });
+        if is_writable && lanes.passes == *passes && begun.iter().all(|&begun| begun == add) {
             begun.fill(true);
             return write(Target { into: map, add });
         }
         let into = &lanes.allocate(backend, passes.len())?;
         let images = lanes.dims[0];
         write(Target { into, add: false })?;
-        passes.iter().enumerate().try_for_each(|(index, &pass)| {
-            let share = into.narrow(0, index * images, images)?;
-            kernels::copy(backend, &share, borrowed(&self.target(layer, pass)?))
-        })
+        for (index, &pass) in passes.iter().enumerate() {
+            let share = into.images(index * images, images)?;
+            kernels::copy(backend, &share, 0, borrowed(&self.target(layer, pass)?))?;
+        }
+        Ok(())
     }
 }
 
-fn borrowed(target: &Target<Tensor>) -> Target<&Tensor> {
+fn borrowed(target: &Target<Map>) -> Target<&Map> {
     Target {
         into: &target.into,
         add: target.add,

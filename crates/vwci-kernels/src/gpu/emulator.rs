@@ -7,8 +7,7 @@ use std::sync::OnceLock;
 
 use candle_core::{CpuStorage, DType, Device, Shape, Storage, Tensor, Var};
 
-use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Product, Target, Window, Word};
-use crate::graph::Pool;
+use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Product, Word};
 use crate::{Precision, Result, portable};
 
 /// As in `emulator.cpp`.
@@ -110,20 +109,6 @@ impl Emulator {
                 .all(|tensor| self.address(tensor).unwrap().is_multiple_of(ALIGNMENT))
         );
     }
-
-    fn pooled(&self, window: Window, x: &Var) -> Result<Tensor> {
-        let kind = match (window.is_max, window.size, window.padding) {
-            (true, 2, 0) => Pool::Max,
-            (true, 3, 1) => Pool::OverlappingMax,
-            (false, 2, 0) => Pool::Mean,
-            _ => panic!("{window:?}"),
-        };
-        let y = portable::pool(x, kind)?;
-        // cuDNN's rule for the output's size.
-        let side = |axis| (x.dims()[axis] + 2 * window.padding - window.size) / Window::STRIDE + 1;
-        assert_eq!(y.dims()[2..], [side(2), side(3)]);
-        Ok(y)
-    }
 }
 
 impl Backend for Emulator {
@@ -184,21 +169,5 @@ impl Backend for Emulator {
                 add,
             ),
         }
-    }
-
-    fn pool(&self, window: Window, x: &Tensor, y: &Tensor) -> Result<()> {
-        self.write(y, &self.pooled(window, &self.read(x)?)?, false)
-    }
-
-    fn pool_backward(
-        &self,
-        window: Window,
-        [x, _]: [&Tensor; 2],
-        dy: &Tensor,
-        dx: Target<&Tensor>,
-    ) -> Result<()> {
-        let x = self.read(x)?;
-        let gradient = self.gradient(&self.pooled(window, &x)?, dy, &x)?;
-        self.write(dx.into, &gradient, dx.add)
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Device, Tensor};
 
-use super::backend::{self, Backend, Product, Target};
-use super::kernels::{self, Activation};
-use super::memory::{Lanes, Part, suited};
+use super::backend::{self, Backend, PACK, Product};
+use super::kernels::{self, Activation, Normalized, Table};
+use super::memory::{Lanes, Map, floats};
 use super::plan::{Chain, Kind, Stage};
 use crate::graph::{Norm, Op};
 use crate::noise::Mask;
@@ -31,21 +31,12 @@ pub struct Tape {
 pub enum Saved {
     Nothing,
     Conv {
-        x: Tensor,
-        weights: Tensor,
+        x: Map,
+        filters: Map,
     },
-    Norm {
-        x: Tensor,
-        scale: Tensor,
-        moments: Tensor,
-    },
-    Pool {
-        x: Tensor,
-        y: Tensor,
-    },
-    Relu {
-        y: Tensor,
-    },
+    Norm(Normalized),
+    /// The input of a pool that selects, or the output of a ReLU.
+    Choices(Map),
 }
 
 struct Run<'a> {
@@ -53,7 +44,7 @@ struct Run<'a> {
     parameters: Tensor,
     statistics: Tensor,
     /// Each layer's map, until its last reader has run.
-    maps: Vec<Option<Tensor>>,
+    maps: Vec<Option<Map>>,
 }
 
 impl Tape {
@@ -100,16 +91,16 @@ impl Tape {
         let statistics = weights.statistics.detach();
         let mut run = Run {
             tape: self,
-            parameters: weights.parameters.detach(),
+            parameters: weights.parameters.detach().contiguous()?,
             statistics: if training && statistics.elem_count() > 0 {
                 statistics.force_contiguous()?
             } else {
-                statistics
+                statistics.contiguous()?
             },
             maps: vec![None; self.lanes.len()],
         };
-        let images = (images.detach().permute((0, 2, 3, 1))?).reshape(&self.lanes[0].dims)?;
-        run.maps[0] = Some(suited(self.backend, &images, self.backend.dtype())?);
+        let pixels = images.detach().permute((0, 2, 3, 1))?.contiguous()?;
+        run.maps[0] = Some(kernels::pack(self.backend, &pixels, self.lanes[0].dims)?);
 
         let mut last_reader = vec![0; self.lanes.len()];
         for stage in self.stages.iter() {
@@ -128,7 +119,8 @@ impl Tape {
 
         let last = self.graph.output();
         let [batch, height, width, channels] = self.lanes[last].dims;
-        let output = (run.map(last).to_dtype(DType::F32)?)
+        let output = self
+            .unpacked(run.map(last))?
             .reshape(((), batch, height, width, channels))?
             .broadcast_as((self.draw.passes, batch, height, width, channels))?
             .permute((0, 1, 4, 2, 3))?;
@@ -166,32 +158,72 @@ impl Tape {
         Some(dropout.mask(self.draw, pass))
     }
 
-    /// A convolution's part of a flat vector, as outputs × size × size × inputs.
-    pub(super) fn filters(&self, stage: &Stage, size: usize, flat: &Tensor) -> Result<Tensor> {
-        let outputs = self.graph.layers[stage.output].channels;
-        Ok(flat.reshape((outputs, size, size, ()))?)
+    /// Whether a concatenation shares its memory with its first input.
+    pub(super) fn is_in_place(&self, stage: &Stage) -> bool {
+        matches!(stage.kind, Kind::Concat { extends: true, .. })
+            && self.lanes[stage.inputs[0]].passes == self.lanes[stage.output].passes
+    }
+
+    /// A map's values, as f32 images × height × width × channels.
+    pub(super) fn unpacked(&self, map: &Map) -> Result<Tensor> {
+        let values = floats(self.backend, map.rows() * map.channels)?;
+        kernels::unpack(self.backend, map, &values)?;
+        Ok(values.reshape(&map.dims())?)
+    }
+
+    /// `map`, or a copy if cuDNN can't take it.
+    pub(super) fn tight(&self, map: Map) -> Result<Map> {
+        if map.is_tight() {
+            return Ok(map);
+        }
+        let copy = map.like(self.backend)?;
+        kernels::append(self.backend, &map, &copy)?;
+        Ok(copy)
+    }
+
+    /// A slot's part of the parameters, or of their gradient.
+    pub(super) fn parameter(&self, flat: &Tensor, slot: usize) -> Result<Tensor> {
+        let range = self.graph.parameters()[slot].range();
+        Ok(flat.narrow(0, range.start, range.len())?)
     }
 }
 
 impl Run<'_> {
-    fn map(&self, layer: usize) -> &Tensor {
+    fn map(&self, layer: usize) -> &Map {
         self.maps[layer]
             .as_ref()
             .expect("computed, and not yet freed")
     }
 
-    fn lane(&self, layer: usize, pass: usize) -> Result<Tensor> {
+    fn lane(&self, layer: usize, pass: usize) -> Result<Map> {
         self.tape.lanes[layer].lane(self.map(layer), pass)
     }
 
-    fn parameter(&self, slot: usize, dtype: DType) -> Result<Tensor> {
-        let range = self.tape.graph.parameters()[slot].range();
-        Ok(Part::open(self.tape.backend, &self.parameters, range, dtype)?.tensor)
+    /// The stage's first input, with a lane for each of the stage's passes.
+    fn gathered(&self, stage: &Stage) -> Result<Map> {
+        let input = stage.inputs[0];
+        let lanes = &self.tape.lanes[input];
+        let passes = &self.tape.lanes[stage.output].passes;
+        if lanes.passes == *passes {
+            return Ok(self.map(input).clone());
+        }
+        let backend = self.tape.backend;
+        let gathered = lanes.allocate(backend, passes.len())?;
+        let images = lanes.dims[0];
+        for (index, &pass) in passes.iter().enumerate() {
+            let into = gathered.images(index * images, images)?;
+            kernels::append(backend, &self.lane(input, pass)?, &into)?;
+        }
+        Ok(gathered)
     }
 
-    fn statistic(&self, slot: usize) -> Result<Part<'_>> {
+    fn parameter(&self, slot: usize) -> Result<Tensor> {
+        self.tape.parameter(&self.parameters, slot)
+    }
+
+    fn statistic(&self, slot: usize) -> Result<Tensor> {
         let range = self.tape.graph.statistics()[slot].range();
-        Part::open(self.tape.backend, &self.statistics, range, DType::F32)
+        Ok(self.statistics.narrow(0, range.start, range.len())?)
     }
 
     fn stage(&mut self, stage: &Stage) -> Result<Saved> {
@@ -200,105 +232,121 @@ impl Run<'_> {
         if lanes.passes.is_empty() {
             return Ok(Saved::Nothing);
         }
-        let y = lanes.allocate(backend, lanes.passes.len())?;
-        let input = stage.inputs[0];
-        let gathered = || self.tape.lanes[input].gather(self.map(input), &lanes.passes);
+        let dims = lanes.dims_of(lanes.passes.len());
+        let y = match stage.kind {
+            Kind::Concat { .. } if self.tape.is_in_place(stage) => {
+                self.map(stage.inputs[0]).with_channels(dims[3])
+            }
+            Kind::Concat { room, .. } => Map::allocate(backend, dims, room)?,
+            _ => Map::allocate(backend, dims, dims[3])?,
+        };
         let saved = match stage.kind {
             Kind::Conv {
                 weight,
                 size,
                 stride,
             } => {
-                let x = gathered()?;
-                let weights = self.parameter(weight, backend.dtype())?;
-                let weights = self.tape.filters(stage, size, &weights)?;
+                let x = self.tape.tight(self.gathered(stage)?)?;
+                let dims = [y.channels.next_multiple_of(PACK), size, size, x.channels];
+                let filters = kernels::pack(backend, &self.parameter(weight)?, dims)?;
                 let conv = backend::Conv {
-                    input: &x,
-                    weights: &weights,
-                    output: &y,
+                    input: &x.buffer,
+                    weights: &filters.buffer,
+                    output: &y.buffer,
                     stride,
                 };
                 backend.conv(Product::Output, conv, false)?;
-                Saved::Conv { x, weights }
+                Saved::Conv { x, filters }
             }
             Kind::Pool(pool) => {
-                let x = gathered()?;
+                let x = self.gathered(stage)?;
                 kernels::pool(backend, pool, &x, &y)?;
-                Saved::Pool { x, y: y.clone() }
+                if pool.selects() {
+                    Saved::Choices(x)
+                } else {
+                    Saved::Nothing
+                }
             }
-            Kind::Norm(norm) => self.norm(stage, norm, gathered()?, &y)?,
-            Kind::Concat => self.concat(stage, &y)?,
+            Kind::Norm { norm, relu } => self.norm(stage, norm, relu, &y)?,
+            Kind::Concat { .. } => self.concat(stage, &y)?,
             Kind::Chain(chain) => self.chain(stage, chain, &y)?,
         };
         self.maps[stage.output] = Some(y);
         Ok(saved)
     }
 
-    fn norm(&self, stage: &Stage, norm: Norm, x: Tensor, y: &Tensor) -> Result<Saved> {
+    fn norm(&self, stage: &Stage, norm: Norm, relu: bool, y: &Map) -> Result<Saved> {
         let backend = self.tape.backend;
-        let lanes = &self.tape.lanes[stage.output];
-        let [images, height, width, _] = lanes.dims;
-        if images * height * width == 1 {
+        let lanes = self.tape.lanes[stage.output].passes.len();
+        if y.rows() == lanes {
             let expected = "at least 2 values of each channel";
             return Err(Error::argument("a batch norm's input", 1, expected));
         }
-        let scale = self.parameter(norm.scale, DType::F32)?;
-        let shift = self.parameter(norm.shift, DType::F32)?;
-        let mean = self.statistic(norm.mean)?;
-        let variance = self.statistic(norm.variance)?;
-        let input = kernels::Norm {
-            x: &x,
-            lanes: lanes.passes.len(),
-            scale: &scale,
+        let x = self.gathered(stage)?;
+        let vectors = [
+            self.parameter(norm.scale)?,
+            self.parameter(norm.shift)?,
+            self.statistic(norm.mean)?,
+            self.statistic(norm.variance)?,
+        ];
+        let table = Table::of_batch(backend, &x, lanes, vectors.each_ref())?;
+        let parts = Activation {
+            affine: Some(&table),
+            relu,
+            ..Activation::default()
         };
-        let moments = input.forward(backend, &shift, y, [&mean.tensor, &variance.tensor])?;
-        mean.commit()?;
-        variance.commit()?;
-        Ok(Saved::Norm { x, scale, moments })
+        kernels::activate(backend, &x, y, parts)?;
+        Ok(Saved::Norm(Normalized { x, table, relu }))
     }
 
-    fn concat(&self, stage: &Stage, y: &Tensor) -> Result<Saved> {
+    fn concat(&self, stage: &Stage, y: &Map) -> Result<Saved> {
         let lanes = &self.tape.lanes[stage.output];
-        for &pass in &lanes.passes {
-            let mut start = 0;
-            for &input in &stage.inputs {
-                let x = self.lane(input, pass)?;
-                let into = &lanes.lane(y, pass)?.narrow(3, start, x.dim(3)?)?;
-                kernels::copy(self.tape.backend, &x, Target { into, add: false })?;
-                start += x.dim(3)?;
+        let mut channels = 0;
+        for (index, &input) in stage.inputs.iter().enumerate() {
+            channels += self.map(input).channels;
+            if index == 0 && self.tape.is_in_place(stage) {
+                continue;
+            }
+            for &pass in &lanes.passes {
+                let into = lanes.lane(y, pass)?.with_channels(channels);
+                kernels::append(self.tape.backend, &self.lane(input, pass)?, &into)?;
             }
         }
         Ok(Saved::Nothing)
     }
 
-    fn chain(&self, stage: &Stage, chain: Chain, y: &Tensor) -> Result<Saved> {
-        let parameter = |slot| self.parameter(slot, DType::F32);
-        let mut parts = Activation {
-            affine: match chain.affine {
-                Some(Op::Bias { bias }) => vec![parameter(bias)?],
-                Some(Op::Norm(norm)) => vec![
-                    parameter(norm.shift)?,
-                    parameter(norm.scale)?,
-                    self.statistic(norm.mean)?.tensor,
-                    self.statistic(norm.variance)?.tensor,
-                ],
-                _ => Vec::new(),
-            },
-            relu: chain.relu,
-            ..Activation::default()
+    fn chain(&self, stage: &Stage, chain: Chain, y: &Map) -> Result<Saved> {
+        let backend = self.tape.backend;
+        let affine = match chain.affine {
+            Some(Op::Bias { bias }) => Some(Table::fixed(backend, &[self.parameter(bias)?])?),
+            Some(Op::Norm(norm)) => {
+                let vectors = [
+                    self.parameter(norm.shift)?,
+                    self.parameter(norm.scale)?,
+                    self.statistic(norm.mean)?,
+                    self.statistic(norm.variance)?,
+                ];
+                Some(Table::fixed(backend, &vectors)?)
+            }
+            _ => None,
         };
         let lanes = &self.tape.lanes[stage.output];
         for &pass in &lanes.passes {
-            parts.mask = self.tape.mask(chain, pass);
-            parts.branch = match self.tape.branch_gain(chain, pass) {
+            let branch = match self.tape.branch_gain(chain, pass) {
                 Some(gain) => Some((self.lane(stage.inputs[1], pass)?, gain)),
                 None => None,
             };
+            let parts = Activation {
+                affine: affine.as_ref(),
+                branch,
+                relu: chain.relu,
+                mask: self.tape.mask(chain, pass),
+            };
             let x = self.lane(stage.inputs[0], pass)?;
-            kernels::activate(self.tape.backend, &x, &lanes.lane(y, pass)?, &parts)?;
+            kernels::activate(backend, &x, &lanes.lane(y, pass)?, parts)?;
         }
         Ok(if chain.relu {
-            Saved::Relu { y: y.clone() }
+            Saved::Choices(y.clone())
         } else {
             Saved::Nothing
         })

@@ -1,320 +1,288 @@
-//! Launches of `kernels.cu`. Each checks the tensors' types and sizes, so that no kernel can leave
-//! their memory.
+//! The kernels of `kernels.cu`, as functions.
 
-use candle_core::{DType, Tensor};
+use candle_core::Tensor;
 
-use super::backend::{BLOCK_SIZE, Backend, Target, Window, Word};
+use super::backend::{Backend, PACK, Target};
+use super::launch::{Launch, Sweep};
+use super::memory::{Map, floats};
 use crate::graph::{NORM_EPSILON, NORM_MOMENTUM, Pool};
 use crate::noise::Mask;
-use crate::{Error, Result, SgdStep};
+use crate::{Result, SgdStep};
 
-/// The kernels and cuDNN count a tensor's elements in 31 bits.
-pub const MOST_ELEMENTS: usize = i32::MAX as usize;
-/// The values that a thread takes in one access, where sizes and addresses allow.
-const PACK: usize = 4;
+/// The vectors that a table has for each lane.
+const TABLE_LINES: usize = 6;
+
+/// A map of these `dims`, whose first pixels are the contiguous f32 `values` and whose others are zeros.
+pub fn pack(backend: &dyn Backend, values: &Tensor, dims: [usize; 4]) -> Result<Map> {
+    let map = Map::allocate(backend, dims, dims[3])?;
+    let rows = values.elem_count() / map.channels;
+    let count = map.buffer.elem_count();
+    Launch::new(backend)
+        .map(&map, dims)?
+        .vector(values, rows * map.channels)?
+        .integers([rows, map.channels, count])
+        .run("pack_rows", count)?;
+    Ok(map)
+}
+
+/// Writes a map's values `into` a contiguous f32 tensor.
+pub fn unpack(backend: &dyn Backend, map: &Map, into: &Tensor) -> Result<()> {
+    let count = map.rows() * map.channels;
+    Launch::new(backend)
+        .vector(into, count)?
+        .map(map, map.dims())?
+        .integers([map.channels, count])
+        .run("unpack_rows", count)
+}
+
+/// Copies or adds the channels of `from` that begin at `start`, as many as the target has.
+pub fn copy(backend: &dyn Backend, from: &Map, start: usize, target: Target<&Map>) -> Result<()> {
+    copy_channels(backend, from, start, target, 0)
+}
+
+/// Copies `from` into the last channels of `into`.
+pub fn append(backend: &dyn Backend, from: &Map, into: &Map) -> Result<()> {
+    let kept = into.channels - from.channels;
+    copy_channels(backend, from, 0, Target { into, add: false }, kept)
+}
+
+fn copy_channels(
+    backend: &dyn Backend,
+    from: &Map,
+    start: usize,
+    target: Target<&Map>,
+    kept: usize,
+) -> Result<()> {
+    let [images, height, width, channels] = target.into.dims();
+    assert!(start + channels - kept <= from.channels);
+    let touched = target.into.with_channels(channels - kept / PACK * PACK);
+    Launch::new(backend)
+        .target(Some(target), target.into.dims())?
+        .integers([kept])
+        .map(from, [images, height, width, from.channels])?
+        .integers([start])
+        .sweep("copy_channels", Sweep::new(&touched, 1))
+}
+
+/// The coefficients of a bias or a batch norm, for each lane.
+pub struct Table {
+    values: Tensor,
+    lanes: usize,
+}
+
+impl Table {
+    /// Of a bias; or of a batch norm's shift, scale, running mean and running variance.
+    pub fn fixed(backend: &dyn Backend, vectors: &[Tensor]) -> Result<Self> {
+        assert!(matches!(vectors.len(), 1 | 4));
+        let channels = vectors[0].elem_count();
+        let table = Self::allocate(backend, 1, channels)?;
+        let mut launch = Launch::new(backend).vector(&table.values, Self::len(1, channels))?;
+        for index in 0..4 {
+            launch = launch.vector(vectors.get(index), channels)?;
+        }
+        launch
+            .float(NORM_EPSILON)
+            .integers([channels])
+            .run("fixed_table", channels.next_multiple_of(PACK))?;
+        Ok(table)
+    }
+
+    /// Of a batch norm by the statistics of each of the `lanes` of `x`. Takes its scale and shift, and
+    /// its running mean and variance, which it moves.
+    pub fn of_batch(
+        backend: &dyn Backend,
+        x: &Map,
+        lanes: usize,
+        vectors: [&Tensor; 4],
+    ) -> Result<Self> {
+        let sweep = Sweep::new(x, lanes);
+        let parts = parts(backend, sweep)?;
+        let table = Self::allocate(backend, lanes, x.channels)?;
+        Launch::new(backend)
+            .vector(&parts, parts.elem_count())?
+            .map(x, x.dims())?
+            .sweep("norm_sums", sweep)?;
+        Launch::new(backend)
+            .vector(&table.values, Self::len(lanes, x.channels))?
+            .vector(&parts, parts.elem_count())?
+            .map(x, x.dims())?
+            .vectors(vectors, x.channels)?
+            .float(NORM_MOMENTUM)
+            .float(NORM_EPSILON)
+            .total("norm_table", sweep)?;
+        Ok(table)
+    }
+
+    fn allocate(backend: &dyn Backend, lanes: usize, channels: usize) -> Result<Self> {
+        let values = floats(backend, Self::len(lanes, channels))?;
+        Ok(Self { values, lanes })
+    }
+
+    fn len(lanes: usize, channels: usize) -> usize {
+        lanes * TABLE_LINES * channels.next_multiple_of(PACK)
+    }
+}
+
+/// Room for the two sums of each of a sweep's blocks.
+fn parts(backend: &dyn Backend, sweep: Sweep) -> Result<Tensor> {
+    let sums = 2 * sweep.channels.next_multiple_of(PACK);
+    floats(backend, sweep.lanes * sweep.chunks * sums)
+}
 
 /// y = mask × relu(affine(x) + gain × branch), with any of the parts left out.
 #[derive(Default)]
-pub struct Activation {
-    /// A bias; or a batch norm's shift, scale, running mean and running variance.
-    pub affine: Vec<Tensor>,
-    pub branch: Option<(Tensor, f32)>,
+pub struct Activation<'a> {
+    pub affine: Option<&'a Table>,
+    pub branch: Option<(Map, f32)>,
     pub relu: bool,
     pub mask: Option<Mask>,
 }
 
-/// The parameters of one launch.
-struct Launch<'a> {
-    backend: &'a dyn Backend,
-    words: Vec<Word>,
-}
-
-impl<'a> Launch<'a> {
-    fn new(backend: &'a dyn Backend) -> Self {
-        let words = Vec::with_capacity(16);
-        Self { backend, words }
-    }
-
-    fn push(mut self, word: Word) -> Self {
-        self.words.push(word);
-        self
-    }
-
-    fn integers<const N: usize>(self, values: [usize; N]) -> Self {
-        let push = |launch: Self, value| launch.push(Word::Integer(value as u64));
-        values.into_iter().fold(self, push)
-    }
-
-    fn flag(self, flag: bool) -> Self {
-        self.integers([flag.into()])
-    }
-
-    fn float(self, value: impl Into<f64>) -> Self {
-        self.push(Word::Float(value.into()))
-    }
-
-    fn mask(self, mask: Option<Mask>, map: &Tensor) -> Self {
-        let span = mask.map_or(1, |mask| mask.span(map.dims().iter().skip(1).product()));
-        let (key, threshold, gain) = mask.map_or((0, 0, 1.0), Mask::parts);
-        let launch = self.push(Word::Integer(key));
-        launch
-            .push(Word::Integer(threshold.into()))
-            .float(gain)
-            .integers([span])
-    }
-
-    /// A contiguous tensor of `count` elements, or a null pointer.
-    fn tensor(self, tensor: Option<&Tensor>, dtype: DType, count: usize) -> Result<Self> {
-        let Some(tensor) = tensor else {
-            return Ok(self.push(Word::Pointer(0)));
-        };
-        let fits = tensor.is_contiguous() && tensor.elem_count() == count;
-        self.pointer(tensor, dtype, fits && count <= MOST_ELEMENTS)
-    }
-
-    fn map<'t>(self, map: impl Into<Option<&'t Tensor>>, count: usize) -> Result<Self> {
-        let dtype = self.backend.dtype();
-        self.tensor(map.into(), dtype, count)
-    }
-
-    fn vector<'t>(self, vector: impl Into<Option<&'t Tensor>>, count: usize) -> Result<Self> {
-        self.tensor(vector.into(), DType::F32, count)
-    }
-
-    fn vectors<const N: usize>(self, vectors: [&Tensor; N], count: usize) -> Result<Self> {
-        (vectors.into_iter()).try_fold(self, |launch, vector| launch.vector(vector, count))
-    }
-
-    fn pointer(self, tensor: &Tensor, dtype: DType, fits: bool) -> Result<Self> {
-        if !fits || tensor.dtype() != dtype {
-            let found = (tensor.dtype(), tensor.layout());
-            let expected = "the type and shape of its layer, and under 2³¹ elements";
-            return Err(Error::argument("a GPU kernel's tensor", found, expected));
-        }
-        let address = self.backend.address(tensor)?;
-        Ok(self.push(Word::Pointer(address)))
-    }
-
-    fn run(self, kernel: &'static str, threads: usize) -> Result<()> {
-        if threads == 0 {
-            return Ok(());
-        }
-        let blocks = threads.div_ceil(BLOCK_SIZE as usize) as u32;
-        // SAFETY: each caller in this file gives its kernel's parameters, which the emulator checks,
-        // and `pointer` has compared each tensor with the counts that the kernel is given.
-        unsafe { self.backend.launch(kernel, blocks, &self.words) }
-    }
-
-    /// Runs a kernel whose last parameter is `wide`. Packs must divide all of `lengths`.
-    fn run_packed(self, kernel: &'static str, count: usize, lengths: &[usize]) -> Result<()> {
-        let bytes = (PACK * self.backend.dtype().size_in_bytes()) as u64;
-        let misaligned = |word: &Word| matches!(word, Word::Pointer(at) if at % bytes != 0);
-        let wide =
-            lengths.iter().all(|length| length % PACK == 0) && !self.words.iter().any(misaligned);
-        self.flag(wide)
-            .run(kernel, if wide { count / PACK } else { count })
-    }
-}
-
-/// Copies or adds a map. Either may be a range of a wider map's channels.
-pub fn copy(backend: &dyn Backend, from: &Tensor, target: Target<&Tensor>) -> Result<()> {
-    let count = from.elem_count();
-    let width = from.dims4()?.3;
-    let mut launch = Launch::new(backend);
-    for map in [target.into, from] {
-        let (images, height, columns, _) = map.dims4()?;
-        let stride = map.stride()[2];
-        let evenly_spaced =
-            map.stride() == [height * columns * stride, columns * stride, stride, 1];
-        let fits = map.dims() == from.dims() && images * map.stride()[0] <= MOST_ELEMENTS;
-        launch = launch.pointer(map, backend.dtype(), evenly_spaced && fits)?;
-    }
-    let lengths = [count, width, target.into.stride()[2], from.stride()[2]];
-    let launch = launch.integers(lengths).flag(target.add);
-    launch.run_packed("copy_rows", count, &lengths)
-}
-
-pub fn activate(backend: &dyn Backend, x: &Tensor, y: &Tensor, parts: &Activation) -> Result<()> {
-    let count = y.elem_count();
-    let channels = y.dims4()?.3;
-    let mut launch = Launch::new(backend).map(y, count)?.map(x, count)?;
-    assert!(matches!(parts.affine.len(), 0 | 1 | 4));
-    for index in 0..4 {
-        launch = launch.vector(parts.affine.get(index), channels)?;
-    }
-    let (branch, gain) = parts.branch.clone().unzip();
-    (launch.float(NORM_EPSILON).integers([channels]))
-        .map(branch.as_ref(), count)?
+pub fn activate(backend: &dyn Backend, x: &Map, y: &Map, parts: Activation<'_>) -> Result<()> {
+    let dims = y.dims();
+    let lanes = parts.affine.map_or(1, |table| table.lanes);
+    let table = parts.affine.map(|table| &table.values);
+    let (branch, gain) = parts.branch.unzip();
+    Launch::new(backend)
+        .map(y, dims)?
+        .map(x, dims)?
+        .vector(table, Table::len(lanes, y.channels))?
+        .map(branch.as_ref(), dims)?
         .float(gain.unwrap_or(0.0))
         .flag(parts.relu)
         .mask(parts.mask, y)
-        .integers([count])
-        .run_packed("activate", count, &[count])
+        .sweep("activate", Sweep::new(y, lanes))
 }
 
 /// The gradients of an [`Activation`] with no affine part. `y` is its output, if it has a ReLU.
 pub fn activate_backward(
     backend: &dyn Backend,
-    dy: &Tensor,
-    y: Option<&Tensor>,
+    dy: &Map,
+    y: Option<&Map>,
     mask: Option<Mask>,
-    dx: Target<&Tensor>,
-    branch: Option<(Target<&Tensor>, f32)>,
+    dx: Target<&Map>,
+    branch: Option<(Target<&Map>, f32)>,
 ) -> Result<()> {
-    let count = dy.elem_count();
+    let dims = dy.dims();
     let (branch, gain) = branch.unzip();
-    (Launch::new(backend).map(dx.into, count)?.flag(dx.add))
-        .map(branch.map(|branch| branch.into), count)?
-        .flag(branch.is_some_and(|branch| branch.add))
+    Launch::new(backend)
+        .target(Some(dx), dims)?
+        .target(branch, dims)?
         .float(gain.unwrap_or(0.0))
-        .map(dy, count)?
-        .map(y, count)?
+        .map(dy, dims)?
+        .map(y, dims)?
         .mask(mask, dy)
-        .integers([count])
-        .run_packed("activate_backward", count, &[count])
+        .sweep("activate_backward", Sweep::new(dy, 1))
 }
 
-/// A batch norm's input, in which each of the `lanes` has its own statistics.
-#[derive(Clone, Copy)]
-pub struct Norm<'a> {
-    pub x: &'a Tensor,
-    pub lanes: usize,
-    pub scale: &'a Tensor,
+/// What the backward pass needs of a batch norm by the batch's statistics.
+pub struct Normalized {
+    pub x: Map,
+    pub table: Table,
+    pub relu: bool,
 }
 
-impl Norm<'_> {
-    /// Writes `y`, moves the `running` mean and variance, and returns the batch's moments.
-    pub fn forward(
-        self,
-        backend: &dyn Backend,
-        shift: &Tensor,
-        y: &Tensor,
-        running: [&Tensor; 2],
-    ) -> Result<Tensor> {
-        let sizes @ [_, channels, count] = self.sizes()?;
-        let moments = self.means(backend, None)?;
-        (Launch::new(backend).map(y, count)?.map(self.x, count)?)
-            .vector(&moments, 2 * self.lanes * channels)?
-            .vectors([self.scale, shift, running[0], running[1]], channels)?
-            .float(NORM_MOMENTUM)
-            .float(NORM_EPSILON)
-            .integers(sizes)
-            .run_packed("normalize", count, &[channels])?;
-        Ok(moments)
-    }
-
+impl Normalized {
     /// The gradients by the input, and by the scale and the shift.
     pub fn backward(
-        self,
+        &self,
         backend: &dyn Backend,
-        moments: &Tensor,
-        dy: &Tensor,
-        dx: Target<&Tensor>,
+        dy: &Map,
+        dx: Target<&Map>,
         [by_scale, by_shift]: [&Tensor; 2],
     ) -> Result<()> {
-        let sizes @ [_, channels, count] = self.sizes()?;
-        let means = self.means(backend, Some((dy, moments)))?;
-        (Launch::new(backend).map(dx.into, count)?.flag(dx.add))
-            .map(dy, count)?
-            .map(self.x, count)?
-            .vectors([moments, &means], 2 * self.lanes * channels)?
-            .vectors([self.scale, by_scale, by_shift], channels)?
-            .integers(sizes)
-            .run_packed("normalize_backward", count, &[channels])
-    }
-
-    /// A lane's pixels, the channels, and all the values.
-    fn sizes(self) -> Result<[usize; 3]> {
-        let count = self.x.elem_count();
-        let channels = self.x.dims4()?.3;
-        assert!(count.is_multiple_of(self.lanes * channels));
-        Ok([count / channels / self.lanes, channels, count])
-    }
-
-    /// The moments, or given the output's gradient and those, what the backward pass needs.
-    fn means(self, backend: &dyn Backend, backward: Option<(&Tensor, &Tensor)>) -> Result<Tensor> {
-        let [rows, channels, count] = self.sizes()?;
-        let (dy, moments) = backward.unzip();
-        // Both kernels' threads then have as many values to add.
-        let chunks = rows.isqrt();
-        let pairs = self.lanes * channels;
-        let parts = backend.allocate((2 * pairs * chunks).into(), DType::F32)?;
-        let means = backend.allocate((2 * pairs).into(), DType::F32)?;
-        (Launch::new(backend).vector(&parts, 2 * pairs * chunks)?)
-            .map(self.x, count)?
-            .map(dy, count)?
-            .vector(moments, 2 * pairs)?
-            .integers([rows, channels, chunks, pairs * chunks])
-            .run("norm_sums", pairs * chunks)?;
-        (Launch::new(backend).vector(&means, 2 * pairs)?)
-            .vector(&parts, 2 * pairs * chunks)?
-            .map(dy.is_none().then_some(self.x), count)?
-            .float(NORM_EPSILON)
-            .integers([rows, channels, chunks, pairs])
-            .run("norm_means", pairs)?;
-        Ok(means)
+        affine_backward(backend, dy, Some((self, by_scale)), by_shift)?;
+        let dims = dy.dims();
+        let lanes = self.table.lanes;
+        Launch::new(backend)
+            .target(Some(dx), dims)?
+            .map(dy, dims)?
+            .map(&self.x, dims)?
+            .vector(&self.table.values, Table::len(lanes, dy.channels))?
+            .flag(self.relu)
+            .sweep("norm_backward", Sweep::new(dy, lanes))
     }
 }
 
-/// Writes each channel's sum over a map.
-pub fn sum_rows(backend: &dyn Backend, map: &Tensor, sums: &Tensor) -> Result<()> {
-    let count = map.elem_count();
-    let channels = map.dims4()?.3;
-    (Launch::new(backend).vector(sums, channels)?)
-        .map(map, count)?
-        .integers([count / channels, channels])
-        .run("sum_rows", channels)
+/// Writes each channel's sum over `dy`.
+pub fn bias_backward(backend: &dyn Backend, dy: &Map, by_bias: &Tensor) -> Result<()> {
+    affine_backward(backend, dy, None, by_bias)
 }
 
-/// Pools with cuDNN where it has the window, and otherwise with our kernel.
-pub fn pool(backend: &dyn Backend, pool: Pool, x: &Tensor, y: &Tensor) -> Result<()> {
-    if let Some(window) = Window::of(pool, x.dim(1)?, x.dim(2)?) {
-        return backend.pool(window, x, y);
-    }
-    let (sizes, count) = pool_sizes(pool, x)?;
-    (Launch::new(backend).map(y, count)?.map(x, x.elem_count())?)
+/// A `norm` comes with its scale's gradient.
+fn affine_backward(
+    backend: &dyn Backend,
+    dy: &Map,
+    norm: Option<(&Normalized, &Tensor)>,
+    by_shift: &Tensor,
+) -> Result<()> {
+    let (norm, by_scale) = norm.unzip();
+    let sweep = Sweep::new(dy, norm.map_or(1, |norm| norm.table.lanes));
+    let table = norm.map(|norm| &norm.table.values);
+    let table_len = Table::len(sweep.lanes, dy.channels);
+    let parts = parts(backend, sweep)?;
+    Launch::new(backend)
+        .vector(&parts, parts.elem_count())?
+        .map(dy, dy.dims())?
+        .map(norm.map_or(dy, |norm| &norm.x), dy.dims())?
+        .vector(table, table_len)?
+        .flag(norm.is_some_and(|norm| norm.relu))
+        .sweep("norm_sums_backward", sweep)?;
+    Launch::new(backend)
+        .vector(table, table_len)?
+        .vector(&parts, parts.elem_count())?
+        .vector(by_scale, dy.channels)?
+        .vector(by_shift, dy.channels)?
+        .total("norm_table_backward", sweep)
+}
+
+pub fn pool(backend: &dyn Backend, pool: Pool, x: &Map, y: &Map) -> Result<()> {
+    let (window, pooled) = window(pool, x.dims());
+    Launch::new(backend)
+        .map(y, pooled)?
+        .map(x, x.dims())?
         .flag(pool.selects())
-        .integers(sizes)
-        .integers([count])
-        .run("pool", count)
+        .integers(window)
+        .sweep("pool", Sweep::new(y, 1))
 }
 
+/// `x` is the input of a pool that [selects](Pool::selects).
 pub fn pool_backward(
     backend: &dyn Backend,
     pool: Pool,
-    [x, y]: [&Tensor; 2],
-    dy: &Tensor,
-    dx: Target<&Tensor>,
+    x: Option<&Map>,
+    dy: &Map,
+    dx: Target<&Map>,
 ) -> Result<()> {
-    if let Some(window) = Window::of(pool, x.dim(1)?, x.dim(2)?) {
-        return backend.pool_backward(window, [x, y], dy, dx);
-    }
-    let (sizes, count) = pool_sizes(pool, x)?;
-    let inputs = x.elem_count();
-    (Launch::new(backend).map(dx.into, inputs)?.flag(dx.add))
-        .map(dy, count)?
-        .map(x, inputs)?
-        .flag(pool.selects())
-        .integers(sizes)
-        .integers([count])
-        .run("pool_backward", count)
+    let dims = dx.into.dims();
+    let (window, pooled) = window(pool, dims);
+    Launch::new(backend)
+        .target(Some(dx), dims)?
+        .map(dy, pooled)?
+        .map(x, dims)?
+        .integers(window)
+        .sweep("pool_backward", Sweep::new(dx.into, 1))
 }
 
-/// The input's height, width and channels and the window's height and width; and the outputs.
-fn pool_sizes(pool: Pool, x: &Tensor) -> Result<([usize; 5], usize)> {
-    let (images, height, width, channels) = x.dims4()?;
-    let (down, across) = match pool {
-        Pool::GlobalMean => (height, width),
-        _ => (2, 2),
+/// The input's height and width with the window's size, stride and padding; and the output's size.
+fn window(pool: Pool, [images, height, width, channels]: [usize; 4]) -> ([usize; 5], [usize; 4]) {
+    let [size, stride, padding] = match pool {
+        Pool::Max | Pool::Mean => [2, 2, 0],
+        Pool::OverlappingMax => [3, 2, 1],
+        Pool::GlobalMean => [height.max(width), height.max(width), 0],
     };
-    let outputs = images * height.div_ceil(down) * width.div_ceil(across) * channels;
-    Ok(([height, width, channels, down, across], outputs))
+    let [down, across] = [height, width].map(|side| side.div_ceil(stride));
+    (
+        [height, width, size, stride, padding],
+        [images, down, across, channels],
+    )
 }
 
 /// Takes the parameters, their velocity and their gradient.
 pub fn sgd(backend: &dyn Backend, vectors: [&Tensor; 3], step: &SgdStep) -> Result<()> {
     let count = vectors[0].elem_count();
-    (Launch::new(backend).vectors(vectors, count)?)
+    Launch::new(backend)
+        .vectors(vectors, count)?
         .float(step.rate)
         .float(step.momentum)
         .float(step.weight_decay)

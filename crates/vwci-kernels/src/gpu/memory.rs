@@ -1,12 +1,80 @@
-//! Where maps and parameters lie on the device.
-
-use std::ops::Range;
+//! Where maps lie on the device.
 
 use candle_core::{DType, Tensor};
 
-use super::backend::{ALIGNMENT, Backend};
-use super::kernels::MOST_ELEMENTS;
+use super::backend::{Backend, PACK};
 use crate::{Error, Result};
+
+/// The kernels and cuDNN count a tensor's elements in 31 bits.
+pub const MOST_ELEMENTS: usize = i32::MAX as usize;
+
+/// A layer's values, or a convolution's filters.
+#[derive(Clone)]
+pub struct Map {
+    /// Contiguous images × height × width × pitch. The pitch is a multiple of [`PACK`].
+    pub buffer: Tensor,
+    /// How many channels of each pixel are this map's.
+    pub channels: usize,
+}
+
+impl Map {
+    /// A map that must be written before it is read, with `room` for so many channels.
+    pub fn allocate(backend: &dyn Backend, dims: [usize; 4], room: usize) -> Result<Self> {
+        let [images, height, width, channels] = dims;
+        let dims = [images, height, width, room.next_multiple_of(PACK)];
+        let elements = dims.into_iter().fold(1, usize::saturating_mul);
+        if elements > MOST_ELEMENTS {
+            return Err(Error::MapTooLarge(elements));
+        }
+        let buffer = backend.allocate((&dims).into(), backend.dtype())?;
+        Ok(Self { buffer, channels })
+    }
+
+    /// A new map of the same size, with no room to spare.
+    pub fn like(&self, backend: &dyn Backend) -> Result<Self> {
+        Self::allocate(backend, self.dims(), self.channels)
+    }
+
+    pub fn dims(&self) -> [usize; 4] {
+        let dims = self.buffer.dims();
+        [dims[0], dims[1], dims[2], self.channels]
+    }
+
+    /// The pixels of all its images.
+    pub fn rows(&self) -> usize {
+        self.buffer.elem_count() / self.pitch()
+    }
+
+    pub fn pitch(&self) -> usize {
+        self.buffer.dims()[3]
+    }
+
+    /// Whether cuDNN can take its buffer.
+    pub fn is_tight(&self) -> bool {
+        self.pitch() < self.channels + PACK
+    }
+
+    /// The same memory, with more or fewer channels.
+    pub fn with_channels(&self, channels: usize) -> Self {
+        assert!(channels <= self.pitch());
+        Self {
+            buffer: self.buffer.clone(),
+            channels,
+        }
+    }
+
+    pub fn images(&self, first: usize, count: usize) -> Result<Self> {
+        Ok(Self {
+            buffer: self.buffer.narrow(0, first, count)?,
+            channels: self.channels,
+        })
+    }
+}
+
+/// An f32 vector that must be written before it is read.
+pub fn floats(backend: &dyn Backend, count: usize) -> Result<Tensor> {
+    backend.allocate(count.into(), DType::F32)
+}
 
 /// Which passes a layer runs in. Their batches, the *lanes*, lie one after another in its map.
 #[derive(Clone)]
@@ -20,15 +88,15 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    /// A map with a lane for each of `count` passes.
-    pub fn allocate(&self, backend: &dyn Backend, count: usize) -> Result<Tensor> {
-        let mut dims = self.dims;
-        dims[0] *= count;
-        let elements = (dims.iter()).fold(1, |count: usize, &side| count.saturating_mul(side));
-        if elements > MOST_ELEMENTS {
-            return Err(Error::MapTooLarge(elements));
-        }
-        backend.allocate((&dims).into(), backend.dtype())
+    /// The size of a map with `count` lanes.
+    pub fn dims_of(&self, count: usize) -> [usize; 4] {
+        let [images, height, width, channels] = self.dims;
+        [count * images, height, width, channels]
+    }
+
+    /// A map with `count` lanes.
+    pub fn allocate(&self, backend: &dyn Backend, count: usize) -> Result<Map> {
+        Map::allocate(backend, self.dims_of(count), self.dims[3])
     }
 
     pub fn index(&self, pass: usize) -> usize {
@@ -39,60 +107,8 @@ impl Lanes {
     }
 
     /// The part of `map` that serves `pass`.
-    pub fn lane(&self, map: &Tensor, pass: usize) -> Result<Tensor> {
+    pub fn lane(&self, map: &Map, pass: usize) -> Result<Map> {
         let images = self.dims[0];
-        Ok(map.narrow(0, self.index(pass) * images, images)?)
-    }
-
-    /// The lanes of `passes` side by side, copied if they aren't all of `map`.
-    pub fn gather(&self, map: &Tensor, passes: &[usize]) -> Result<Tensor> {
-        if self.passes == passes {
-            return Ok(map.clone());
-        }
-        let lanes = passes.iter().map(|&pass| self.lane(map, pass));
-        Ok(match &lanes.collect::<Result<Vec<_>>>()?[..] {
-            [lane] => lane.force_contiguous()?,
-            lanes => Tensor::cat(lanes, 0)?,
-        })
-    }
-}
-
-/// A contiguous tensor with the values of `tensor`, of the type and at an address that suit cuDNN.
-/// It shares memory with `tensor` if it can.
-pub fn suited(backend: &dyn Backend, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
-    let tensor = tensor.to_dtype(dtype)?;
-    if tensor.is_contiguous() && backend.address(&tensor)?.is_multiple_of(ALIGNMENT) {
-        Ok(tensor)
-    } else {
-        Ok(tensor.force_contiguous()?)
-    }
-}
-
-/// A range of a flat f32 vector, as a tensor that cuDNN can read and write.
-pub struct Part<'a> {
-    pub tensor: Tensor,
-    /// The vector and the range's start, if `tensor` is a copy.
-    origin: Option<(&'a Tensor, usize)>,
-}
-
-impl<'a> Part<'a> {
-    pub fn open(
-        backend: &dyn Backend,
-        flat: &'a Tensor,
-        range: Range<usize>,
-        dtype: DType,
-    ) -> Result<Self> {
-        let view = flat.narrow(0, range.start, range.len())?;
-        let tensor = suited(backend, &view, dtype)?;
-        let origin = (tensor.id() != view.id()).then_some((flat, range.start));
-        Ok(Self { tensor, origin })
-    }
-
-    /// Brings what was written to the vector.
-    pub fn commit(self) -> Result<()> {
-        if let Some((flat, start)) = self.origin {
-            flat.slice_set(&self.tensor.to_dtype(DType::F32)?, 0, start)?;
-        }
-        Ok(())
+        map.images(self.index(pass) * images, images)
     }
 }

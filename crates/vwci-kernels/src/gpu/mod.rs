@@ -1,4 +1,4 @@
-//! The tuned GPU path. It has not yet run on a GPU.
+//! The tuned GPU path.
 //!
 //! [`plan`] turns a graph into stages, and [`forward`] and [`backward`] run them on a
 //! [`Backend`](backend::Backend). Only `cudnn/` knows the device. Tests run all the rest, with our
@@ -15,6 +15,7 @@ mod cudnn;
 mod emulator;
 mod forward;
 mod kernels;
+mod launch;
 mod memory;
 mod plan;
 
@@ -22,8 +23,9 @@ use std::sync::Arc;
 
 use candle_core::{DType, Device, Tensor};
 
-use self::backend::Backend;
+use self::backend::{Backend, PACK};
 pub(crate) use self::forward::Tape;
+use self::memory::Map;
 use self::plan::Stage;
 use crate::profile::Profile;
 use crate::{Draw, Error, Graph, Mode, Precision, Result, SgdStep, Weights};
@@ -74,15 +76,19 @@ impl Executor {
         let backend = backend_of(device, Precision::F32)?;
         let count = self.graph.parameter_count();
         let (mask, ranges) = self.graph.drop_connect(draw, rate);
-        let factors = Tensor::ones((1, 1, 1, count), DType::F32, device)?.contiguous()?;
-        let drawn = backend.allocate(factors.shape().clone(), DType::F32)?;
+        let dims = (1, 1, count.div_ceil(PACK), PACK);
+        let ones = Map {
+            buffer: Tensor::ones(dims, DType::F32, device)?.contiguous()?,
+            channels: PACK,
+        };
+        let drawn = ones.like(backend)?;
         let parts = kernels::Activation {
             mask: Some(mask),
             ..Default::default()
         };
-        kernels::activate(backend, &factors, &drawn, &parts)?;
-        let factors = factors.flatten_all()?;
-        let drawn = drawn.flatten_all()?;
+        kernels::activate(backend, &ones, &drawn, parts)?;
+        let factors = ones.buffer.flatten_all()?.narrow(0, 0, count)?;
+        let drawn = drawn.buffer.flatten_all()?;
         for range in ranges {
             factors.slice_set(&drawn.narrow(0, range.start, range.len())?, 0, range.start)?;
         }

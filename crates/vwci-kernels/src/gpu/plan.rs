@@ -1,5 +1,7 @@
 //! A graph as stages, each of which writes one map.
 
+use std::collections::HashSet;
+
 use crate::graph::{Dropout, Graph, Norm, Op, Pool};
 
 pub struct Stage {
@@ -17,14 +19,34 @@ pub enum Kind {
         size: usize,
         stride: usize,
     },
-    /// Batch norm by the batch's statistics.
-    Norm(Norm),
+    /// Batch norm by the batch's statistics, and any ReLU after it.
+    Norm {
+        norm: Norm,
+        relu: bool,
+    },
     Pool(Pool),
-    Concat,
+    /// Its map has `room` for the channels of the concatenations that go on from it, which then
+    /// copy only their new ones. It `extends` its first input if that left room for it.
+    Concat {
+        room: usize,
+        extends: bool,
+    },
     Chain(Chain),
 }
 
 impl Kind {
+    /// The longer stage, if it can take on `op`. In `training`, a bias stands alone: its gradient is
+    /// the sum of its own output's.
+    fn then(self, op: Op, training: bool) -> Option<Self> {
+        match (self, op) {
+            (Self::Norm { norm, .. }, Op::Relu) => Some(Self::Norm { norm, relu: true }),
+            (Self::Chain(chain), _) if !training || chain.affine.is_none() => {
+                chain.then(op).map(Self::Chain)
+            }
+            _ => None,
+        }
+    }
+
     /// What a profile calls it, forward and backward.
     pub fn names(self) -> [&'static str; 2] {
         match self {
@@ -32,9 +54,9 @@ impl Kind {
                 "convolution and linear, forward",
                 "convolution and linear, backward",
             ],
-            Self::Norm(_) => ["batch norm, forward", "batch norm, backward"],
+            Self::Norm { .. } => ["batch norm, forward", "batch norm, backward"],
             Self::Pool(_) => ["pooling, forward", "pooling, backward"],
-            Self::Concat => ["concatenation, forward", "concatenation, backward"],
+            Self::Concat { .. } => ["concatenation, forward", "concatenation, backward"],
             Self::Chain(_) => [
                 "add, ReLU and dropout, forward",
                 "add, ReLU and dropout, backward",
@@ -70,7 +92,6 @@ impl Chain {
     }
 }
 
-/// In `training`, a bias stands alone: its gradient is the sum of its own output's.
 pub fn stages(graph: &Graph, training: bool) -> Vec<Stage> {
     let mut readers = vec![0; graph.layers.len()];
     for &input in graph.layers.iter().flat_map(|layer| &layer.inputs) {
@@ -81,11 +102,9 @@ pub fn stages(graph: &Graph, training: bool) -> Vec<Stage> {
         if let Some(last) = stages.last_mut()
             && last.output == layer.inputs[0]
             && readers[last.output] == 1
-            && let Kind::Chain(chain) = last.kind
-            && !(training && chain.affine.is_some())
-            && let Some(longer) = chain.then(layer.op)
+            && let Some(longer) = last.kind.then(layer.op, training)
         {
-            last.kind = Kind::Chain(longer);
+            last.kind = longer;
             last.inputs.extend(&layer.inputs[1..]);
             last.output = index;
             continue;
@@ -100,9 +119,12 @@ pub fn stages(graph: &Graph, training: bool) -> Vec<Stage> {
                 size,
                 stride,
             },
-            Op::Norm(norm) if training => Kind::Norm(norm),
+            Op::Norm(norm) if training => Kind::Norm { norm, relu: false },
             Op::Pool(pool) => Kind::Pool(pool),
-            Op::Concat => Kind::Concat,
+            Op::Concat => Kind::Concat {
+                room: layer.channels,
+                extends: false,
+            },
             op => Kind::Chain(Chain::default().then(op).unwrap_or(Chain {
                 affine: Some(op),
                 ..Chain::default()
@@ -114,5 +136,23 @@ pub fn stages(graph: &Graph, training: bool) -> Vec<Stage> {
             output: index,
         });
     }
+    share_concatenations(&mut stages);
     stages
+}
+
+/// Lets the last concatenation that starts with another's map extend it.
+fn share_concatenations(stages: &mut [Stage]) {
+    let mut extended = HashSet::new();
+    for later in (0..stages.len()).rev() {
+        let first_input = stages[later].inputs[0];
+        let (before, after) = stages.split_at_mut(later);
+        if let Kind::Concat { room, extends } = &mut after[0].kind
+            && let Some(earlier) = before.iter_mut().find(|stage| stage.output == first_input)
+            && let Kind::Concat { room: left, .. } = &mut earlier.kind
+            && extended.insert(first_input)
+        {
+            *left = *room;
+            *extends = true;
+        }
+    }
 }

@@ -1,306 +1,227 @@
-//! cuDNN's convolutions, and the choice of their algorithms.
-//!
-//! A layer's algorithms are timed once, when it first runs. Stochastic depth and the last batch of a
-//! prediction change its number of images; each number then takes the fastest that can run it.
+//! A convolution as cuDNN's graph of one operation, and the plans that can run it.
 
-use std::collections::HashMap;
-use std::ffi::{c_int, c_void};
-use std::mem;
+use std::ffi::c_void;
+use std::rc::Rc;
 
-use candle_core::Tensor;
-use cudarc::cudnn::sys::{self, cudnnHandle_t, cudnnMathType_t, cudnnStatus_t};
+use cudarc::cudnn::sys::cudnnBackendAttributeName_t::*;
+use cudarc::cudnn::sys::cudnnBackendBehaviorNote_t::CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
+use cudarc::cudnn::sys::cudnnBackendDescriptorType_t::*;
+use cudarc::cudnn::sys::cudnnBackendHeurMode_t::{CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
+use cudarc::cudnn::sys::cudnnBackendNumericalNote_t::*;
+use cudarc::cudnn::sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
+use cudarc::cudnn::sys::cudnnDataType_t::{CUDNN_DATA_BFLOAT16, CUDNN_DATA_FLOAT};
+use cudarc::cudnn::sys::{self, cudnnHandle_t};
 
-use super::call::{ONE, blend, check};
-use super::descriptors::{self, Convolution, Filters, Map};
-use crate::gpu::backend::Product;
+use super::descriptor::{BehaviorNote, Descriptor, NumericalNote, check};
+use crate::gpu::backend::{ALIGNMENT, Product};
 use crate::{Error, Precision, Result};
 
-/// A layer's workspace should stay within this and three times its tensors. That is room for padded
-/// or transformed copies of them, and keeps out the FFT algorithms, which would starve the maps.
+/// A plan's workspace must stay within this and three times its tensors. That is room for
+/// transformed copies of them, and keeps out the FFTs, which would starve the maps.
 const BASE_WORKSPACE: usize = 256 << 20;
-/// The factor on that budget for a layer that no algorithm can run within it.
-const LAST_RESORT: usize = 16;
-/// More than cuDNN has algorithms and math types.
-const MOST_RESULTS: usize = 32;
+/// More than cuDNN suggests engines, or has notes on one.
+const MOST_RESULTS: usize = 128;
+/// The input, the weights and the output.
+const IDS: [i64; 3] = [0, 1, 2];
 
-/// Everything that decides which algorithms can run.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// Everything that decides which engines can run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub product: Product,
-    pub input: [usize; 4],
-    pub weights: [usize; 4],
-    pub output: [usize; 4],
+    pub add: bool,
+    /// Of the input, the weights and the output, with the channels last.
+    pub dims: [[usize; 4]; 3],
     pub stride: usize,
 }
 
-#[derive(Clone, Copy)]
-enum Algorithm {
-    Output(sys::cudnnConvolutionFwdAlgo_t),
-    Input(sys::cudnnConvolutionBwdDataAlgo_t),
-    Weights(sys::cudnnConvolutionBwdFilterAlgo_t),
-}
-
-/// An algorithm with what it needs.
-#[derive(Clone, Copy)]
-pub struct Choice {
-    algorithm: Algorithm,
-    math: cudnnMathType_t,
+/// One engine, prepared for one problem.
+pub struct Plan {
+    plan: Descriptor,
     /// In bytes.
     pub workspace: usize,
+    /// cuDNN doesn't promise to copy what the plan was made from.
+    _config: Descriptor,
+    _graph: Rc<[Descriptor]>,
 }
 
-/// Memory that the timing of algorithms may overwrite the result and workspace of.
-pub struct Trial {
-    /// Of the input, the weights, the output and the workspace.
-    pub addresses: [*mut c_void; 4],
-    /// In bytes.
-    pub workspace: usize,
-    pub _tensors: [Tensor; 4],
-}
-
-/// Algorithms with their math types, fastest first.
-type Ranking = Vec<(Algorithm, cudnnMathType_t)>;
-
-struct Described {
-    x: Map,
-    w: Filters,
-    y: Map,
-    conv: Convolution,
-}
-
-pub struct Convolutions {
-    precision: Precision,
-    /// For problems with their number of images set to 0.
-    ranked: HashMap<Problem, Ranking>,
-    chosen: HashMap<Problem, Choice>,
-}
-
-impl Convolutions {
-    pub fn new(precision: Precision) -> Self {
-        Self {
-            precision,
-            ranked: HashMap::new(),
-            chosen: HashMap::new(),
-        }
-    }
-
-    /// # Safety
-    /// `handle` must be live, and its context current on this thread, which alone uses it. `trial`
-    /// is told the workspace that is wanted, and must give tensors of the problem's shapes.
-    pub unsafe fn choose(
-        &mut self,
+impl Problem {
+    /// At least one plan and at most so many, in the order that cuDNN expects their speeds to have.
+    pub fn plans(
+        self,
         handle: cudnnHandle_t,
-        problem: Problem,
-        trial: impl Fn(usize) -> Result<Trial>,
-    ) -> Result<Choice> {
-        if let Some(&choice) = self.chosen.get(&problem) {
-            return Ok(choice);
-        }
-        let mut layer = problem;
-        layer.input[0] = 0;
-        layer.output[0] = 0;
-        let known = self.ranked.get(&layer).map_or(&[][..], Vec::as_slice);
-        // SAFETY: the caller's, here and below.
-        let mut choice = unsafe { self.best_of(handle, problem, known) }?;
-        for factor in [1, LAST_RESORT] {
-            if choice.is_some() {
-                break;
-            }
-            let trial = trial(factor * self.budget(problem))?;
-            let ranking = unsafe { self.time_algorithms(handle, problem, &trial) }?;
-            choice = unsafe { self.best_of(handle, problem, &ranking) }?;
-            self.ranked.insert(layer, ranking);
-            if choice.is_none() && trial.workspace < self.budget(problem) {
-                let starved = cudnnStatus_t::CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
-                check("timing a convolution", starved)?;
-            }
-        }
-        let choice = choice.ok_or_else(|| {
-            Error::Gpu(format!(
-                "cuDNN has no algorithm for maps of {:?} and filters of {:?}",
-                problem.input, problem.weights
-            ))
-        })?;
-        self.chosen.insert(problem, choice);
-        Ok(choice)
-    }
-
-    fn budget(&self, problem: Problem) -> usize {
-        let tensors = [problem.input, problem.weights, problem.output];
-        let values: usize = tensors
+        precision: Precision,
+        most: usize,
+    ) -> Result<Vec<Plan>> {
+        let graph = self.describe(handle, precision)?;
+        let values: usize = self
+            .dims
             .iter()
             .map(|dims| dims.iter().product::<usize>())
             .sum();
-        BASE_WORKSPACE + 3 * values * self.precision.dtype().size_in_bytes()
-    }
-
-    /// The fastest that can run the problem within its budget, or else the one that needs least.
-    unsafe fn best_of(
-        &self,
-        handle: cudnnHandle_t,
-        problem: Problem,
-        ranking: &[(Algorithm, cudnnMathType_t)],
-    ) -> Result<Option<Choice>> {
-        let mut large = Vec::new();
-        for &(algorithm, math) in ranking {
-            let Described { x, w, y, conv } = &self.describe(problem, math)?;
-            let x = x.raw;
-            let w = w.raw;
-            let y = y.raw;
-            let conv = conv.raw;
-            let mut workspace = 0;
-            // SAFETY: the descriptors are live, and each call writes one size.
-            let status = unsafe {
-                let size = &raw mut workspace;
-                match algorithm {
-                    Algorithm::Output(algorithm) => sys::cudnnGetConvolutionForwardWorkspaceSize(
-                        handle, x, w, conv, y, algorithm, size,
-                    ),
-                    Algorithm::Input(algorithm) => {
-                        sys::cudnnGetConvolutionBackwardDataWorkspaceSize(
-                            handle, w, y, conv, x, algorithm, size,
-                        )
-                    }
-                    Algorithm::Weights(algorithm) => {
-                        sys::cudnnGetConvolutionBackwardFilterWorkspaceSize(
-                            handle, x, y, conv, w, algorithm, size,
-                        )
-                    }
+        let budget = BASE_WORKSPACE + 3 * values * precision.dtype().size_in_bytes();
+        for mode in [CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK] {
+            let heuristic = Descriptor::new(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)?
+                .with(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, &graph[0])?
+                .with(CUDNN_ATTR_ENGINEHEUR_MODE, &mode)?
+                .finish()?;
+            let blanks =
+                (0..MOST_RESULTS).map(|_| Descriptor::new(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR));
+            let configs = heuristic.read(
+                CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                blanks.collect::<Result<_>>()?,
+            )?;
+            let mut plans = Vec::new();
+            for config in configs {
+                // cuDNN suggests engines that turn out not to support the problem.
+                if plans.len() < most
+                    && suits(&config, precision)?
+                    && let Ok(plan) = Plan::new(handle, config, &graph)
+                    && plan.workspace <= budget
+                {
+                    plans.push(plan);
                 }
-            };
-            let choice = Choice {
-                algorithm,
-                math,
-                workspace,
-            };
-            match status {
-                cudnnStatus_t::CUDNN_STATUS_SUCCESS if workspace <= self.budget(problem) => {
-                    return Ok(Some(choice));
-                }
-                cudnnStatus_t::CUDNN_STATUS_SUCCESS => large.push(choice),
-                _ => {}
+            }
+            if !plans.is_empty() {
+                return Ok(plans);
             }
         }
-        Ok(large.into_iter().min_by_key(|choice| choice.workspace))
+        Err(Error::Gpu(format!(
+            "cuDNN has no engine for maps of {:?} and filters of {:?}",
+            self.dims[0], self.dims[1]
+        )))
     }
 
-    /// # Safety
-    /// As for [`Convolutions::choose`], which gave `choice` for `problem`. The addresses must be
-    /// those of its input, weights and output, and of a workspace of the chosen size.
-    pub unsafe fn run(
-        &self,
-        handle: cudnnHandle_t,
-        problem: Problem,
-        choice: Choice,
-        [input, weights, output, workspace]: [*mut c_void; 4],
-        add: bool,
-    ) -> Result<()> {
-        let Described { x, w, y, conv } = &self.describe(problem, choice.math)?;
-        let x = x.raw;
-        let w = w.raw;
-        let y = y.raw;
-        let conv = conv.raw;
-        let alpha = ONE;
-        let beta = blend(add);
-        let size = choice.workspace;
-        // SAFETY: the caller's; and the descriptors outlive the call.
-        check("a convolution", unsafe {
-            match choice.algorithm {
-                Algorithm::Output(algorithm) => sys::cudnnConvolutionForward(
-                    handle, alpha, x, input, w, weights, conv, algorithm, workspace, size, beta, y,
-                    output,
-                ),
-                Algorithm::Input(algorithm) => sys::cudnnConvolutionBackwardData(
-                    handle, alpha, w, weights, y, output, conv, algorithm, workspace, size, beta,
-                    x, input,
-                ),
-                Algorithm::Weights(algorithm) => sys::cudnnConvolutionBackwardFilter(
-                    handle, alpha, x, input, y, output, conv, algorithm, workspace, size, beta, w,
-                    weights,
-                ),
+    /// The graph, and then its parts.
+    fn describe(self, handle: cudnnHandle_t, precision: Precision) -> Result<Rc<[Descriptor]>> {
+        let [x, w, y] = [0, 1, 2].map(|index| tensor(IDS[index], self.dims[index], precision));
+        let [x, w, y] = [x?, w?, y?];
+        let padding = [self.dims[1][1] as i64 / 2; 2];
+        let conv = Descriptor::new(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)?
+            .with(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, &CUDNN_DATA_FLOAT)?
+            .with(CUDNN_ATTR_CONVOLUTION_CONV_MODE, &CUDNN_CROSS_CORRELATION)?
+            .with(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, &2)?
+            .with_all(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, &padding)?
+            .with_all(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, &padding)?
+            .with_all(CUDNN_ATTR_CONVOLUTION_DILATIONS, &[1; 2])?
+            .with_all(
+                CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES,
+                &[self.stride as i64; 2],
+            )?
+            .finish()?;
+        // cuDNN writes alpha × result + beta × old.
+        let alpha = 1f32;
+        let beta = f32::from(self.add);
+        let operation = match self.product {
+            Product::Output => {
+                Descriptor::new(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, &x)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, &w)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, &y)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, &conv)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, &alpha)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, &beta)?
             }
+            Product::Input => {
+                Descriptor::new(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, &x)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, &w)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, &y)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, &conv)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA, &alpha)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA, &beta)?
+            }
+            Product::Weights => {
+                Descriptor::new(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, &x)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, &w)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, &y)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, &conv)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, &alpha)?
+                    .with(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA, &beta)?
+            }
+        };
+        let operation = operation.finish()?;
+        let graph = Descriptor::new(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)?
+            .with(CUDNN_ATTR_OPERATIONGRAPH_OPS, &operation)?
+            .with(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, &handle)?
+            .finish()?;
+        Ok(Rc::new([graph, operation, conv, x, w, y]))
+    }
+}
+
+/// cuDNN takes sizes and strides with the channels second, wherever they lie.
+fn tensor(id: i64, dims: [usize; 4], precision: Precision) -> Result<Descriptor> {
+    let [images, height, width, channels] = dims.map(|size| size as i64);
+    let strides = [height * width * channels, 1, width * channels, channels];
+    let data_type = match precision {
+        Precision::Bf16 => CUDNN_DATA_BFLOAT16,
+        _ => CUDNN_DATA_FLOAT,
+    };
+    Descriptor::new(CUDNN_BACKEND_TENSOR_DESCRIPTOR)?
+        .with(CUDNN_ATTR_TENSOR_DATA_TYPE, &data_type)?
+        .with_all(
+            CUDNN_ATTR_TENSOR_DIMENSIONS,
+            &[images, channels, height, width],
+        )?
+        .with_all(CUDNN_ATTR_TENSOR_STRIDES, &strides)?
+        .with(CUDNN_ATTR_TENSOR_UNIQUE_ID, &id)?
+        .with(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, &(ALIGNMENT as i64))?
+        .finish()
+}
+
+/// Whether an engine keeps the precision, and is ready without seconds of compiling.
+fn suits(config: &Descriptor, precision: Precision) -> Result<bool> {
+    let blank = Descriptor::new(CUDNN_BACKEND_ENGINE_DESCRIPTOR)?;
+    let engines = config.read(CUDNN_ATTR_ENGINECFG_ENGINE, vec![blank])?;
+    let Some(engine) = engines.first() else {
+        return Ok(false);
+    };
+    let numerics = vec![NumericalNote::default(); MOST_RESULTS];
+    let numerics = engine.read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, numerics)?;
+    let behaviors = vec![BehaviorNote::default(); MOST_RESULTS];
+    let behaviors = engine.read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, behaviors)?;
+    let has = |note| numerics.contains(&NumericalNote(note as u32));
+    // Tensor cores round f32 to TF32.
+    let rounds = has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)
+        || precision == Precision::F32 && has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+    let compiles = behaviors.contains(&BehaviorNote(
+        CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION as u32,
+    ));
+    Ok(!rounds && !compiles)
+}
+
+impl Plan {
+    fn new(handle: cudnnHandle_t, config: Descriptor, graph: &Rc<[Descriptor]>) -> Result<Self> {
+        let plan = Descriptor::new(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)?
+            .with(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, &handle)?
+            .with(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, &config)?
+            .finish()?;
+        let sizes = plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, vec![0i64])?;
+        Ok(Self {
+            plan,
+            workspace: sizes.first().map_or(0, |&bytes| bytes as usize),
+            _config: config,
+            _graph: Rc::clone(graph),
         })
     }
 
-    /// cuDNN runs each on the trial's memory, and blocks until it is done.
-    unsafe fn time_algorithms(
+    /// # Safety
+    /// `handle` must be the plan's, with its context current on this thread, which alone uses it. The
+    /// addresses must be those of the problem's three tensors, and of a workspace of the plan's size.
+    pub unsafe fn run(
         &self,
         handle: cudnnHandle_t,
-        problem: Problem,
-        trial: &Trial,
-    ) -> Result<Ranking> {
-        // By default cuDNN rounds f32 to TF32, which only FMA_MATH forbids.
-        let asked = match self.precision {
-            Precision::F32 => cudnnMathType_t::CUDNN_FMA_MATH,
-            Precision::Tf32 => cudnnMathType_t::CUDNN_DEFAULT_MATH,
-            Precision::Bf16 => cudnnMathType_t::CUDNN_TENSOR_OP_MATH,
-        };
-        let Described { x, w, y, conv } = &self.describe(problem, asked)?;
-        let x = x.raw;
-        let w = w.raw;
-        let y = y.raw;
-        let conv = conv.raw;
-        let [input, weights, output, workspace] = trial.addresses;
-        macro_rules! find {
-            ($function:ident($($argument:ident),*), $result:ident, $variant:ident) => {{
-                // SAFETY: 0 is a value of each of the structure's enums.
-                let mut results: [sys::$result; MOST_RESULTS] = unsafe { mem::zeroed() };
-                let mut count = 0;
-                // SAFETY: the caller's; and it writes at most as many results as it is told.
-                check(stringify!($function), unsafe {
-                    sys::$function(
-                        handle,
-                        $($argument,)*
-                        MOST_RESULTS as c_int,
-                        &mut count,
-                        results.as_mut_ptr(),
-                        workspace,
-                        trial.workspace,
-                    )
-                })?;
-                (results.iter().take(count as usize))
-                    .filter(|found| found.status == cudnnStatus_t::CUDNN_STATUS_SUCCESS)
-                    .map(|found| (Algorithm::$variant(found.algo), found.mathType))
-                    .collect()
-            }};
-        }
-        let mut ranking: Ranking = match problem.product {
-            Product::Output => find!(
-                cudnnFindConvolutionForwardAlgorithmEx(x, input, w, weights, conv, y, output),
-                cudnnConvolutionFwdAlgoPerf_t,
-                Output
-            ),
-            Product::Input => find!(
-                cudnnFindConvolutionBackwardDataAlgorithmEx(w, weights, y, output, conv, x, input),
-                cudnnConvolutionBwdDataAlgoPerf_t,
-                Input
-            ),
-            Product::Weights => find!(
-                cudnnFindConvolutionBackwardFilterAlgorithmEx(
-                    x, input, y, output, conv, w, weights
-                ),
-                cudnnConvolutionBwdFilterAlgoPerf_t,
-                Weights
-            ),
-        };
-        // cuDNN also times other math types. In f32 those may lower the precision, so their times
-        // count last, and the algorithms run with the type that was asked for.
-        if self.precision == Precision::F32 {
-            ranking.sort_by_key(|&(_, math)| math != asked);
-        }
-        if self.precision != Precision::Bf16 {
-            ranking.iter_mut().for_each(|(_, math)| *math = asked);
-        }
-        Ok(ranking)
-    }
-
-    fn describe(&self, problem: Problem, math: cudnnMathType_t) -> Result<Described> {
-        let dtype = self.precision.dtype();
-        Ok(Described {
-            x: descriptors::map(problem.input, dtype)?,
-            w: descriptors::filters(problem.weights, dtype)?,
-            y: descriptors::map(problem.output, dtype)?,
-            conv: descriptors::convolution(problem.weights[1], problem.stride, math)?,
+        tensors: &[*mut c_void; 3],
+        workspace: *mut c_void,
+    ) -> Result<()> {
+        let addresses = Descriptor::new(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)?
+            .with_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, tensors)?
+            .with_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, &IDS)?
+            .with(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &workspace)?
+            .finish()?;
+        // SAFETY: the caller's.
+        check("a convolution", unsafe {
+            sys::cudnnBackendExecute(handle, self.plan.raw(), addresses.raw())
         })
     }
 }

@@ -1,14 +1,13 @@
-//! The backend on an NVIDIA GPU. It compiles, and has not yet run on one.
+//! The backend on an NVIDIA GPU.
 //!
 //! cuDNN, our kernels and candle all queue their work on the device's one stream, and so does
 //! candle's allocator. Work therefore runs in the order of the calls, and a tensor may be dropped as
 //! soon as its last use is queued: its memory is only reused by later work.
 
-mod call;
 mod conv;
-mod descriptors;
+mod descriptor;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,16 +15,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use candle_core::cuda::{CudaStorageSlice, WrapErr};
 use candle_core::{DType, Device, Shape, Storage, Tensor};
 use cudarc::cudnn::sys::{self, cudnnHandle_t};
+use cudarc::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use cudarc::driver::{
     CudaFunction, CudaModule, CudaStream, DevicePtr, LaunchConfig, PushKernelArg,
 };
 use cudarc::nvrtc::Ptx;
 
-use self::call::{ONE, ZERO, blend, check};
-use self::conv::{Convolutions, Problem, Trial};
-use self::descriptors::Map;
-use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Product, Target, Window, Word};
-use crate::device::is_out_of_memory;
+use self::conv::{Plan, Problem};
+use self::descriptor::check;
+use super::backend::{ALIGNMENT, BLOCK_SIZE, Backend, Conv, Product, Word};
 use crate::{Error, Precision, Result};
 
 const F32_KERNELS: &str = include_str!(concat!(env!("OUT_DIR"), "/f32.ptx"));
@@ -36,8 +34,12 @@ const LEAST_CAPABILITY: (i32, i32) = (7, 5);
 /// cuDNN 9.0. The structures of version 8 have other layouts.
 const LEAST_VERSION: usize = 90_000;
 
-/// With less free memory than this, the step won't fit anyway.
-const LEAST_WORKSPACE: usize = 32 << 20;
+/// How many of cuDNN's suggestions for a layer are timed, and how often. Another process may
+/// interrupt a timing, so the shortest counts.
+const TIMED_PLANS: usize = 12;
+const TIMINGS: usize = 3;
+/// A layer with fewer multiply-adds takes no longer than its launch, by any plan.
+const LEAST_TIMED_WORK: usize = 10_000_000;
 
 pub struct Cudnn {
     device: Device,
@@ -49,12 +51,14 @@ pub struct Cudnn {
 
 struct State {
     handle: cudnnHandle_t,
-    convolutions: Convolutions,
+    plans: HashMap<Problem, Plan>,
+    /// The problems whose plans were timed, with their number of images set to 0.
+    timed: HashSet<Problem>,
     kernels: HashMap<&'static str, CudaFunction>,
 }
 
-// SAFETY: a cuDNN handle may move between threads as long as one uses it at a time, which the mutex
-// around this state ensures.
+// SAFETY: a cuDNN handle and its plans may move between threads as long as one uses them at a time,
+// which the mutex around this state ensures.
 unsafe impl Send for State {}
 
 impl Cudnn {
@@ -110,7 +114,8 @@ impl Cudnn {
         }
         let state = Mutex::new(State {
             handle,
-            convolutions: Convolutions::new(precision),
+            plans: HashMap::new(),
+            timed: HashSet::new(),
             kernels: HashMap::new(),
         });
         Ok(Self {
@@ -128,59 +133,71 @@ impl Cudnn {
         Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// The address of a tensor that is packed, aligned, and of this type and shape.
-    fn pointer(&self, tensor: &Tensor, dtype: DType, dims: &[usize]) -> Result<*mut c_void> {
+    /// The address of a tensor that cuDNN can take.
+    fn pointer(&self, tensor: &Tensor) -> Result<*mut c_void> {
         let address = self.address(tensor)?;
         let packed = tensor.is_contiguous() && address.is_multiple_of(ALIGNMENT);
-        if !packed || tensor.dtype() != dtype || tensor.dims() != dims {
+        if !packed || tensor.dtype() != self.dtype() {
             let found = (tensor.dtype(), tensor.layout());
-            let expected = format!("{dtype:?} {dims:?}");
+            let expected = format!("{:?}, packed and aligned", self.dtype());
             return Err(Error::argument("a tensor for cuDNN", found, expected));
         }
         Ok(address as *mut c_void)
     }
 
-    /// The addresses of maps of one shape, and that shape.
-    fn maps<const N: usize>(&self, maps: [&Tensor; N]) -> Result<([*mut c_void; N], [usize; 4])> {
-        let dims: [usize; 4] = maps[0].dims4()?.into();
-        let mut pointers = [ptr::null_mut(); N];
-        for (pointer, map) in pointers.iter_mut().zip(maps) {
-            *pointer = self.pointer(map, self.dtype(), &dims)?;
-        }
-        Ok((pointers, dims))
+    /// Takes the `tensors` of the plan's problem.
+    fn run(&self, state: &State, plan: &Plan, tensors: [&Tensor; 3]) -> Result<()> {
+        let [x, w, y] = tensors.map(|tensor| self.pointer(tensor));
+        let workspace = self.allocate(plan.workspace.max(1).into(), DType::U8)?;
+        let address = self.address(&workspace)? as *mut c_void;
+        // SAFETY: `enter` gave the state, and the problem was made from these tensors' shapes.
+        unsafe { plan.run(state.handle, &[x?, w?, y?], address) }
     }
 
-    /// Room to time a convolution's algorithms: its own tensors but for a spare result, since the
-    /// real one may hold a gradient, and as much of the workspace `bytes` as there is memory for.
-    fn trial(&self, product: Product, conv: Conv<'_>, mut bytes: usize) -> Result<Trial> {
-        let mut tensors = [conv.input, conv.weights, conv.output].map(Tensor::clone);
-        let result = match product {
-            Product::Input => &mut tensors[0],
-            Product::Weights => &mut tensors[1],
-            Product::Output => &mut tensors[2],
+    /// A layer's plans are timed when it first runs. Stochastic depth and the last batch of a prediction
+    /// change its number of images, and those take cuDNN's first suggestion.
+    fn choose(&self, state: &mut State, problem: Problem, tensors: [&Tensor; 3]) -> Result<Plan> {
+        let mut layer = problem;
+        layer.dims[0][0] = 0;
+        layer.dims[2][0] = 0;
+        let work = tensors[1].elem_count() * problem.dims[2][..3].iter().product::<usize>();
+        let is_timed = work >= LEAST_TIMED_WORK && state.timed.insert(layer);
+        let most = if is_timed { TIMED_PLANS } else { 1 };
+        let mut plans = problem.plans(state.handle, self.precision, most)?;
+        if plans.len() == 1 {
+            return Ok(plans.remove(0));
+        }
+
+        // The real result may hold a gradient.
+        let result = match problem.product {
+            Product::Input => 0,
+            Product::Weights => 1,
+            Product::Output => 2,
         };
-        *result = self.allocate(result.shape().clone(), self.dtype())?;
-        let workspace = loop {
-            match self.allocate(bytes.into(), DType::U8) {
-                Err(error) if bytes > LEAST_WORKSPACE && is_out_of_memory(&error) => bytes /= 2,
-                other => break other?,
+        let spare = tensors[result].zeros_like()?;
+        let mut tensors = tensors;
+        tensors[result] = &spare;
+        let mut timings = Vec::new();
+        for _ in 0..TIMINGS {
+            for (index, plan) in plans.iter().enumerate() {
+                let start = self.stream.record_event(Some(CU_EVENT_DEFAULT)).w()?;
+                // A plan may lack memory, or fail only when it runs.
+                if self.run(state, plan, tensors).is_ok() {
+                    let end = self.stream.record_event(Some(CU_EVENT_DEFAULT)).w()?;
+                    timings.push((index, start, end));
+                }
             }
-        };
-        let [x, w, y] = tensors;
-        let tensors = [x, w, y, workspace];
-        let mut addresses = [ptr::null_mut(); 4];
-        for (address, tensor) in addresses.iter_mut().zip(&tensors) {
-            *address = self.address(tensor)? as *mut c_void;
         }
-        Ok(Trial {
-            addresses,
-            workspace: bytes,
-            _tensors: tensors,
-        })
-    }
-
-    fn describe(&self, dims: [usize; 4]) -> Result<Map> {
-        descriptors::map(dims, self.dtype())
+        let mut fastest = 0;
+        let mut shortest = f32::INFINITY;
+        for (index, start, end) in timings {
+            let time = start.elapsed_ms(&end).w()?;
+            if time < shortest {
+                fastest = index;
+                shortest = time;
+            }
+        }
+        Ok(plans.swap_remove(fastest))
     }
 }
 
@@ -242,77 +259,19 @@ impl Backend for Cudnn {
     }
 
     fn conv(&self, product: Product, conv: Conv<'_>, add: bool) -> Result<()> {
-        let ([x], input) = self.maps([conv.input])?;
-        let ([w], weights) = self.maps([conv.weights])?;
-        let ([y], output) = self.maps([conv.output])?;
+        let tensors = [conv.input, conv.weights, conv.output];
+        let [x, w, y] = tensors.map(Tensor::dims4);
         let problem = Problem {
             product,
-            input,
-            weights,
-            output,
+            add,
+            dims: [x?, w?, y?].map(Into::into),
             stride: conv.stride,
         };
         let state = &mut *self.enter()?;
-        let trial = |bytes| self.trial(product, conv, bytes);
-        // SAFETY: `enter` gives the handle, and the trial has tensors of the problem's shapes.
-        let choice = unsafe { state.convolutions.choose(state.handle, problem, trial) }?;
-        let workspace = self.allocate(choice.workspace.max(1).into(), DType::U8)?;
-        let addresses = [x, w, y, self.address(&workspace)? as *mut c_void];
-        // SAFETY: likewise; and the problem has the shapes of the tensors at these addresses.
-        unsafe { (state.convolutions).run(state.handle, problem, choice, addresses, add) }
-    }
-
-    fn pool(&self, window: Window, x: &Tensor, y: &Tensor) -> Result<()> {
-        let ([x], input) = self.maps([x])?;
-        let ([y], output) = self.maps([y])?;
-        let input = self.describe(input)?;
-        let output = self.describe(output)?;
-        let pooling = descriptors::pooling(window)?;
-        let state = self.enter()?;
-        // SAFETY: `enter` gives the handle, and each address is of a tensor that fits its descriptor.
-        check("cudnnPoolingForward", unsafe {
-            sys::cudnnPoolingForward(
-                state.handle,
-                pooling.raw,
-                ONE,
-                input.raw,
-                x,
-                ZERO,
-                output.raw,
-                y,
-            )
-        })
-    }
-
-    fn pool_backward(
-        &self,
-        window: Window,
-        [x, y]: [&Tensor; 2],
-        dy: &Tensor,
-        dx: Target<&Tensor>,
-    ) -> Result<()> {
-        let ([x, by_x], input) = self.maps([x, dx.into])?;
-        let ([y, dy], output) = self.maps([y, dy])?;
-        let input = self.describe(input)?;
-        let output = self.describe(output)?;
-        let pooling = descriptors::pooling(window)?;
-        let state = self.enter()?;
-        // SAFETY: as in `pool`.
-        check("cudnnPoolingBackward", unsafe {
-            sys::cudnnPoolingBackward(
-                state.handle,
-                pooling.raw,
-                ONE,
-                output.raw,
-                y,
-                output.raw,
-                dy,
-                input.raw,
-                x,
-                blend(dx.add),
-                input.raw,
-                by_x,
-            )
-        })
+        if !state.plans.contains_key(&problem) {
+            let plan = self.choose(state, problem, tensors)?;
+            state.plans.insert(problem, plan);
+        }
+        self.run(state, &state.plans[&problem], tensors)
     }
 }
