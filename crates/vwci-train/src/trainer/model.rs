@@ -29,7 +29,7 @@ pub trait Model {
     fn parameter_count(&self) -> usize;
 
     /// Whether reading a step's loss would make the host wait, as on a GPU. It is then read every
-    /// 50 steps.
+    /// 50 steps, and an epoch that ends within 30 seconds of a checkpoint gets none.
     fn stays_on_device(&self) -> bool {
         false
     }

@@ -18,6 +18,8 @@ use crate::{Epoch, Error, Event, Result};
 
 /// How much of a long epoch may be lost.
 const LONGEST_UNSAVED: Duration = Duration::from_secs(180);
+/// A GPU's epoch may be shorter than saving it takes.
+const SHORTEST_UNSAVED_ON_DEVICE: Duration = Duration::from_secs(30);
 
 type Observer<'a> = &'a mut dyn FnMut(Event<'_>) -> ControlFlow<()>;
 
@@ -163,8 +165,11 @@ impl<M: Model, B: Batches> Session<'_, '_, M, B> {
             }
             let loss = self.loss;
             let stop = observer(Event::Step { steps_done, loss }).is_break();
-            if stop || epoch_ended || self.last_saved.elapsed() >= LONGEST_UNSAVED {
+            let is_last = steps_done == epochs * steps_per_epoch;
+            if stop || is_last || self.is_due_to_save(epoch_ended) {
                 self.save()?;
+            } else if epoch_ended {
+                self.write_history()?;
             }
             if let Some(epoch) = self.progress.history.last().filter(|_| epoch_ended) {
                 let _ = observer(Event::Epoch(epoch));
@@ -177,6 +182,14 @@ impl<M: Model, B: Batches> Session<'_, '_, M, B> {
         // A kill may have come between the last checkpoint and its history.
         self.write_history()?;
         Ok(self.progress.history)
+    }
+
+    fn is_due_to_save(&self, epoch_ended: bool) -> bool {
+        let unsaved = self.last_saved.elapsed();
+        if !epoch_ended {
+            return unsaved >= LONGEST_UNSAVED;
+        }
+        !self.trainer.model.stays_on_device() || unsaved >= SHORTEST_UNSAVED_ON_DEVICE
     }
 
     /// Brings the epoch's totals up to date.
