@@ -74,6 +74,18 @@ impl Source {
             .is_none_or(|folder| folder.is_dir() || (self.is_photos() && folder.exists()))
     }
 
+    /// What its folder holds, such as "20 of its 200 classes", if that is less than the official data set.
+    pub fn shortfall(&self, data_dir: &DataDir) -> Option<String> {
+        let folder = self.location(data_dir).filter(|folder| folder.is_dir())?;
+        let (found, official, what) = match self {
+            Self::Cifar100 => (cifar::CIFAR_100.count_images(&folder), 60_000, "images"),
+            Self::Cifar10 => (cifar::CIFAR_10.count_images(&folder), 60_000, "images"),
+            Self::TinyImageNet => (tiny_imagenet::count_classes(&folder), 200, "classes"),
+            _ => return None,
+        };
+        (found < official).then(|| format!("{found} of its {official} {what}"))
+    }
+
     /// Whether this is a path that holds no benchmark set, and so is read as [`Photos`].
     pub fn is_photos(&self) -> bool {
         matches!(self, Self::Folder(path) if formats::loader(path).is_none())

@@ -1,6 +1,6 @@
 //! `vwci data`: list the data sets, or download one.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::json;
 use vwci_data::fetch::Fetcher;
 use vwci_data::{DataDir, Source};
@@ -53,15 +53,18 @@ fn list(data_dir: &DataDir, global: &Global) -> Result<()> {
         let available = source.is_available(data_dir);
         let location = source.location(data_dir);
         let bytes: u64 = source.remote_files().iter().map(|file| file.bytes()).sum();
-        let state = match (&location, available) {
+        let shortfall = source.shortfall(data_dir);
+        let state = match (&location, &shortfall) {
             (None, _) => "embedded".to_owned(),
-            (_, true) => "here".to_owned(),
-            (_, false) => format!("{} MB to fetch", bytes.div_ceil(1_000_000)),
+            (_, Some(part)) => format!("only {part}"),
+            _ if available => "here".to_owned(),
+            _ => format!("{} MB to fetch", bytes.div_ceil(1_000_000)),
         };
         table.row([source.to_string(), state, source.description().to_owned()]);
         entries.push(json!({
             "name": source.to_string(),
             "available": available,
+            "only": shortfall,
             "path": location.map(|path| path.display().to_string()),
             "download_bytes": bytes,
             "description": source.description(),
@@ -98,6 +101,9 @@ fn fetch(name: &str, mirror: Option<&str>, data_dir: &DataDir, global: &Global) 
     let mut status = Status::default();
     let folder = fetcher.fetch(&source, |progress| status.show_download(progress))?;
     let folder = folder.map(|folder| folder.display().to_string());
+    if let (Some(folder), Some(part)) = (&folder, source.shortfall(data_dir)) {
+        bail!("{folder} holds only {part}; move it away to fetch all of {source}");
+    }
     match folder {
         _ if global.json => output::json(&json!({"name": source.to_string(), "path": folder})),
         Some(folder) => output::text(format_args!("{source} is in {}", printable(&folder))),

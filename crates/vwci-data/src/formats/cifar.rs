@@ -52,6 +52,14 @@ impl Layout {
             .any(|file| folder.join(file).exists())
     }
 
+    /// By the files' sizes.
+    pub(crate) fn count_images(&self, folder: &Path) -> usize {
+        let files = self.train_files.iter().chain([&self.test_file]);
+        let found = files.filter_map(|file| folder.join(file).metadata().ok());
+        let bytes: u64 = found.map(|file| file.len()).sum();
+        bytes as usize / (self.label_bytes + SHAPE.values())
+    }
+
     pub(crate) fn load(&self, folder: &Path) -> Result<DataSet> {
         let read = |files: &[&str]| {
             let mut pixels = Vec::new();

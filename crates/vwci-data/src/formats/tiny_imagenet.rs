@@ -23,7 +23,14 @@ pub(crate) fn is_in(folder: &Path) -> bool {
     folder.join("wnids.txt").exists() || folder.join("val/val_annotations.txt").exists()
 }
 
-pub(crate) fn load(folder: &Path) -> Result<DataSet> {
+/// Those that are listed and have a folder.
+pub(crate) fn count_classes(folder: &Path) -> usize {
+    let ids = class_ids(folder).unwrap_or_default();
+    let train = folder.join("train");
+    ids.iter().filter(|id| train.join(id).is_dir()).count()
+}
+
+fn class_ids(folder: &Path) -> Result<Vec<String>> {
     let ids_path = folder.join("wnids.txt");
     let mut ids: Vec<_> = numbered_lines(&ids_path)?
         .into_iter()
@@ -34,6 +41,11 @@ pub(crate) fn load(folder: &Path) -> Result<DataSet> {
     if ids.is_empty() {
         return Err(Error::format(&ids_path, "lists no classes"));
     }
+    Ok(ids)
+}
+
+pub(crate) fn load(folder: &Path) -> Result<DataSet> {
+    let ids = class_ids(folder)?;
     let names = class_names(folder, &ids)?;
     let train = training_files(folder, &ids)?;
     let test = validation_files(folder, &ids)?;
