@@ -127,6 +127,7 @@ pub(crate) fn exponentiate(values: &mut [f64], top: f64) -> f64 {
 }
 
 /// Turns logits into probabilities and returns their log-sum-exp.
+#[inline(always)]
 pub(crate) fn softmax(values: &mut [f64]) -> f64 {
     let top = max(values);
     let sum = exponentiate(values, top);

@@ -77,10 +77,17 @@ impl Affine {
     }
 }
 
+#[inline(always)]
 pub(super) fn raise(values: &mut [f64], floor: f64) {
     for value in values {
-        *value = if *value > floor { *value } else { floor };
+        *value = at_least(*value, floor);
     }
+}
+
+/// One instruction, which `f64::max` is not.
+#[inline(always)]
+fn at_least(value: f64, floor: f64) -> f64 {
+    if value > floor { value } else { floor }
 }
 
 /// What turns one row's logits into log-probabilities. Keeping it saves a fit a softmax in each pass.
@@ -101,13 +108,20 @@ impl LogSoftmax {
 
     pub fn fill(self, table: &Table, row: usize, out: &mut [f64]) {
         table.logits(row, out);
-        for value in out {
-            *value = ((*value - self.top) - self.log_sum).max(LOWEST_FLOOR);
-        }
+        vectorised(
+            #[inline(always)]
+            move || {
+                for value in out {
+                    let logarithm = (*value - self.top) - self.log_sum;
+                    *value = at_least(logarithm, LOWEST_FLOOR);
+                }
+            },
+        );
     }
 }
 
 /// `out` += W `input`, for a diagonal, full or empty W.
+#[inline(always)]
 pub(super) fn add_product(out: &mut [f64], weights: &[f64], input: &[f64]) {
     if weights.len() == input.len() {
         for ((out, weight), input) in out.iter_mut().zip(weights).zip(input) {

@@ -115,9 +115,14 @@ impl<'a> Rows<'a> {
             || (vec![0.0; length], vec![0.0; 2 * self.table.classes]),
             |(sums, scratch), row, values| {
                 self.table.logits(row, values);
-                raise(values, self.floor);
                 let weight = outcomes[row].weight * self.weight_scale;
-                visit(sums, scratch, values, outcomes[row].label(), weight);
+                vectorised(
+                    #[inline(always)]
+                    || {
+                        raise(values, self.floor);
+                        visit(sums, scratch, values, outcomes[row].label(), weight);
+                    },
+                );
             },
             |(sums, _), (more, _)| add_scaled(sums, 1.0, &more),
         );
@@ -182,6 +187,7 @@ impl Regression<'_> {
     }
 
     /// Writes x and the logits of one row.
+    #[inline(always)]
     fn forward(&self, point: &[f64], values: &[f64], input: &mut [f64], logits: &mut [f64]) {
         let (biases, weights) = point[1..].split_at(values.len());
         logits.copy_from_slice(biases);
@@ -204,9 +210,10 @@ impl Regression<'_> {
     /// The penalised NLL for each row, and its gradient.
     fn objective(&self, point: &[f64]) -> (f64, Vec<f64>) {
         let size = point.len();
-        let mut sums = self
-            .rows
-            .sum(size + 1, |sums, scratch, values, label, weight| {
+        let mut sums = self.rows.sum(
+            size + 1,
+            #[inline(always)]
+            |sums, scratch, values, label, weight| {
                 let (input, logits) = scratch.split_at_mut(values.len());
                 self.forward(point, values, input, logits);
                 let logit = logits[label];
@@ -217,7 +224,8 @@ impl Regression<'_> {
                     sums[0] += dot(logits, values);
                 }
                 add_outer_product(&mut sums[1..size], logits, input);
-            });
+            },
+        );
         let mut loss = sums.remove(size);
         for ((slope, value), precision) in sums.iter_mut().zip(point).zip(&self.precisions) {
             loss += 0.5 * precision * value * value;
@@ -228,8 +236,10 @@ impl Regression<'_> {
 
     /// The diagonal of the Hessian of the summed NLL, without the prior.
     pub fn curvatures(&self, point: &[f64]) -> Vec<f64> {
-        self.rows
-            .sum(point.len(), |sums, scratch, values, _, weight| {
+        self.rows.sum(
+            point.len(),
+            #[inline(always)]
+            |sums, scratch, values, _, weight| {
                 let (input, shares) = scratch.split_at_mut(values.len());
                 self.forward(point, values, input, shares);
                 softmax(shares);
@@ -243,7 +253,8 @@ impl Regression<'_> {
                     .for_each(|share| *share *= weight * (1.0 - *share));
                 input.iter_mut().for_each(|input| *input *= *input);
                 add_outer_product(&mut sums[1..], shares, input);
-            })
+            },
+        )
     }
 
     /// The same logits as W s + b.
@@ -278,20 +289,16 @@ impl Regression<'_> {
 }
 
 /// The transpose of `x ↦ V x + c` as a function of its parameters (c, V), added to `sums`.
+#[inline(always)]
 fn add_outer_product(sums: &mut [f64], output: &[f64], input: &[f64]) {
     let (biases, weights) = sums.split_at_mut(input.len());
     add_scaled(biases, 1.0, output);
     if weights.len() == input.len() {
         add_product(weights, output, input);
     } else {
-        vectorised(
-            #[inline(always)]
-            || {
-                for (row, &output) in weights.chunks_exact_mut(input.len()).zip(output) {
-                    add_scaled(row, output, input);
-                }
-            },
-        );
+        for (row, &output) in weights.chunks_exact_mut(input.len()).zip(output) {
+            add_scaled(row, output, input);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::math::{normaliser, softmax};
+use crate::math::{normaliser, softmax, vectorised};
 
 const MAX_TASKS: usize = 64;
 
@@ -66,11 +66,14 @@ impl RowSource for Scores {
         let range = row * out.len()..(row + 1) * out.len();
         match self {
             Self::F64(values) => out.copy_from_slice(&values[range]),
-            Self::F32(values) => {
-                for (wide, &value) in out.iter_mut().zip(&values[range]) {
-                    *wide = f64::from(value);
-                }
-            }
+            Self::F32(values) => vectorised(
+                #[inline(always)]
+                move || {
+                    for (wide, &value) in out.iter_mut().zip(&values[range]) {
+                        *wide = f64::from(value);
+                    }
+                },
+            ),
         }
     }
 }
