@@ -32,7 +32,7 @@ use crate::{DataDir, DataSet, Error, Framing, ImageSet, Result};
 /// println!("{:?}", data.train.class_names());
 /// # Ok::<(), vwci_data::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Photos {
     path: PathBuf,

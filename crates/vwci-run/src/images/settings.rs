@@ -9,7 +9,7 @@ use crate::Result;
 use crate::folder::{Manifest, PHOTO_LIST};
 
 /// A run's own account of its images, which is read from its recipe.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Keys")]
 pub struct DataSettings {
     pub(super) source: Source,
@@ -20,7 +20,7 @@ pub struct DataSettings {
     pub(super) image_size: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Kind {
     Benchmark { val_fraction: f64 },
     Photos { photos: Photos, crop_fraction: f64 },

@@ -5,6 +5,7 @@ mod batches;
 mod bench;
 mod compute;
 mod init;
+pub(crate) mod last_data;
 mod memory;
 mod model;
 mod on_device;

@@ -18,6 +18,7 @@ use super::assemble::NetworkTrainer;
 use super::batches::ImageBatches;
 use super::compute::{Compute, explain_memory, on_worker};
 use super::init::Init;
+use super::last_data::LastData;
 use super::repair::Start;
 use super::settings::Settings;
 use super::temperature;
@@ -81,6 +82,15 @@ impl Training {
     /// the run is saved and ends with [`Error::Stopped`].
     pub fn run_with(
         &self,
+        observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
+    ) -> Result<RunFolder> {
+        self.run_sharing(&mut LastData::default(), observer)
+    }
+
+    /// The same, for one of several runs that may have the same images.
+    pub(crate) fn run_sharing(
+        &self,
+        last: &mut LastData,
         mut observer: impl FnMut(Event<'_>) -> ControlFlow<()> + Send,
     ) -> Result<RunFolder> {
         let training = Self {
@@ -91,7 +101,7 @@ impl Training {
         if training.is_finished()? {
             let _ = observer(Event::AlreadyFinished);
         } else {
-            on_worker(|| training.train(&mut observer))
+            on_worker(|| training.train(last, &mut observer))
                 .map_err(explain_memory(&self.device, self.settings.recipe.batch()))?;
         }
         let run = RunFolder::open(&self.folder)?;
@@ -120,7 +130,7 @@ impl Training {
         Ok(self.stored_manifest()?.is_some() && self.folder.join(METRICS).exists())
     }
 
-    fn train(&self, observer: &mut Observer<'_>) -> Result<()> {
+    fn train(&self, last: &mut LastData, observer: &mut Observer<'_>) -> Result<()> {
         // What can be refused is refused before the folder is made.
         let Settings { init, recipe, .. } = &self.settings;
         let compute = Compute::new(&self.device, self.kernels, recipe.precision().parse()?)?;
@@ -140,9 +150,7 @@ impl Training {
         };
         let weights = init.as_ref().map(|init| init.fetch(&data_dir, observer));
         let weights = weights.transpose()?;
-        let data = Data::load(&settings, &data_dir, normalization, |progress| {
-            observer(Event::Loading(progress))
-        })?;
+        let data = last.load(&settings, &data_dir, normalization, observer)?;
         if settings.has_photos() {
             let _ = observer(Event::Loaded {
                 train: &data.train,
@@ -183,8 +191,8 @@ impl Training {
         let _lock = Lock::acquire(&self.folder)?;
         // Another process may have finished in the meantime.
         if !self.is_finished()? {
-            self.claim(&data)?;
-            if let Err(error) = self.train_and_finish(trainer, &data, held_out, observer) {
+            self.claim(data)?;
+            if let Err(error) = self.train_and_finish(trainer, data, held_out, observer) {
                 // With no work to lose, the folder is free for a corrected command.
                 if folder::check_vacant(&self.folder).is_ok() {
                     let _ = fs::remove_file(self.folder.join(MANIFEST));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::{Sweep, SweepEvent};
 use super::grid::Run;
+use crate::run::last_data::LastData;
 use crate::{Error, Event, Recipe, Result, Training};
 
 /// The first step also allocates, so it isn't timed.
@@ -48,12 +49,13 @@ impl Sweep {
         mut observer: impl FnMut(SweepEvent<'_>),
     ) -> Estimate {
         let mut timed: Vec<(Recipe, Result<f64>)> = Vec::new();
+        let mut last = LastData::default();
         let estimate = |run: &Run| {
             let kind = run.settings.recipe().costly_settings();
             let known = timed.iter().position(|(other, _)| *other == kind);
             let place = known.unwrap_or_else(|| {
                 observer(SweepEvent::Timing(run));
-                timed.push((kind, time(run, device, data_dir)));
+                timed.push((kind, time(run, device, data_dir, &mut last)));
                 timed.len() - 1
             });
             let seconds = timed[place].1.as_ref();
@@ -85,7 +87,7 @@ impl Recipe {
     }
 }
 
-fn time(run: &Run, device: &Device, data_dir: Option<&Path>) -> Result<f64> {
+fn time(run: &Run, device: &Device, data_dir: Option<&Path>, last: &mut LastData) -> Result<f64> {
     let scratch = tempfile::tempdir().map_err(Error::io("write in", &std::env::temp_dir()))?;
     let mut steps = 0;
     let mut start = Instant::now();
@@ -93,7 +95,7 @@ fn time(run: &Run, device: &Device, data_dir: Option<&Path>) -> Result<f64> {
     let training = Training::new(run.settings.clone(), scratch.path())
         .device(device.clone())
         .data_dir(data_dir.map(Path::to_owned));
-    let outcome = training.run_with(|event| {
+    let outcome = training.run_sharing(last, |event| {
         match event {
             Event::Started {
                 epochs,

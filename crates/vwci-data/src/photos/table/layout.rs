@@ -44,7 +44,7 @@ const SPLIT: &[&str] = Split::HEADINGS;
 const INDEX: &[&str] = &["", "unnamed", "index", "id", "row"];
 
 /// The columns that the user has named, each by its heading or its number from 1.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Roles {
     pub file: Option<String>,
     pub label: Option<String>,
