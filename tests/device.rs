@@ -48,7 +48,7 @@ fn the_cpu_refuses_a_precision_that_it_lacks_before_it_writes_anything() {
             .run(&format!(
                 "{command} --out run --precision bf16 --device cpu"
             ))
-            .fails(1, &["NVIDIA GPU", "avx512_bf16", "--precision f32"]);
+            .fails(1, &["avx512_bf16", "--precision f32"]);
     }
     assert!(!sandbox.path("run").exists());
     sandbox

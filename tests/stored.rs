@@ -34,8 +34,11 @@ fn check_close(got: &Value, want: &Value) {
     match (got, want) {
         (Value::Number(got), Value::Number(want)) => {
             let want = want.as_f64().unwrap();
-            let gap = (got.as_f64().unwrap() - want).abs();
-            assert!(gap <= 1e-4 * (1.0 + want.abs()), "{got}, not {want}");
+            let got = got.as_f64().unwrap();
+            let is_close = (got - want).abs() <= 1e-4 * (1.0 + want.abs());
+            // A training photo's distance in format 1 is 0 but for the root of a rounding error.
+            let is_same_square = (got * got - want * want).abs() < 5e-7;
+            assert!(is_close || is_same_square, "{got}, not {want}");
         }
         (Value::Array(got), Value::Array(want)) => {
             assert_eq!(got.len(), want.len());
@@ -58,6 +61,8 @@ fn every_probe_predicts_what_it_did_and_can_be_measured_and_exported() {
         ("probe-1-tuned", "inputs/0.png inputs/1.png inputs/2.png"),
         ("probe-1-features", "--features inputs/rows.csv"),
         ("probe-2", "--features inputs/rows.csv"),
+        // Its int8 came from the AVX2 kernels, and any that have FMA must give the same.
+        ("probe-3", "inputs/0.png inputs/1.png inputs/2.png"),
     ] {
         let sandbox = with_fixture(name);
         let expected = serde_json::from_str(&sandbox.text("run/expected.json")).unwrap();

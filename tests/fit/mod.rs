@@ -2,6 +2,7 @@
 
 mod features;
 mod photos;
+mod precision;
 mod promise;
 mod refit;
 mod shipping;

@@ -342,7 +342,7 @@ fn with_no_network_the_error_names_both_ways_out() {
         .env("HF_HUB_OFFLINE", "1")
         .env("HF_HUB_CACHE", sandbox.path("hub"));
     Outcome::from(fit.output().unwrap())
-        .fails(1, &["dinov2-small", "--backbone FILE", "--backbone none"]);
+        .fails(1, &["dinov2-base", "--backbone FILE", "--backbone none"]);
 }
 
 #[test]

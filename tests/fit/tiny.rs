@@ -78,7 +78,7 @@ fn check_features(json: &str) {
     candle_core::safetensors::save(&weights(json), sandbox.path("dino")).unwrap();
     for kernels in vwci_kernels::Path::available() {
         let mut embed = sandbox.command(&format!(
-            "embed photos --backbone dino --out f.npz --data-dir {kernels}"
+            "embed photos --backbone dino --precision f32 --out f.npz --data-dir {kernels}"
         ));
         Outcome::from(
             embed

@@ -114,7 +114,8 @@ impl Status {
         let line = match progress {
             fetch::Progress::Downloading { file, done, total } => {
                 let meter = self.meter.get_or_insert_with(|| {
-                    output::status(format_args!("downloading {file}"));
+                    let megabytes = total.div_ceil(1_000_000);
+                    output::status(format_args!("downloading {file} ({megabytes} MB)"));
                     Meter::new(file, done, total)
                 });
                 let megabytes = format!("{} of {} MB", done / 1_000_000, total / 1_000_000);

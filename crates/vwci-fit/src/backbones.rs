@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use vwci_data::DataDir;
 use vwci_data::fetch::{Fetcher, HUB_PREFIX};
-use vwci_run::BackboneFile;
 use vwci_run::folder::{MODEL, check_backbone, file_beside};
+use vwci_run::{BackboneFile, BackbonePrecision};
 
 use crate::event::{Event, Observer};
 use crate::{Error, Result};
@@ -14,9 +14,10 @@ use crate::{Error, Result};
 pub(crate) fn find(
     name: &str,
     data_dir: &DataDir,
+    precision: BackbonePrecision,
     observer: &mut Observer<'_>,
 ) -> Result<BackboneFile> {
-    checked(name, data_dir, observer).map_err(|error| match error {
+    checked(name, data_dir, precision, observer).map_err(|error| match error {
         vwci_run::Error::Data(source) => Error::NoBackbone {
             name: name.into(),
             source,
@@ -28,6 +29,7 @@ pub(crate) fn find(
 fn checked(
     name: &str,
     data_dir: &DataDir,
+    precision: BackbonePrecision,
     observer: &mut Observer<'_>,
 ) -> vwci_run::Result<BackboneFile> {
     let repository = name.strip_prefix(HUB_PREFIX);
@@ -48,5 +50,5 @@ fn checked(
         Some(repository) => Ok(Fetcher::new(data_dir).fetch_config(repository, file, &mut show)?),
         None => Ok(file_beside(&path, file)),
     })?;
-    BackboneFile::new(name, path)
+    BackboneFile::new(name, path, precision)
 }

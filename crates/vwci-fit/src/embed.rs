@@ -1,26 +1,23 @@
 //! Photos to features, each made once.
 
-use std::collections::HashMap;
-use std::ops::{ControlFlow, Range};
-use std::path::{Path, PathBuf};
-use std::slice;
-use std::time::Instant;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use candle_core::Device;
 use rayon::prelude::*;
-use vwci_data::{DataDir, Framing};
+use vwci_data::DataDir;
 use vwci_eval::number::{count, counted};
-use vwci_models::{Backbone, Precision};
+use vwci_models::Backbone;
 use vwci_run::folder::{ContentKey, content_key};
-use vwci_run::{BackboneFile, Embedder, Preprocessing};
+use vwci_run::{BackboneFile, BackbonePrecision, Embedder, FileEmbedder};
 
-use crate::cache::Cache;
 use crate::error::require;
 use crate::event::Observer;
 use crate::{Error, Event, Result, backbones};
 
 /// The backbones that are used where none is named. Two unlike networks err on different photos.
-pub const DEFAULT_BACKBONES: [&str; 2] = ["hf:facebook/dinov2-small", "hf:timm/resnet18.a1_in1k"];
+pub const DEFAULT_BACKBONES: [&str; 2] = ["hf:facebook/dinov2-base", "hf:timm/resnet18.a1_in1k"];
 
 /// How photos become features. They are cached in the data folder, by the photo's contents.
 #[derive(Clone, Debug)]
@@ -33,8 +30,8 @@ pub struct Embed {
     pub data_dir: Option<PathBuf>,
     /// Where the backbones run.
     pub device: Device,
-    /// Their arithmetic: f32, or bf16 on a CPU that has it.
-    pub precision: Precision,
+    /// Their arithmetic. By default it is the [fastest](BackbonePrecision::fastest).
+    pub precision: Option<BackbonePrecision>,
 }
 
 impl Default for Embed {
@@ -44,7 +41,7 @@ impl Default for Embed {
             skip_unreadable: false,
             data_dir: None,
             device: Device::Cpu,
-            precision: Precision::F32,
+            precision: None,
         }
     }
 }
@@ -73,16 +70,8 @@ impl Embedding {
     }
 }
 
-/// One backbone's columns, and the rows that still lack them.
-struct Columns<'a> {
-    embedder: Embedder<'a>,
-    range: Range<usize>,
-    cache: Cache,
-    is_missing: Vec<bool>,
-}
-
 impl Embed {
-    /// The features of `files`. `levels` are the [`Framing::levels_of`] the whole collection.
+    /// The features of `files`. `levels` are the [`levels_of`](vwci_data::Framing::levels_of) the whole collection.
     pub fn run(
         &self,
         files: &[PathBuf],
@@ -101,15 +90,28 @@ impl Embed {
     }
 
     fn find(&self, name: &str, observer: &mut Observer<'_>) -> Result<BackboneFile> {
-        backbones::find(name, &DataDir::resolve(self.data_dir.as_deref())?, observer)
+        let data_dir = DataDir::resolve(self.data_dir.as_deref())?;
+        backbones::find(name, &data_dir, self.chosen_precision()?, observer)
     }
 
     fn load(&self, file: &BackboneFile) -> Result<Backbone> {
-        require(
-            self.precision == Precision::F32 || self.device.is_cpu(),
-            || "on a GPU the backbones run in f32 alone; use --precision f32".to_owned(),
-        )?;
-        Ok(file.load(&self.device, self.precision)?)
+        Ok(file.load(&self.device)?)
+    }
+
+    /// The precision that was asked for, if the device has it, or else the default.
+    pub fn chosen_precision(&self) -> Result<BackbonePrecision> {
+        let Some(precision) = self.precision else {
+            return Ok(BackbonePrecision::fastest(&self.device)?);
+        };
+        require(precision.on(&self.device)? == precision, || {
+            let need = match precision {
+                _ if !self.device.is_cpu() => "the CPU",
+                BackbonePrecision::Bf16 => "the avx512 kernels on a CPU that has avx512_bf16",
+                _ => "other kernels than the portable ones",
+            };
+            format!("backbones in {precision} need {need}; use --precision f32")
+        })?;
+        Ok(precision)
     }
 
     pub(crate) fn observed(
@@ -140,86 +142,57 @@ impl Embed {
             },
         )?;
 
-        let mut values = vec![0.0; files.len() * width];
-        let mut all = Vec::<Columns<'_>>::new();
-        let keys: Vec<_> = files.par_iter().map(|file| content_key(file)).collect();
-        let mut rows_of = HashMap::<ContentKey, Vec<usize>>::new();
-        for (row, key) in keys
-            .iter()
-            .enumerate()
-            .filter_map(|(row, key)| Some((row, (*key)?)))
-        {
-            rows_of.entry(key).or_default().push(row);
-        }
+        let records: Vec<_> = found.iter().map(BackboneFile::record).collect();
         let data_dir = DataDir::resolve(self.data_dir.as_deref())?;
-        for (file, backbone) in found.iter().zip(&backbones) {
-            let start = all.last().map_or(0, |last| last.range.end);
-            let cache = Cache::new(&data_dir, file, backbone.features(), levels, self.precision);
-            let mut is_missing = vec![true; files.len()];
-            cache.read(
-                |key| rows_of.contains_key(key),
-                |key, features| {
-                    for &row in &rows_of[key] {
-                        values[row * width + start..][..features.len()].copy_from_slice(features);
-                        is_missing[row] = false;
-                    }
-                },
-            );
-            let embedder = Embedder::new(slice::from_ref(backbone))?;
-            all.push(Columns {
-                embedder,
-                range: start..start + backbone.features(),
-                cache,
-                is_missing,
-            });
-        }
-
-        let new: Vec<_> = (0..files.len())
-            .filter(|&row| all.iter().any(|columns| columns.is_missing[row]))
-            .collect();
+        let mut embedder =
+            FileEmbedder::new(&backbones, &records, &self.device, levels, &data_dir)?;
+        let keys: Vec<_> = files.par_iter().map(|file| content_key(file)).collect();
+        let (known, new): (Vec<_>, Vec<_>) =
+            (0..files.len()).partition(|&row| keys[row].is_some_and(|key| embedder.has(&key)));
+        let each = found
+            .iter()
+            .map(|file| format!("{} in {}", file.name(), file.precision()));
         observer.note(&format!(
             "features by {}: {} to do, and {} from the cache",
-            names.join(" and "),
+            each.collect::<Vec<_>>().join(" and "),
             counted(new.len(), "photo"),
-            count(files.len() - new.len())
+            count(known.len())
         ));
-        let framing = Preprocessing::of_backbones(levels).framing();
+
+        let mut values = vec![0.0; files.len() * width];
         let mut unreadable = Vec::new();
-        for (batch, rows) in new.chunks(Embedder::batch()).enumerate() {
-            observer.progress("features", batch * Embedder::batch(), new.len())?;
-            let mut pictures = Vec::new();
-            for (&row, picture) in rows
-                .iter()
-                .zip(decode(&framing, rows.iter().map(|&row| &*files[row])))
-            {
-                match picture {
-                    Ok(pixels) => pictures.push((row, pixels)),
+        let mut fill = |rows: &[usize], observer: &mut Observer<'_>| -> Result<()> {
+            let photos: Vec<_> = rows.iter().map(|&row| (&*files[row], keys[row])).collect();
+            for (&row, features) in rows.iter().zip(embedder.features(&photos)?) {
+                match features {
+                    Ok(features) => values[row * width..][..width].copy_from_slice(&features),
                     Err(error) => {
                         observer.warn(&error.to_string());
                         unreadable.push(row);
                     }
                 }
             }
-            for (columns, name) in all.iter_mut().zip(&names) {
-                for (row, features) in columns.make(&pictures)? {
-                    let is_finite = features.iter().all(|value| value.is_finite());
-                    require(is_finite, || {
-                        format!(
-                            "the backbone {name} gives features that aren't finite, so its weights are damaged"
-                        )
-                    })?;
-                    values[row * width..][columns.range.clone()].copy_from_slice(&features);
-                    if let Some(Err(cause)) =
-                        keys[row].map(|key| columns.cache.append(&key, &features))
-                    {
-                        observer.warn(&format!(
-                            "{cause}, so the next fit will make these features again"
-                        ));
-                    }
-                }
+            if let Some(cause) = embedder.take_failure() {
+                observer.warn(&format!(
+                    "{cause}, so the next fit will make these features again"
+                ));
+            }
+            Ok(())
+        };
+        for rows in known.chunks(Embedder::batch()) {
+            fill(rows, observer)?;
+        }
+        let start = Instant::now();
+        for (batch, rows) in new.chunks(Embedder::batch()).enumerate() {
+            observer.progress("features", batch * Embedder::batch(), new.len())?;
+            fill(rows, observer)?;
+            if batch == 0 {
+                let batches = new.len() as f64 / rows.len() as f64;
+                self.foretell(start.elapsed().mul_f64(batches), observer);
             }
         }
         observer.progress("features", new.len(), new.len())?;
+        unreadable.sort_unstable();
         if let (Some(&first), false) = (unreadable.first(), self.skip_unreadable) {
             let count = unreadable.len();
             let total = files.len();
@@ -245,8 +218,21 @@ impl Embed {
             values,
             blocks,
             backbones: found,
-            new: new.len() - unreadable.len(),
+            new: new.len().saturating_sub(unreadable.len()),
         })
+    }
+
+    fn foretell(&self, time: Duration, observer: &mut Observer<'_>) {
+        let minutes = (time.as_secs() as usize + 30) / 60;
+        if minutes < 2 {
+            return;
+        }
+        let mut note = format!("they will take about {}", counted(minutes, "minute"));
+        if self.backbones.is_empty() {
+            note +=
+                "; --backbone hf:facebook/dinov2-small takes a third of that, and is less accurate";
+        }
+        observer.note(&note);
     }
 
     /// How many random pictures a second the backbones take, in `steps` batches after an untimed one.
@@ -267,30 +253,4 @@ impl Embed {
         (0..steps).try_for_each(|_| embedder.features(pixels.clone()).map(drop))?;
         Ok((batch * steps) as f64 / start.elapsed().as_secs_f64())
     }
-}
-
-impl Columns<'_> {
-    fn make(&self, pictures: &[(usize, Vec<u8>)]) -> Result<Vec<(usize, Vec<f32>)>> {
-        let missing = pictures.iter().filter(|(row, _)| self.is_missing[*row]);
-        let (rows, pixels): (Vec<usize>, Vec<&[u8]>) =
-            missing.map(|(row, pixels)| (*row, &pixels[..])).unzip();
-        if rows.is_empty() {
-            return Ok(Vec::new());
-        }
-        Ok(rows
-            .into_iter()
-            .zip(self.embedder.features(pixels.concat())?.to_vec2()?)
-            .collect())
-    }
-}
-
-fn decode<'a>(
-    framing: &Framing,
-    files: impl Iterator<Item = &'a Path>,
-) -> Vec<vwci_data::Result<Vec<u8>>> {
-    files
-        .collect::<Vec<_>>()
-        .into_par_iter()
-        .map(|file| framing.read(file))
-        .collect()
 }

@@ -1,8 +1,5 @@
 //! Why nothing could be fitted.
 
-use std::io;
-use std::path::{Path, PathBuf};
-
 use vwci_eval::FitResult;
 
 /// The result of every fallible call in this crate.
@@ -49,9 +46,6 @@ pub enum Error {
     /// The observer asked to stop.
     #[error("stopped; the features that were made are kept")]
     Stopped,
-    /// A file could not be written.
-    #[error("cannot write {}: {source}", path.display())]
-    Write { path: PathBuf, source: io::Error },
     /// The photos could not be listed.
     #[error(transparent)]
     Data(#[from] vwci_data::Error),
@@ -87,13 +81,6 @@ impl Error {
         match self {
             Self::EarlierKept { result, .. } | Self::Broken(result) => Some(result),
             _ => None,
-        }
-    }
-
-    pub(crate) fn write(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |source| Self::Write {
-            path: path.into(),
-            source,
         }
     }
 }

@@ -125,7 +125,7 @@ fn rungs(training: &Training<'_>, clumps: &Clumps) -> Result<Vec<Folds>> {
         "nothing can be held out, so no confidence can be calibrated; a class needs two examples that are no copies, \
          and in different groups".into()
     })?;
-    let tree = Tree::new(training.points, labels, units);
+    let tree = Tree::new(training.points, labels, units)?;
     let cuts = RUNGS
         .iter()
         .filter_map(|each| tree.cut(each * training.classes));

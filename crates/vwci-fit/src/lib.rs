@@ -24,7 +24,6 @@
 //! ```
 
 mod backbones;
-mod cache;
 mod collection;
 mod embed;
 mod error;

@@ -2,8 +2,10 @@
 
 use candle_core::{Device, Tensor};
 use faer::linalg::matmul::matmul;
+use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::{Accum, MatMut, MatRef, Par, Side};
 use rayon::prelude::*;
+use vwci_models::{Nearest, Points};
 
 use crate::{Error, Result};
 
@@ -18,12 +20,11 @@ pub(crate) struct Matrix {
 
 impl Matrix {
     pub fn from_fn(rows: usize, width: usize, mut value: impl FnMut(usize, usize) -> f32) -> Self {
-        Self {
-            values: (0..rows * width)
-                .map(|at| value(at / width, at % width))
-                .collect(),
-            width,
+        let mut values = Vec::with_capacity(rows * width);
+        for row in 0..rows {
+            values.extend((0..width).map(|column| value(row, column)));
         }
+        Self { values, width }
     }
 
     pub fn zeros(rows: usize, width: usize) -> Self {
@@ -94,6 +95,25 @@ impl Matrix {
         (self.rows().map(|row| f64::from(square(row))).sum::<f64>() / self.len() as f64) as f32
     }
 
+    /// `selfᵀ · self`, of which only half needs working out.
+    pub fn gram(&self) -> Self {
+        let mut lower = Self::zeros(self.width, self.width);
+        triangular::matmul(
+            MatMut::from_row_major_slice_mut(&mut lower.values, self.width, self.width),
+            BlockStructure::TriangularLower,
+            Accum::Replace,
+            self.t(),
+            BlockStructure::Rectangular,
+            self.view(),
+            BlockStructure::Rectangular,
+            1.0,
+            Par::Seq,
+        );
+        Self::from_fn(self.width, self.width, |row, column| {
+            lower.row(row.max(column))[row.min(column)]
+        })
+    }
+
     /// Orthonormal columns that span these.
     pub fn orthonormal(&self) -> Self {
         let basis = self.view().qr().compute_thin_Q();
@@ -144,36 +164,11 @@ pub(crate) fn product(left: MatRef<'_, f32>, right: MatRef<'_, f32>) -> Matrix {
     out
 }
 
-/// The distance of each of `rows` from the nearest of `others`.
-pub(crate) fn nearest(rows: &Matrix, others: &Matrix) -> Vec<f32> {
-    let places = nearest_places(rows, others);
-    let exact = |(row, place): (&[f32], usize)| distance(row, others.row(place));
-    rows.rows().zip(places).map(exact).collect()
-}
-
-/// The place of that one.
-pub(crate) fn nearest_places(rows: &Matrix, others: &Matrix) -> Vec<usize> {
-    let least = |squares: &[f32]| {
-        let least = squares.iter().copied().fold(f32::MAX, f32::min);
-        squares
-            .iter()
-            .position(|&square| square == least)
-            .unwrap_or(0)
-    };
-    let of_piece = |values: &[f32]| {
-        let piece = Matrix {
-            values: values.to_vec(),
-            width: rows.width,
-        };
-        squared_distances(&piece, others)
-            .rows()
-            .map(least)
-            .collect::<Vec<_>>()
-    };
-    rows.values
-        .par_chunks(TASK_ROWS * rows.width)
-        .flat_map_iter(of_piece)
-        .collect()
+/// The nearest of `others` to each of `rows`.
+pub(crate) fn nearest(rows: &Matrix, others: &Matrix) -> Result<Vec<Nearest>> {
+    let found = Points::new(others.values.clone(), others.width)
+        .and_then(|points| points.nearest(&rows.values));
+    Ok(found.map_err(vwci_models::Error::from)?)
 }
 
 pub(crate) fn distance(first: &[f32], second: &[f32]) -> f32 {

@@ -84,8 +84,8 @@ impl Originals<'_> {
         let points = self.space.map(rows, |piece| {
             Ok(product(Matrix::of(&piece)?.view(), self.directions.view()))
         })?;
-        let distances = nearest(&points, &self.points);
-        let places = (0..rows.len()).filter(|&place| distances[place] > self.copy_distance);
+        let nearest = nearest(&points, &self.points)?;
+        let places = (0..rows.len()).filter(|&place| nearest[place].distance > self.copy_distance);
         let places: Vec<usize> = places.collect();
         Ok((pick(rows, &places), points.select(&places)))
     }

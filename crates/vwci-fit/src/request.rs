@@ -206,6 +206,7 @@ impl Fit {
 
     /// Refuses now what would otherwise fail after the features are made.
     fn check(&self) -> Result<()> {
+        self.embed.chosen_precision()?;
         require(
             self.max_error
                 .is_none_or(|share| share > 0.0 && share < 1.0),

@@ -3,13 +3,16 @@
 //! Only the features themselves are held whole. What is derived from them is made a piece at a time.
 
 use candle_core::{Device, Tensor};
+use rayon::prelude::*;
 use vwci_models::Scaler;
 
 use crate::Result;
 use crate::matrix::{Matrix, product, spaced};
 
 /// The rows that are scaled at once.
-const PIECE: usize = 1024;
+const PIECE: usize = 256;
+/// The pieces that threads share out.
+const PIECES: usize = 16;
 /// The most rows that directions are found from.
 const SAMPLE: usize = 4096;
 const POWER_ITERATIONS: usize = 3;
@@ -24,19 +27,8 @@ impl<'a> Space<'a> {
     /// Centres the columns on `rows`. Those of a network's layer are scaled only part of the way to
     /// one spread, since their own says something. Other features may be in any units.
     pub fn new(features: &'a Matrix, rows: &[usize], blocks: Option<Vec<usize>>) -> Result<Self> {
-        let mean_of = |term: &dyn Fn(usize, f32) -> f64| {
-            let mut sums = vec![0.0; features.width];
-            for &row in rows {
-                (0..)
-                    .zip(features.row(row))
-                    .for_each(|(column, &value)| sums[column] += term(column, value));
-            }
-            sums.into_iter()
-                .map(|sum: f64| sum / rows.len() as f64)
-                .collect::<Vec<_>>()
-        };
-        let centre = mean_of(&|_, value| value.into());
-        let mut variances = mean_of(&|column, value| (f64::from(value) - centre[column]).powi(2));
+        let centre = mean_of(features, rows, &vec![0.0; features.width], |value| value);
+        let mut variances = mean_of(features, rows, &centre, |gap| gap * gap);
         let mut start = 0;
         for &width in blocks.iter().flatten() {
             let block = &mut variances[start..start + width];
@@ -74,14 +66,27 @@ impl<'a> Space<'a> {
     }
 
     /// `map` of each piece of the scaled `rows`, one below the other.
-    pub fn map(&self, rows: &[usize], map: impl Fn(Tensor) -> Result<Matrix>) -> Result<Matrix> {
+    pub fn map(
+        &self,
+        rows: &[usize],
+        map: impl Fn(Tensor) -> Result<Matrix> + Sync,
+    ) -> Result<Matrix> {
+        let of_piece = |piece: &[usize]| {
+            let features = self.features.select(piece).into_tensor()?;
+            map(self.scaler.scale(&features)?)
+        };
         let mut all = Matrix::zeros(0, 1);
-        for piece in rows.chunks(PIECE) {
-            let mapped = map(self
-                .scaler
-                .scale(&self.features.select(piece).into_tensor()?)?)?;
-            all.width = mapped.width;
-            all.values.extend(mapped.values);
+        for round in rows.chunks(PIECE * PIECES) {
+            let pieces: Vec<Matrix> = round
+                .par_chunks(PIECE)
+                .map(of_piece)
+                .collect::<Result<_>>()?;
+            for mapped in pieces {
+                all.width = mapped.width;
+                all.values
+                    .reserve_exact(rows.len() * all.width - all.values.len());
+                all.values.extend(mapped.values);
+            }
         }
         Ok(all)
     }
@@ -91,27 +96,46 @@ impl<'a> Space<'a> {
         &self,
         rows: &[usize],
         count: usize,
-        view: impl Fn(Tensor) -> Result<Matrix>,
+        view: impl Fn(Tensor) -> Result<Matrix> + Sync,
     ) -> Result<[Matrix; 2]> {
-        let mut directions;
         if self.width() <= count {
-            directions = Matrix::identity(self.width());
-        } else {
-            // Randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
-            let sample = self.map(&spaced(rows, SAMPLE), &view)?;
-            let mut random = fastrand::Rng::with_seed(0);
-            let start = Matrix::from_fn(sample.len(), count.min(sample.len()), |_, _| {
-                random.f32() - 0.5
-            });
-            directions = product(sample.t(), start.view()).orthonormal();
-            for _ in 0..POWER_ITERATIONS {
-                directions = product(sample.t(), product(sample.view(), directions.view()).view())
-                    .orthonormal();
-            }
+            return Ok([Matrix::identity(self.width()), self.map(rows, view)?]);
+        }
+        // Randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
+        let sample = self.map(&spaced(rows, SAMPLE), &view)?;
+        let mut random = fastrand::Rng::with_seed(0);
+        let start = Matrix::from_fn(sample.len(), count.min(sample.len()), |_, _| {
+            random.f32() - 0.5
+        });
+        let mut directions = product(sample.t(), start.view()).orthonormal();
+        for _ in 0..POWER_ITERATIONS {
+            directions =
+                product(sample.t(), product(sample.view(), directions.view()).view()).orthonormal();
         }
         let projected = self.map(rows, |piece| {
             Ok(product(view(piece)?.view(), directions.view()))
         })?;
         Ok([directions, projected])
     }
+}
+
+/// For each column, the mean `term` of its values less its `origin`.
+fn mean_of(
+    features: &Matrix,
+    rows: &[usize],
+    origin: &[f64],
+    term: impl Fn(f64) -> f64,
+) -> Vec<f64> {
+    let mut sums = vec![0.0; features.width];
+    pulp::Arch::new().dispatch(
+        #[inline(always)]
+        || {
+            for &row in rows {
+                for ((sum, &value), origin) in sums.iter_mut().zip(features.row(row)).zip(origin) {
+                    *sum += term(f64::from(value) - origin);
+                }
+            }
+        },
+    );
+    sums.iter().map(|sum| sum / rows.len() as f64).collect()
 }

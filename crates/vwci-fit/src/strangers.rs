@@ -5,7 +5,7 @@ use vwci_models::{Neighbours, group_means, group_rows, quantile};
 
 use crate::Result;
 use crate::folds::{Fold, Folds};
-use crate::matrix::{Matrix, nearest};
+use crate::matrix::Matrix;
 use crate::space::Space;
 use crate::training::{Training, pick};
 
@@ -19,7 +19,16 @@ pub(crate) fn fit(
     folds: &Folds,
     unfamiliar: &Folds,
 ) -> Result<(Neighbours, Vec<f32>)> {
-    let far = held_out_distances(training, unfamiliar)?;
+    let all: Vec<usize> = (0..training.rows.len()).collect();
+    let is_same = folds == unfamiliar;
+    let (far, (near, summaries)) = rayon::join(
+        || held_out_distances(training, unfamiliar),
+        || {
+            let near = (!is_same).then(|| held_out_distances(training, folds));
+            (near, summaries(training, training.space, &all))
+        },
+    );
+    let far = far?;
     let covered = unfamiliar.covered(training.labels);
     let mut by_class = vec![Vec::new(); training.classes];
     for &place in &covered {
@@ -31,18 +40,13 @@ pub(crate) fn fit(
     let covering = quantile(pick(&far, &covered), Neighbours::COVERED).max(least);
     let limit = Neighbours::MARGIN * medians.fold(covering, f32::max);
 
-    let distances = if folds == unfamiliar {
-        far
-    } else {
-        held_out_distances(training, folds)?
-    };
+    let distances = near.transpose()?.unwrap_or(far);
     let relative = folds
         .held_out()
         .into_iter()
         .map(|place| distances[place] / limit);
-    let all: Vec<usize> = (0..training.rows.len()).collect();
-    let summaries = summaries(training, training.space, &all)?.into_tensor()?;
-    Ok((Neighbours::new(summaries, limit), relative.collect()))
+    let summaries = summaries?.into_tensor()?;
+    Ok((Neighbours::new(summaries, limit)?, relative.collect()))
 }
 
 /// The scaled means of groups of the rows at `places`.
@@ -62,9 +66,10 @@ fn held_out_distances(training: &Training<'_>, folds: &Folds) -> Result<Vec<f32>
     let each = folds.each();
     let measure = |Fold { own, rest }: &Fold| {
         let space = training.space.of_part(&pick(training.rows, rest))?;
-        let summaries = summaries(training, &space, rest)?;
+        let summaries = summaries(training, &space, rest)?.into_tensor()?;
+        let neighbours = Neighbours::new(summaries, 1.0)?;
         space.map(&pick(training.rows, own), |piece| {
-            let values = nearest(&Matrix::of(&piece)?, &summaries);
+            let values = neighbours.distances(&piece)?;
             Ok(Matrix { values, width: 1 })
         })
     };

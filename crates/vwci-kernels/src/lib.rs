@@ -30,6 +30,7 @@ mod error;
 #[allow(unsafe_code)]
 mod gpu;
 mod graph;
+mod int8;
 mod names;
 mod noise;
 pub mod ops;
@@ -47,16 +48,18 @@ mod tokens;
 mod transformer;
 mod weights;
 
-pub use cpu::fma_peak_gflops;
+pub use cpu::{Nearest, Points, fma_peak_gflops};
 pub use device::DeviceChoice;
 pub use engine::{Engine, Forward, Frozen};
 pub use error::{Error, Result};
 pub use graph::{Builder, Conv, Graph, LayerKind, LayerView, Node, Role, Slot};
+pub use int8::Int8Affine;
 pub use noise::{Draw, Mode};
 pub use path::Path;
 pub use precision::Precision;
 pub use sgd::sgd_step;
+pub use storage::transposed;
 pub use threads::stop_candle_threads;
-pub use tokens::{Affine, TokenLayer, Transformer};
+pub use tokens::{Affine, Map, TokenLayer, Transformer};
 pub use transformer::TransformerEngine;
 pub use weights::{SgdStep, Weights};

@@ -2,18 +2,28 @@
 
 use std::cell::Cell;
 
-use candle_core::{CpuStorage, InplaceOp1, Layout, Storage, Tensor, Var};
+use candle_core::{
+    CpuStorage, D, DType, Device, InplaceOp1, Layout, Storage, Tensor, Var, WithDType,
+};
 
 use crate::{Error, Result};
 
 const EXPECTED: &str = "contiguous f32 on the CPU";
 
 /// Calls `visit` with the elements of `tensor`.
-pub(crate) fn read<R>(tensor: &Tensor, visit: impl FnOnce(&[f32]) -> Result<R>) -> Result<R> {
+pub(crate) fn read<T: WithDType, R>(
+    tensor: &Tensor,
+    visit: impl FnOnce(&[T]) -> Result<R>,
+) -> Result<R> {
     let (storage, layout) = tensor.storage_and_layout();
     match (&*storage, layout.contiguous_offsets()) {
-        (Storage::Cpu(CpuStorage::F32(values)), Some((start, end))) => visit(&values[start..end]),
-        _ => Err(Error::argument("tensor", tensor.dtype(), EXPECTED)),
+        (Storage::Cpu(values), Some((start, end))) if tensor.dtype() == T::DTYPE => {
+            visit(&values.as_slice()?[start..end])
+        }
+        _ => {
+            let expected = format!("contiguous {} on the CPU", T::DTYPE.as_str());
+            Err(Error::argument("tensor", tensor.dtype(), expected))
+        }
     }
 }
 
@@ -58,6 +68,52 @@ impl<R, F: FnOnce(&mut [f32]) -> R> InplaceOp1 for Visit<F, R> {
             (storage, layout.contiguous_offsets(), self.visit.take())
         {
             self.outcome.set(Some(visit(&mut values[start..end])));
+        }
+        Ok(())
+    }
+}
+
+/// A contiguous copy with the last two axes swapped. For f32 on the CPU that needs no gradient, it is many times
+/// as fast as candle's.
+pub fn transposed(tensor: &Tensor) -> Result<Tensor> {
+    // So many rows fill a cache line of each row of the copy.
+    const BAND: usize = 16;
+    let swapped = tensor.t()?;
+    let is_plain = tensor.device().is_cpu() && tensor.dtype() == DType::F32 && !tensor.track_op();
+    if !is_plain || !tensor.is_contiguous() || tensor.elem_count() == 0 {
+        return Ok(swapped.contiguous()?);
+    }
+    let rows = tensor.dim(D::Minus2)?;
+    let columns = tensor.dim(D::Minus1)?;
+    let mut copy = vec![0f32; tensor.elem_count()];
+    read(tensor, |values: &[f32]| {
+        let size = rows * columns;
+        for (from, to) in values.chunks(size).zip(copy.chunks_mut(size)) {
+            for (number, band) in from.chunks(BAND * columns).enumerate() {
+                for (column, row) in to.chunks_mut(rows).enumerate() {
+                    let values = band[column..].iter().step_by(columns);
+                    for (place, &value) in row[number * BAND..].iter_mut().zip(values) {
+                        *place = value;
+                    }
+                }
+            }
+        }
+        Ok(())
+    })?;
+    Ok(Tensor::from_vec(copy, swapped.shape(), &Device::Cpu)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transposed_copy_is_candles() -> Result<()> {
+        for rows in [1, 16, 35] {
+            let tensor = Tensor::arange(0f32, (6 * rows) as f32, &Device::Cpu)?;
+            let tensor = tensor.reshape((2, rows, 3))?;
+            let want = tensor.t()?.to_vec3::<f32>()?;
+            assert_eq!(transposed(&tensor)?.to_vec3::<f32>()?, want);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use candle_core::Tensor;
 
-use crate::{Error, Result};
+use crate::{Error, Int8Affine, Result};
 
 /// Every width is a multiple of this, so rows are whole vectors on any CPU.
 const WIDTH_STEP: usize = 16;
@@ -18,13 +18,47 @@ pub struct Affine {
     pub bias: Tensor,
 }
 
+/// A linear layer's weights.
+#[derive(Clone, Debug)]
+pub enum Map {
+    /// As they were trained.
+    F32(Affine),
+    /// Rounded. The CPU's tuned paths round the inputs too, and the portable one doesn't.
+    Int8(Int8Affine),
+}
+
+impl Map {
+    /// The weights in f32.
+    pub fn affine(&self) -> Result<Affine> {
+        match self {
+            Self::F32(map) => Ok(map.clone()),
+            Self::Int8(map) => map.restored(),
+        }
+    }
+
+    /// One term for each output.
+    pub fn bias(&self) -> &Tensor {
+        match self {
+            Self::F32(map) => &map.bias,
+            Self::Int8(map) => &map.bias,
+        }
+    }
+
+    fn dims(&self) -> Result<(usize, usize)> {
+        match self {
+            Self::F32(map) => Ok(map.weight.dims2()?),
+            Self::Int8(map) => map.dims(),
+        }
+    }
+}
+
 /// One step on two matrices with a row for each token: the residual *stream*, and the *branch*.
 #[derive(Clone, Debug)]
 pub enum TokenLayer {
     /// Starts a branch: the stream, with each row scaled to mean 0 and variance 1.
     Norm,
     /// Maps the branch.
-    Linear(Affine),
+    Linear(Map),
     /// Multiplies each value of the branch by the normal distribution function of it.
     Gelu,
     /// Takes a branch of queries, keys and values side by side, and gives the values' weighted means.
@@ -34,7 +68,7 @@ pub enum TokenLayer {
         heads: usize,
     },
     /// Maps the branch, and adds it to the stream.
-    Add(Affine),
+    Add(Map),
     /// Appends the mean of some of the branch's rows to the output.
     Pool {
         /// The tokens. The class token is the first.
@@ -85,9 +119,9 @@ impl Transformer {
                 TokenLayer::Norm => branch = width,
                 TokenLayer::Gelu => {}
                 TokenLayer::Linear(map) | TokenLayer::Add(map) => {
-                    let (from, to) = map.weight.dims2()?;
+                    let (from, to) = map.dims()?;
                     let is_added = matches!(layer, TokenLayer::Add(_));
-                    let fits = from == branch && map.bias.dims() == [to] && is_whole(to);
+                    let fits = from == branch && map.bias().dims() == [to] && is_whole(to);
                     require(fits && (!is_added || to == width), "linear layer")?;
                     branch = if is_added { 0 } else { to };
                 }

@@ -3,7 +3,7 @@
 use candle_core::{D, DType, Device, Tensor};
 
 use crate::cpu::{Isa, PackedTransformer};
-use crate::{Affine, Error, Path, Precision, Result, TokenLayer, Transformer, storage};
+use crate::{Affine, Error, Map, Path, Precision, Result, TokenLayer, Transformer, storage};
 
 /// Runs one [`Transformer`]. On the CPU's tuned paths its weights are packed once, and each thread
 /// takes whole images, so an image's output depends on neither its batch nor the thread count.
@@ -19,21 +19,33 @@ enum Runner {
 }
 
 impl TransformerEngine {
-    /// Prepares `transformer` for `path`, at a precision that `path` has on the CPU. On a GPU, where
-    /// its weights must be, every path is the portable one.
-    pub fn new(transformer: Transformer, path: Path, precision: Precision) -> Result<Self> {
-        let is_on_cpu = transformer.positions.device().is_cpu();
-        let path = if is_on_cpu { path } else { Path::Portable };
-        Self::with_isa(transformer, Isa::with_precision(path, precision)?)
+    /// Prepares `transformer` for `path`, at a precision that `path` has on the CPU. Its weights are
+    /// on the CPU. On a GPU every path is the portable one.
+    pub fn new(
+        transformer: &Transformer,
+        device: &Device,
+        path: Path,
+        precision: Precision,
+    ) -> Result<Self> {
+        let path = if device.is_cpu() {
+            path
+        } else {
+            Path::Portable
+        };
+        Self::with_isa(transformer, device, Isa::with_precision(path, precision)?)
     }
 
-    pub(crate) fn with_isa(transformer: Transformer, isa: Option<Isa>) -> Result<Self> {
+    pub(crate) fn with_isa(
+        transformer: &Transformer,
+        device: &Device,
+        isa: Option<Isa>,
+    ) -> Result<Self> {
         Ok(Self {
             side: transformer.side,
             outputs: transformer.outputs()?,
             runner: match isa {
                 Some(isa) => Runner::Cpu(PackedTransformer::new(transformer, isa)?),
-                None => Runner::Portable(transformer),
+                None => Runner::Portable(in_f32(transformer, device)?),
             },
         })
     }
@@ -54,7 +66,7 @@ impl TransformerEngine {
         }
         let images = images.permute((0, 2, 3, 1))?.contiguous()?;
         match &self.runner {
-            Runner::Portable(transformer) => Ok(portable(transformer, &images)?),
+            Runner::Portable(transformer) => portable(transformer, &images),
             Runner::Cpu(packed) => {
                 let values = storage::read(&images, |images| packed.apply(images))?;
                 Ok(Tensor::from_vec(values, ((), self.outputs), &Device::Cpu)?)
@@ -63,8 +75,31 @@ impl TransformerEngine {
     }
 }
 
+/// A copy on `device`, with any rounded weights restored.
+fn in_f32(transformer: &Transformer, device: &Device) -> Result<Transformer> {
+    let mut copy = transformer.clone();
+    let mut tensors = vec![&mut copy.embedding, &mut copy.positions];
+    for layer in &mut copy.layers {
+        match layer {
+            TokenLayer::Linear(map) | TokenLayer::Add(map) => {
+                let Affine { weight, bias } = map.affine()?;
+                *map = Map::F32(Affine {
+                    weight: weight.to_device(device)?,
+                    bias: bias.to_device(device)?,
+                });
+            }
+            TokenLayer::Pool { scale, shift, .. } => tensors.extend([scale, shift]),
+            _ => {}
+        }
+    }
+    for tensor in tensors {
+        *tensor = tensor.to_device(device)?;
+    }
+    Ok(copy)
+}
+
 /// Takes images with their channels last.
-fn portable(transformer: &Transformer, images: &Tensor) -> candle_core::Result<Tensor> {
+fn portable(transformer: &Transformer, images: &Tensor) -> Result<Tensor> {
     let batch = images.dim(0)?;
     let patch = transformer.patch;
     let across = transformer.side / patch;
@@ -81,7 +116,10 @@ fn portable(transformer: &Transformer, images: &Tensor) -> candle_core::Result<T
             .matmul(weight)?
             .reshape((batch, tokens, ()))
     };
-    let map = |x: &Tensor, by: &Affine| multiply(x, &by.weight)?.broadcast_add(&by.bias);
+    let map = |x: &Tensor, by: &Map| -> Result<_> {
+        let by = by.affine()?;
+        Ok(multiply(x, &by.weight)?.broadcast_add(&by.bias)?)
+    };
     let mut stream =
         multiply(&patches, &transformer.embedding)?.broadcast_add(&transformer.positions)?;
     let mut branch = stream.clone();
@@ -116,5 +154,5 @@ fn portable(transformer: &Transformer, images: &Tensor) -> candle_core::Result<T
             }
         }
     }
-    Tensor::cat(&outputs, 1)
+    Ok(Tensor::cat(&outputs, 1)?)
 }

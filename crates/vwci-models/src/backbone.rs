@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use candle_core::{Device, Tensor};
 use vwci_kernels::{LayerKind, Precision, Transformer, TransformerEngine, device};
 
-use crate::{CLASSIFIER_PREFIX, Error, Network, Predictor, Pretrained, Result, Spec, Stem, dinov2};
+use crate::dinov2::{self, Dinov2};
+use crate::{CLASSIFIER_PREFIX, Error, Network, Predictor, Pretrained, Result, Spec, Stem};
 
 /// A frozen network whose output is a vector of features.
 ///
@@ -31,9 +32,24 @@ impl Backbone {
     /// The width of each of a DINOv2's heads, which its tensors don't show.
     pub const HEAD_WIDTH: usize = dinov2::HEAD;
 
+    /// Whether tensors of these names are a DINOv2's in f32, the one kind that [`round`](Self::round) takes.
+    pub fn can_be_rounded(names: &[String]) -> bool {
+        dinov2::published::is_in(names)
+    }
+
+    /// Whether tensors of these names came from [`round`](Self::round).
+    pub fn is_rounded(names: &[String]) -> bool {
+        dinov2::rounded::is_in(names)
+    }
+
+    /// A DINOv2's tensors with its blocks' weights in int8, for images of `side` pixels.
+    pub fn round(tensors: HashMap<String, Tensor>, side: usize) -> Result<HashMap<String, Tensor>> {
+        Dinov2::round(tensors, side)
+    }
+
     /// Tells the network from its tensors, and prepares it for RGB images of `side` pixels. A DINOv2's
     /// patches must tile that side. On the CPU, `VWCI_KERNELS` can choose the kernels.
-    /// On a GPU, a DINOv2 has only f32.
+    /// A rounded DINOv2 runs in int8 there, and on a GPU any DINOv2 runs in f32.
     pub fn load(
         tensors: HashMap<String, Tensor>,
         side: usize,
@@ -41,12 +57,10 @@ impl Backbone {
         precision: Precision,
     ) -> Result<Self> {
         let path = device::select(device, precision)?.path;
-        if tensors
-            .keys()
-            .any(|name| dinov2::unwrapped(name) == dinov2::CLASS_TOKEN)
-        {
-            let transformer = dinov2::build(tensors, side, device)?;
-            let engine = TransformerEngine::new(transformer.clone(), path, precision)?;
+        let names: Vec<String> = tensors.keys().cloned().collect();
+        if Self::can_be_rounded(&names) || Self::is_rounded(&names) {
+            let transformer = Dinov2::load(tensors, side)?.into_transformer(side)?;
+            let engine = TransformerEngine::new(&transformer, device, path, precision)?;
             return Ok(Self(Kind::Transformer(Box::new((transformer, engine)))));
         }
         let shapes = tensors
@@ -59,11 +73,9 @@ impl Backbone {
             .stem(Stem::ImageNet)
             .noise(0.0);
         spec.trunk.stage_means = true;
-        let mut network = Network::with_kernels(&spec, 0, device, path, precision)?;
         let mut tensors = Pretrained::rename(tensors, 3)?;
         tensors.retain(|name, _| !name.starts_with(CLASSIFIER_PREFIX));
-        network.load(&tensors)?;
-        Ok(network.into())
+        Ok(Network::with_tensors(&spec, &tensors, device, path, precision)?.into())
     }
 
     /// The length of an image's features.

@@ -54,4 +54,4 @@ pub use probe::{Probe, Scaler};
 pub use spec::Spec;
 pub use stem::Stem;
 pub use summaries::{group_means, group_rows};
-pub use vwci_kernels::{Affine, Draw, Mode, Path, Precision};
+pub use vwci_kernels::{Affine, Draw, Mode, Nearest, Path, Points, Precision};

@@ -1,16 +1,16 @@
 //! How far a row lies from what a probe was fitted on.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
+use vwci_kernels::Points;
 
 use crate::summaries::{LEAST_ROWS, group_means, group_rows};
 use crate::{Error, Result};
 
-/// The most distances that are held at once.
-const MOST_DISTANCES: usize = 1 << 22;
 /// The rows that are multiplied at once.
-pub(crate) const BLOCK_ROWS: usize = 64;
+const BLOCK_ROWS: usize = 64;
 /// The most values in all the summaries, and the bounds on their number. Both bound a row's time.
 const MOST_VALUES: usize = 1 << 21;
 const MOST_SUMMARIES: [usize; 2] = [256, 2048];
@@ -22,6 +22,8 @@ const SAMPLE: usize = 1024;
 pub struct Neighbours {
     /// points × features, or points × directions.
     points: Tensor,
+    /// The same, to search among.
+    searched: Arc<Points>,
     /// A probe of format 1 has the training rows themselves, along these: features × directions.
     directions: Option<Tensor>,
     /// The unit of distance. A row that is further from every point is a stranger.
@@ -35,12 +37,14 @@ impl Neighbours {
     pub const COVERED: f64 = 0.99;
 
     /// Takes summaries × features: the means of groups of scaled rows.
-    pub fn new(summaries: Tensor, limit: f32) -> Self {
-        Self {
+    pub fn new(summaries: Tensor, limit: f32) -> Result<Self> {
+        let values = summaries.flatten_all()?.to_vec1()?;
+        Ok(Self {
+            searched: Arc::new(Points::new(values, summaries.dim(1)?)?),
             points: summaries,
             directions: None,
             limit,
-        }
+        })
     }
 
     /// The fewest rows in each summary of so many rows of features.
@@ -51,22 +55,22 @@ impl Neighbours {
 
     /// Each scaled row's distance from the nearest point, in units of the limit.
     pub fn distances(&self, scaled: &Tensor) -> Result<Vec<f32>> {
-        let ours = self.points.sqr()?.sum(1)?;
-        let block = MOST_DISTANCES.div_ceil(self.points.dim(0)?).min(BLOCK_ROWS);
-        let squares = in_blocks(scaled, block, |theirs| {
-            let along = match &self.directions {
-                Some(directions) => &theirs.matmul(directions)?,
-                None => theirs,
-            };
-            let products = (along.matmul(&self.points.t()?)? * -2.0)?;
-            products.broadcast_add(&ours)?.min(1)? + theirs.sqr()?.sum(1)?
-        })?;
-        let distances = squares.relu()?.sqrt()?.to_vec1::<f32>()?;
-        // A row so large that its square overflows is as far as can be.
-        Ok(distances
-            .into_iter()
-            .map(|distance| (distance / self.limit).min(f32::MAX))
-            .collect())
+        let mut along = scaled.clone();
+        let mut beside = vec![0.0; scaled.dim(0)?];
+        if let Some(directions) = &self.directions {
+            along = in_blocks(scaled, |rows| rows.matmul(directions))?;
+            beside = (scaled.sqr()?.sum(1)? - along.sqr()?.sum(1)?)?
+                .relu()?
+                .to_vec1()?;
+        }
+        let rows: Vec<f32> = along.flatten_all()?.to_vec1()?;
+        let mut distances = Vec::new();
+        for (nearest, beside) in self.searched.nearest(&rows)?.into_iter().zip(beside) {
+            let distance = nearest.distance.hypot(f32::sqrt(beside));
+            // A row so large that its square overflows is as far as can be.
+            distances.push((distance / self.limit).min(f32::MAX));
+        }
+        Ok(distances)
     }
 
     /// Summaries × features and their limit, which is all that may be saved or exported.
@@ -137,10 +141,10 @@ impl Neighbours {
             Some(_) => "neighbours.rows",
             None => "neighbours.summaries",
         };
+        let limit = named(tensors, "neighbours.limit")?.to_scalar()?;
         Ok(Self {
-            points: named(tensors, points)?,
             directions,
-            limit: named(tensors, "neighbours.limit")?.to_scalar()?,
+            ..Self::new(named(tensors, points)?, limit)?
         })
     }
 }
@@ -161,16 +165,15 @@ pub(crate) fn named(tensors: &HashMap<String, Tensor>, name: &str) -> Result<Ten
 /// size, and a row's result must not depend on its company.
 pub(crate) fn in_blocks(
     rows: &Tensor,
-    block: usize,
     map: impl Fn(&Tensor) -> candle_core::Result<Tensor>,
 ) -> Result<Tensor> {
     let count = rows.dim(0)?;
     let mut parts = Vec::new();
-    for start in (0..count.max(1)).step_by(block) {
-        let len = block.min(count - start);
+    for start in (0..count.max(1)).step_by(BLOCK_ROWS) {
+        let len = BLOCK_ROWS.min(count - start);
         let padded = rows
             .narrow(0, start, len)?
-            .pad_with_zeros(0, 0, block - len)?;
+            .pad_with_zeros(0, 0, BLOCK_ROWS - len)?;
         parts.push(map(&padded)?.narrow(0, 0, len)?);
     }
     Ok(Tensor::cat(&parts, 0)?)

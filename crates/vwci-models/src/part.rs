@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use candle_core::{DType, Device, Tensor, Var};
 use vwci_kernels::{Engine, Frozen, Graph, Path, Precision, Slot, Weights};
 
-use crate::init::initial_values;
 use crate::{Error, Result};
 
 pub(crate) struct Part {
@@ -15,17 +14,18 @@ pub(crate) struct Part {
 }
 
 impl Part {
+    /// `values` gives the flat vector for some slots.
     pub fn new(
         graph: Graph,
-        seed: u64,
+        values: impl Fn(&[Slot]) -> Result<Vec<f32>>,
         path: Path,
         precision: Precision,
         device: &Device,
     ) -> Result<Self> {
-        let parameters = initial_values(graph.parameters(), seed);
+        let parameters = values(graph.parameters())?;
         Ok(Self {
             parameters: Var::from_vec(parameters, graph.parameter_count(), device)?,
-            statistics: Tensor::new(initial_values(graph.statistics(), seed), device)?,
+            statistics: Tensor::new(values(graph.statistics())?, device)?,
             engine: Engine::new(graph, path, precision)?,
         })
     }
@@ -64,14 +64,7 @@ impl Part {
         let graph = self.engine.graph();
         let device = self.parameters.device();
         let flatten = |slots: &[Slot]| -> Result<Tensor> {
-            let mut values = Vec::with_capacity(slots.last().map_or(0, |slot| slot.range().end));
-            for slot in slots {
-                let tensor = tensors
-                    .get(slot.name())
-                    .ok_or_else(|| Error::MissingTensor(slot.name().to_owned()))?;
-                let flat = slot.flatten(&tensor.detach())?.to_dtype(DType::F32)?;
-                values.extend(flat.to_vec1::<f32>()?);
-            }
+            let values = named_values(slots, tensors)?;
             let len = values.len();
             Ok(Tensor::from_vec(values, len, device)?)
         };
@@ -83,4 +76,17 @@ impl Part {
         self.statistics = statistics;
         Ok(())
     }
+}
+
+/// The flat vector for `slots`, from the tensors of their names.
+pub(crate) fn named_values(slots: &[Slot], tensors: &HashMap<String, Tensor>) -> Result<Vec<f32>> {
+    let mut values = Vec::with_capacity(slots.last().map_or(0, |slot| slot.range().end));
+    for slot in slots {
+        let tensor = tensors
+            .get(slot.name())
+            .ok_or_else(|| Error::MissingTensor(slot.name().to_owned()))?;
+        let flat = slot.flatten(&tensor.detach())?.to_dtype(DType::F32)?;
+        values.extend(flat.to_vec1::<f32>()?);
+    }
+    Ok(values)
 }

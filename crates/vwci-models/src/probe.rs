@@ -6,7 +6,7 @@ use candle_core::{Device, Tensor};
 use vwci_kernels::Affine;
 
 use crate::Result;
-use crate::neighbours::{BLOCK_ROWS, Neighbours, in_blocks, named};
+use crate::neighbours::{Neighbours, in_blocks, named};
 
 /// A block of this many columns is scaled halfway to a fixed length. A narrow block's length says too
 /// much to be thrown away.
@@ -84,10 +84,8 @@ impl Probe {
                 1,
             )?;
         }
-        let logits = in_blocks(&inputs, BLOCK_ROWS, |inputs| {
-            inputs.matmul(&self.head.weight)
-        })?
-        .broadcast_add(&self.head.bias)?;
+        let logits = in_blocks(&inputs, |inputs| inputs.matmul(&self.head.weight))?
+            .broadcast_add(&self.head.bias)?;
         Ok((logits, self.neighbours.distances(&scaled)?))
     }
 
@@ -146,7 +144,7 @@ mod tests {
                 weight: waves(600, 3)?,
                 bias: waves(1, 3)?.squeeze(0)?,
             },
-            neighbours: Neighbours::new(waves(18, 600)?, 1.0),
+            neighbours: Neighbours::new(waves(18, 600)?, 1.0)?,
         };
         let features = waves(130, 600)?;
         let (logits, distances) = probe.predict(&features)?;
@@ -176,7 +174,7 @@ mod tests {
             neighbours: Neighbours::new(
                 Tensor::new(&[[-2f32, 0.0], [0.0, 0.0], [9.0, 0.0]], cpu)?,
                 2.0,
-            ),
+            )?,
         };
         let probe = Probe::load(&probe.tensors()?.into_iter().collect())?;
         // Scaled: (3, 4). Normalised: 3 / √(9 + 16) and 4 / √(16 + 16). The nearest summary is the origin.

@@ -10,7 +10,9 @@ const ROUNDING: f32 = 1e-4;
 /// A cut leaves at least one part in so many on each side, which bounds the depth.
 const MOST_PARTS: usize = 16;
 /// The steps of power iteration that find a first direction, and of 2-means that improve it.
-const STEPS: [usize; 2] = [2, 4];
+const STEPS: [usize; 2] = [2, 3];
+/// The most rows that those steps see.
+const SAMPLE: usize = 256;
 
 /// Groups the rows of `values` by halving them again and again. Each group has at least `least`
 /// different rows, unless there aren't so many in all, and copies stay together.
@@ -48,13 +50,15 @@ pub fn group_means<'a>(
     let means = groups
         .iter()
         .map(|group| mean(group.iter().map(|&at| row(at)), width));
-    means.flatten().collect()
+    means.collect::<Vec<_>>().concat()
 }
 
 /// The places of each different row.
 fn copies(rows: &[&[f32]]) -> Vec<Vec<usize>> {
-    let values = rows.iter().copied().flatten();
-    let step = ROUNDING * values.fold(f32::MIN_POSITIVE, |most, value| most.max(value.abs()));
+    // Sizes are in the order of their bits, whose largest is found in vectors.
+    let largest = |row: &&[f32]| row.iter().map(|value| value.abs().to_bits()).max();
+    let largest = f32::from_bits(rows.iter().filter_map(largest).max().unwrap_or(0));
+    let step = ROUNDING * largest.max(f32::MIN_POSITIVE);
     let mut places = HashMap::new();
     let mut copies: Vec<Vec<usize>> = Vec::new();
     for (at, row) in rows.iter().enumerate() {
@@ -72,49 +76,53 @@ fn copies(rows: &[&[f32]]) -> Vec<Vec<usize>> {
 fn sort_for_cut(points: &[&[f32]], group: &mut [usize], least: usize) -> usize {
     let width = points[0].len();
     let mean_of = |part: &[usize]| mean(part.iter().map(|&at| points[at]), width);
-    let centre = mean_of(group);
-    let along = |group: &[usize], direction: &[f32]| -> Vec<(f32, usize)> {
-        let offset = dot(&centre, direction);
-        let place = |&at: &usize| (dot(points[at], direction) - offset, at);
-        group.iter().map(place).collect()
-    };
+    let step = group.len().div_ceil(SAMPLE);
+    let mut sample: Vec<usize> = group.iter().copied().step_by(step).collect();
+    let centre = mean_of(&sample);
 
     let remoteness = |at: usize| dot(points[at], points[at]) - 2.0 * dot(points[at], &centre);
-    let remote = group.iter().map(|&at| (remoteness(at), at));
+    let remote = sample.iter().map(|&at| (remoteness(at), at));
     let furthest = remote
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map_or(0, |found| found.1);
     let mut direction = unit_gap(points[furthest], &centre);
     for _ in 0..STEPS[0] {
+        let offset = dot(&centre, &direction);
         let mut sum = vec![0.0; width];
-        for (place, at) in along(group, &direction) {
+        for &at in &sample {
+            let place = dot(points[at], &direction) - offset;
             for ((sum, value), centre) in sum.iter_mut().zip(points[at]).zip(&centre) {
                 *sum += place * (value - centre);
             }
         }
         direction = unit_gap(&sum, &vec![0.0; width]);
     }
-
-    let mut cut = least;
     for _ in 0..STEPS[1] {
-        let mut places = along(group, &direction);
-        places.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        for (member, place) in group.iter_mut().zip(&places) {
-            *member = place.1;
-        }
-        cut = best_cut(&places, least.max(group.len() / MOST_PARTS));
-        direction = unit_gap(&mean_of(&group[cut..]), &mean_of(&group[..cut]));
+        let cut = sort_along(points, &mut sample, &direction, (least / step).max(1));
+        direction = unit_gap(&mean_of(&sample[cut..]), &mean_of(&sample[..cut]));
     }
-    cut
+    sort_along(points, group, &direction, least)
 }
 
-/// The cut of sorted, centred `places` that explains most of their variance.
+/// Gives the best cut that leaves `least` on each side.
+fn sort_along(points: &[&[f32]], group: &mut [usize], direction: &[f32], least: usize) -> usize {
+    let place = |&at: &usize| (dot(points[at], direction), at);
+    let mut places: Vec<(f32, usize)> = group.iter().map(place).collect();
+    places.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    for (member, place) in group.iter_mut().zip(&places) {
+        *member = place.1;
+    }
+    best_cut(&places, least.max(group.len() / MOST_PARTS))
+}
+
+/// The cut of sorted `places` that explains most of their variance.
 fn best_cut(places: &[(f32, usize)], least: usize) -> usize {
     let count = places.len();
+    let centre = places.iter().map(|place| f64::from(place.0)).sum::<f64>() / count as f64;
     let mut sum = 0.0;
     let mut best = (f64::NEG_INFINITY, least);
     for (before, place) in (1..=count - least).zip(places) {
-        sum += f64::from(place.0);
+        sum += f64::from(place.0) - centre;
         let explained = sum * sum / (before as f64 * (count - before) as f64);
         if before >= least && explained > best.0 {
             best = (explained, before);

@@ -10,20 +10,24 @@ use pyo3::prelude::*;
 use serde::Serialize;
 use vwci_fit::Features;
 use vwci_report::Table;
-use vwci_run::{Attachments, Prediction, PredictionLayout, Runs, image_files};
+use vwci_run::{Attachments, Prediction, PredictionLayout, PredictionRow, Runs, image_files};
 
 use crate::answer::Answer;
 use crate::error::Result;
 use crate::fitted::Fitted;
 use crate::frame::{Matrix, Rows};
-use crate::work::{interruptible, stop_if_abandoned};
+use crate::work::{brief, interruptible, stop_if_abandoned};
 
 /// What a row's result takes as text, JSON and Python's objects, and what each class that it lists adds.
 const ROW_BYTES: usize = 1500;
 const LISTED_BYTES: usize = 700;
 
 /// The result, with images × classes logits and probabilities.
-type Classified<'py> = (Answer, Bound<'py, PyArray2<f32>>, Bound<'py, PyArray2<f64>>);
+type Classified<'py> = (
+    Predictions,
+    Bound<'py, PyArray2<f32>>,
+    Bound<'py, PyArray2<f64>>,
+);
 
 /// A finished run, with anything that was fitted for it.
 #[pyclass(frozen, module = "vwci._native")]
@@ -79,12 +83,7 @@ impl Classifier {
                 .iter()
                 .map(|file| file.display().to_string())
                 .collect();
-            Found::gather(
-                &classifier,
-                &names,
-                classifier.predict_files(&files)?,
-                top_k,
-            )
+            Found::gather(&classifier, names, classifier.predict_files(&files)?, top_k)
         })?;
         Ok(found.into_python(py))
     }
@@ -102,55 +101,91 @@ impl Classifier {
             let reader = Features::reader_like(classifier.run().feature_headings());
             let rows = rows.read(&reader, |_| ControlFlow::Continue(()))?;
             let found = classifier.stream_features(&rows.values, rows.width)?;
-            Found::gather(&classifier, &rows.names, found, top_k)
+            Found::gather(&classifier, rows.names, found, top_k)
         })?;
         Ok(found.into_python(py))
     }
 }
 
 #[derive(Serialize)]
-struct Figures<'a, Row> {
+struct Figures<'a> {
     abstained: usize,
-    predictions: &'a [Row],
+    predictions: &'a [PredictionRow<'a>],
     rows: usize,
 }
 
+/// Predictions whose JSON and text are made only on demand, since those take far longer than they did.
+#[pyclass(frozen, module = "vwci._native")]
+pub struct Predictions {
+    classifier: Arc<vwci_run::Classifier>,
+    names: Vec<String>,
+    predictions: Vec<Prediction>,
+    top_k: usize,
+}
+
+#[pymethods]
+impl Predictions {
+    fn answer(&self, py: Python<'_>) -> PyResult<Answer> {
+        brief(py, || {
+            let listed = self.top_k.min(self.classifier.class_names().len());
+            let bytes = self.names.len() * (ROW_BYTES + LISTED_BYTES * listed);
+            vwci_files::check_memory(bytes as u64, "these predictions")?;
+            let layout = PredictionLayout::new(&self.classifier, self.top_k, None);
+            let mut rows = Vec::new();
+            let mut table = Table::new(layout.headings());
+            for (name, prediction) in self.names.iter().zip(&self.predictions) {
+                let row = layout.row(name, prediction);
+                table.row(row.cells());
+                rows.push(row);
+            }
+            let figures = Figures {
+                abstained: self.abstained(),
+                predictions: &rows,
+                rows: rows.len(),
+            };
+            Answer::new(&figures, table.to_string(), &[])
+        })
+    }
+
+    #[getter]
+    fn abstained(&self) -> usize {
+        let answered = self.predictions.iter().filter(|row| row.is_answered());
+        self.predictions.len() - answered.count()
+    }
+}
+
 /// [`Classified`] in a form that needs no GIL.
-struct Found(Answer, Array2<f32>, Array2<f64>);
+struct Found(Predictions, Array2<f32>, Array2<f64>);
 
 impl Found {
     fn gather(
-        classifier: &vwci_run::Classifier,
-        names: &[String],
-        predictions: impl Iterator<Item = vwci_run::Result<Prediction>>,
+        classifier: &Arc<vwci_run::Classifier>,
+        names: Vec<String>,
+        found: impl Iterator<Item = vwci_run::Result<Prediction>>,
         top_k: usize,
     ) -> Result<Self> {
-        let classes = classifier.class_names().len();
-        let row_bytes = ROW_BYTES + LISTED_BYTES * top_k.min(classes) + 12 * classes;
-        vwci_files::check_memory((names.len() * row_bytes) as u64, "these predictions")?;
-        let layout = PredictionLayout::new(classifier, top_k, None);
-        let mut rows = Vec::new();
-        let mut table = Table::new(layout.headings());
-        let mut logits = Vec::with_capacity(names.len() * classes);
-        let mut probabilities = Vec::with_capacity(names.len() * classes);
-        for (name, prediction) in names.iter().zip(predictions) {
+        let shape = (names.len(), classifier.class_names().len());
+        // The arrays are a second copy of each logit and probability.
+        let bytes = shape.0 * (size_of::<Prediction>() + 24 * shape.1);
+        vwci_files::check_memory(bytes as u64, "these predictions")?;
+        let mut predictions = Vec::with_capacity(shape.0);
+        let mut logits = Vec::with_capacity(shape.0 * shape.1);
+        let mut probabilities = Vec::with_capacity(shape.0 * shape.1);
+        for prediction in found {
             stop_if_abandoned();
             let prediction = prediction?;
-            let row = layout.row(name, &prediction);
-            table.row(row.cells());
-            rows.push(row);
             logits.extend(prediction.logits());
             probabilities.extend(prediction.probabilities());
+            predictions.push(prediction);
         }
-        let abstained = rows.iter().filter(|row| row.class.is_none()).count();
-        let figures = Figures {
-            abstained,
-            predictions: &rows,
-            rows: rows.len(),
+        let predictions = Predictions {
+            classifier: Arc::clone(classifier),
+            names,
+            predictions,
+            top_k,
         };
-        let shape = (rows.len(), classes);
         Ok(Self(
-            Answer::new(&figures, table.to_string(), &[])?,
+            predictions,
             Array2::from_shape_vec(shape, logits)?,
             Array2::from_shape_vec(shape, probabilities)?,
         ))

@@ -64,6 +64,7 @@ pub fn in_keywords(message: &str) -> String {
         ("--method structured", "method=\"structured\""),
         ("--other", "other="),
         ("--per-class", "per_class=True"),
+        ("--precision f32", "precision=\"f32\""),
         ("Use it with vwci predict.", "Use it with `load()`."),
         ("other commands as --rule", "other functions as rule="),
         ("--replace", "replace=True"),

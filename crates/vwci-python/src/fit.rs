@@ -10,7 +10,7 @@ use vwci_metrics::read::Reader;
 use vwci_report::Render;
 
 use crate::answer::Answer;
-use crate::error::in_keywords;
+use crate::error::{Refusal, in_keywords};
 use crate::frame::{Matrix, Rows};
 use crate::work::{interruptible, stop_if_abandoned};
 
@@ -26,6 +26,7 @@ pub struct Request<'py> {
     like_photos: Option<PathBuf>,
     group_column: Option<String>,
     backbones: Vec<String>,
+    precision: Option<String>,
     replace: bool,
     skip_unreadable: bool,
     data_dir: Option<PathBuf>,
@@ -40,11 +41,13 @@ pub struct Request<'py> {
 #[pyfunction]
 pub fn fit(py: Python<'_>, request: Request<'_>) -> PyResult<(Answer, Option<String>)> {
     let [file_column, label_column, split_column] = request.columns;
+    let precision = request.precision.as_deref().map(str::parse).transpose();
     let fit = Fit {
         embed: Embed {
             backbones: request.backbones,
             skip_unreadable: request.skip_unreadable,
             data_dir: request.data_dir,
+            precision: precision.map_err(Refusal::from)?,
             ..Embed::default()
         },
         max_error: request.max_error,

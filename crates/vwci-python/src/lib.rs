@@ -32,7 +32,7 @@ mod _native {
         answer::Answer,
         apply::apply,
         arrays::{Rows, read, summary},
-        classifier::Classifier,
+        classifier::{Classifier, Predictions},
         command::command,
         error::NoOptimum,
         fit::fit,

@@ -1,5 +1,7 @@
 """`vwci.fit` gives what the command does."""
 
+import copy
+import json
 import pickle
 from pathlib import Path
 
@@ -49,6 +51,26 @@ def test_features_in_every_form():
         result.load().predict_features(FRAME[["a", "c"]])
     with pytest.warns(vwci.VWCIWarning, match="own rule"):
         vwci.Classifier("ours", calibrator=vwci.Calibrator.fit(logits=found.logits, labels=LABELS == "dog"))
+
+
+def test_predictions_are_whole_however_they_are_first_read():
+    classifier = vwci.fit(features=FEATURES, labels=LABELS, out="ours", progress=False).load()
+    rows = classifier.predict_features(FEATURES[:5]).predictions
+    assert len(rows) == 5
+    want = {"abstained": sum(row["class"] is None for row in rows), "predictions": rows, "rows": 5}
+    for read in [
+        dict,
+        copy.copy,
+        lambda found: {**found},
+        lambda found: {} | found,
+        lambda found: found | {},
+        lambda found: dict(found.items()),
+        lambda found: json.loads(json.dumps(found)),
+        lambda found: dict(pickle.loads(pickle.dumps(found))),
+        lambda found: found,
+    ]:
+        assert want == read(classifier.predict_features(FEATURES[:5]))
+    assert "Likeliest" in str(classifier.predict_features(FEATURES[:5]))
 
 
 def test_photos(capfd):

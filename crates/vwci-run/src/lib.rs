@@ -28,10 +28,10 @@ mod runs;
 
 pub use candle_core::Device;
 pub use classifier::{
-    Classifier, Embedder, MonteCarlo, Prediction, PredictionLayout, PredictionRow,
+    Classifier, Embedder, FileEmbedder, MonteCarlo, Prediction, PredictionLayout, PredictionRow,
 };
 pub use error::{Error, Result};
-pub use folder::{BackboneFile, Preprocessing, RunFolder};
+pub use folder::{BackboneFile, BackbonePrecision, Preprocessing, RunFolder};
 pub use images::{Unfamiliar, image_files};
 pub use runs::{Attachments, Moments, NetworkRequest, NewFeatures, Purpose, Runs, Sampling};
 pub use vwci_data::Split;

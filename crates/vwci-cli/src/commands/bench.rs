@@ -129,10 +129,9 @@ fn backbones(args: Args, recipe: &Recipe, global: &Global) -> Result<()> {
         backbones: args.backbone,
         data_dir: global.data_dir.clone(),
         device: global.device()?,
-        precision: recipe.precision.as_deref().unwrap_or("f32").parse()?,
+        precision: recipe.precision.as_deref().map(str::parse).transpose()?,
         ..vwci_fit::Embed::default()
     };
-    vwci_kernels::device::select(&embed.device, embed.precision)?;
     let speed = embed.images_per_second(batch, steps)?;
     let device = vwci_kernels::device::name(&embed.device);
     let threads = rayon::current_num_threads();
@@ -147,7 +146,7 @@ fn backbones(args: Args, recipe: &Recipe, global: &Global) -> Result<()> {
         "steps": steps,
         "threads": threads,
         "device": device,
-        "precision": embed.precision.to_string(),
+        "precision": embed.chosen_precision()?,
         "seconds": (batch * steps) as f64 / speed,
         "images_per_second": speed,
     }))

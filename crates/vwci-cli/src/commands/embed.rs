@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use vwci_eval::number::{count, counted};
 use vwci_fit::{Collection, Embed, Shard};
-use vwci_kernels::{Precision, device};
+use vwci_run::BackbonePrecision;
 
 use crate::global::Global;
 use crate::progress::fitting;
@@ -38,30 +38,26 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct EmbedFlags {
     /// A DINOv2 or a ResNet, as hf:NAME or a file; may be repeated
-    /// [default: hf:facebook/dinov2-small and hf:timm/resnet18.a1_in1k]
+    /// [default: hf:facebook/dinov2-base and hf:timm/resnet18.a1_in1k]
     #[arg(long, value_name = "hf:NAME|FILE")]
     backbone: Vec<String>,
     /// Go on without the photos that can't be read
     #[arg(long)]
     skip_unreadable: bool,
-    /// The backbones' arithmetic: f32, or bf16 on a CPU that has AVX-512 BF16
-    #[arg(long, value_name = "NAME", default_value = "f32")]
-    precision: Precision,
+    /// The backbones' arithmetic: int8, bf16 or f32 [default: int8 on a CPU with AVX2, else f32]
+    #[arg(long, value_name = "NAME")]
+    precision: Option<BackbonePrecision>,
 }
 
 impl EmbedFlags {
     pub fn get(&self, global: &Global) -> Result<Embed> {
-        let mut embed = Embed {
+        Ok(Embed {
             backbones: self.backbone.clone(),
             skip_unreadable: self.skip_unreadable,
             data_dir: global.data_dir.clone(),
             device: global.device()?,
-            ..Embed::default()
-        };
-        // Refused before anything is downloaded.
-        device::select(&embed.device, self.precision)?;
-        embed.precision = self.precision;
-        Ok(embed)
+            precision: self.precision,
+        })
     }
 }
 

@@ -30,14 +30,21 @@ pub struct Args {
     /// Where to save the ONNX model
     #[arg(long, value_name = "FILE")]
     onnx: PathBuf,
+    /// How the weights are stored; int8 takes about a quarter of the room [default: int8 for a run that was fitted in it, else f32]
+    #[arg(long, value_name = "NAME", value_parser = ["int8", "f32"], ignore_case = true)]
+    precision: Option<String>,
 }
 
 pub fn run(args: Args, global: &Global) -> Result<()> {
     save::check_outputs(&[Some(&args.onnx)], &args.model.files())?;
     let attachments = args.model.attachments()?;
-    let classifier = args.model.open(&attachments, Device::Cpu)?;
+    let classifier = args.model.open(&attachments, Device::Cpu, global)?;
     let calibrator = attachments.calibrator_in_use();
-    let bytes = classifier.to_onnx()?;
+    let precision = match &args.precision {
+        Some(name) => name.parse()?,
+        None => classifier.export_precision(),
+    };
+    let bytes = classifier.to_onnx_in(precision)?;
     save::stream(&args.onnx, |file| Ok(file.write_all(&bytes)?))?;
 
     let shape = classifier.run().preprocessing().framing().shape();
@@ -49,6 +56,7 @@ pub fn run(args: Args, global: &Global) -> Result<()> {
         let mut found = json!({
             "onnx": args.onnx.to_string_lossy(),
             "bytes": bytes.len(),
+            "precision": precision,
             "channels": side(channels),
             "height": side(height),
             "width": side(width),

@@ -9,6 +9,7 @@ use vwci_run::{Attachments, Classifier, Device, Runs};
 
 use super::flags::positive;
 use super::source::Source;
+use crate::global::Global;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -61,8 +62,15 @@ impl Model {
         })
     }
 
-    pub fn open(&self, attachments: &Attachments, device: Device) -> Result<Classifier> {
-        let runs = Runs::open(&self.folders())?.device(device);
+    pub fn open(
+        &self,
+        attachments: &Attachments,
+        device: Device,
+        global: &Global,
+    ) -> Result<Classifier> {
+        let runs = Runs::open(&self.folders())?
+            .device(device)
+            .data_dir(global.data_dir.clone());
         let (classifier, warnings) = runs.classifier_with(attachments)?;
         output::warn_all(warnings);
         Ok(classifier)

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::sets::{Sets, members};
-use crate::matrix::{Matrix, nearest_places, residuals, spaced, squared_distances};
+use crate::Result;
+use crate::matrix::{Matrix, nearest, residuals, spaced, squared_distances};
 
 /// The bounds on the units that are clustered, whose distances take memory by the square. Each other unit goes
 /// with the nearest of them.
@@ -28,7 +29,7 @@ pub(crate) struct Tree {
 
 impl Tree {
     /// The rows of one of the `units` are never parted.
-    pub fn new(points: &Matrix, labels: &[u32], units: &[u32]) -> Self {
+    pub fn new(points: &Matrix, labels: &[u32], units: &[u32]) -> Result<Self> {
         let class_sizes: Vec<usize> = members(labels).iter().map(Vec::len).collect();
         let all: Vec<usize> = (0..members(units).len()).collect();
         let means = residuals(points, units, all.len()).0;
@@ -37,7 +38,10 @@ impl Tree {
         let leaf_of_unit = if all.len() <= most {
             all
         } else {
-            nearest_places(&means, &sample)
+            nearest(&means, &sample)?
+                .iter()
+                .map(|found| found.place)
+                .collect()
         };
         let leaves: Vec<usize> = units
             .iter()
@@ -76,12 +80,12 @@ impl Tree {
             first_leaves.push(first_leaves[sides[0]]);
             counts.push(joined);
         }
-        Self {
+        Ok(Self {
             leaves,
             leaf_count,
             joins,
             is_allowed,
-        }
+        })
     }
 
     /// Each row's cluster, of about so many. There are none if most would be single units.
@@ -110,7 +114,7 @@ mod tests {
         let values = vec![0.0, 1.0, 10.0, 11.0, 30.0, 31.0, 50.0, 50.5];
         let labels = [0, 1, 0, 1, 0, 1, 2, 2];
         let units: Vec<u32> = (0..8).collect();
-        let tree = Tree::new(&Matrix { values, width: 1 }, &labels, &units);
+        let tree = Tree::new(&Matrix { values, width: 1 }, &labels, &units).unwrap();
         assert_eq!(tree.cut(4), Some(vec![0, 0, 1, 1, 2, 2, 3, 4]));
         assert_eq!(tree.cut(6), None);
     }

@@ -105,7 +105,7 @@ pub(super) fn fit_each(
 /// Each class's mean, and the covariance within classes.
 fn moments(rows: &Matrix, labels: &[u32], classes: usize) -> (Matrix, Matrix) {
     let (means, residuals) = residuals(rows, labels, classes);
-    let sums = product(residuals.t(), residuals.view());
+    let sums = residuals.gram();
     (means, sums.scaled(1.0 / rows.len() as f32))
 }
 
@@ -146,13 +146,16 @@ fn descend(
     let mut random = fastrand::Rng::with_seed(0);
     // Among a few features, none has another to stand in for it.
     let dropout = DROPOUT * (rows.width as f32 / 100.0).min(1.0);
+    let least_kept = (256.0 * dropout).ceil() as u8;
+    let gain = 1.0 / (1.0 - dropout);
     let mut draws = vec![0; passes * BATCH * rows.width];
+    let mut inputs = Matrix::zeros(passes * BATCH, rows.width);
     for step in 0..steps {
         let batch: Vec<_> = (0..BATCH).map(|_| random.usize(..rows.len())).collect();
-        let mut inputs = rows.select(&batch.repeat(passes));
         random.fill(&mut draws);
-        for (value, &draw) in inputs.values.iter_mut().zip(&draws) {
-            *value *= f32::from(f32::from(draw) >= 256.0 * dropout) / (1.0 - dropout);
+        let masks = inputs.rows_mut().zip(draws.chunks(rows.width));
+        for ((input, draws), &row) in masks.zip(batch.iter().cycle()) {
+            drop_out(rows.row(row), draws, least_kept, gain, input);
         }
         let mut gradient = gradient(
             &head,
@@ -172,6 +175,18 @@ fn descend(
         );
     }
     Ok(head)
+}
+
+/// Multiplies by `gain` the values whose draw is at least `least_kept`, and the others by 0.
+fn drop_out(values: &[f32], draws: &[u8], least_kept: u8, gain: f32, out: &mut [f32]) {
+    pulp::Arch::new().dispatch(
+        #[inline(always)]
+        move || {
+            for ((out, &draw), value) in out.iter_mut().zip(draws).zip(values) {
+                *out = value * if draw >= least_kept { gain } else { 0.0 };
+            }
+        },
+    );
 }
 
 /// `inputs` holds the rows of one pass after those of the last.

@@ -45,7 +45,17 @@ pub struct Context<'a> {
     pub profile: Option<&'a Profile>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// For work that is itself one of many tasks.
+    pub fn on_one_thread(isa: Isa, memory: &'a buffer::Pool) -> Self {
+        Self {
+            isa,
+            memory,
+            threads: 1,
+            profile: None,
+        }
+    }
+
     /// With the instructions that suit `stage`.
     pub fn of_stage(self, stage: &plan::Stage) -> Self {
         Self {

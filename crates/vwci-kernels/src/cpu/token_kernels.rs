@@ -1,4 +1,6 @@
 //! A transformer's work on single rows: layer norm, GELU and softmax. Rows are whole vectors.
+//!
+//! Sums run in [`MOST_LANES`] lanes on any CPU. In int8, a difference in the last bit would grow to a rounding step.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -6,9 +8,12 @@ use super::Isa;
 use super::simd::{MOST_LANES, Vector, dispatch};
 use crate::Transformer;
 
+/// The narrowest vectors that make up [`MOST_LANES`].
+const PARTS: usize = 4;
+
 /// Scales `from` to mean 0 and variance 1, into `to`.
 pub fn standardise(isa: Isa, from: &[f32], to: &mut [f32]) {
-    assert!(from.len() == to.len() && from.len() == isa.padded(from.len()));
+    assert!(from.len() == to.len() && from.len().is_multiple_of(MOST_LANES));
     // SAFETY: both are the same whole vectors.
     unsafe { standardise_on(isa, from, to) }
 }
@@ -33,15 +38,19 @@ unsafe fn standardise_with<V: Vector>(from: &[f32], to: &mut [f32]) {
     let count = from.len() as f32;
     // SAFETY: each chunk is one vector.
     unsafe {
-        let mut sums = V::splat(0.0);
-        let mut squares = V::splat(0.0);
-        for chunk in from.chunks_exact(V::LANES) {
-            sums = sums.add(V::load(chunk.as_ptr()));
+        let mut sums = [V::splat(0.0); PARTS];
+        let mut squares = sums;
+        for lanes in from.chunks_exact(MOST_LANES) {
+            for (sum, chunk) in sums.iter_mut().zip(lanes.chunks_exact(V::LANES)) {
+                *sum = sum.add(V::load(chunk.as_ptr()));
+            }
         }
         let mean = V::splat(total(sums) / count);
-        for chunk in from.chunks_exact(V::LANES) {
-            let centred = V::load(chunk.as_ptr()).sub(mean);
-            squares = centred.mul_add(centred, squares);
+        for lanes in from.chunks_exact(MOST_LANES) {
+            for (sum, chunk) in squares.iter_mut().zip(lanes.chunks_exact(V::LANES)) {
+                let centred = V::load(chunk.as_ptr()).sub(mean);
+                *sum = centred.mul_add(centred, *sum);
+            }
         }
         let factor = V::splat(
             (total(squares) / count + Transformer::EPSILON)
@@ -91,18 +100,17 @@ unsafe fn exponentiate_with<V: Vector>(row: &mut [f32]) -> f32 {
     // SAFETY: each chunk is one vector.
     unsafe {
         let mut highest = V::splat(f32::NEG_INFINITY);
-        let mut sums = V::splat(0.0);
+        let mut sums = [V::splat(0.0); PARTS];
         for chunk in row.chunks_exact(V::LANES) {
             highest = highest.at_least(V::load(chunk.as_ptr()));
         }
-        let mut top = f32::NEG_INFINITY;
-        for &lane in &lanes(highest)[..V::LANES] {
-            top = if lane > top { lane } else { top };
-        }
-        for chunk in row.chunks_exact_mut(V::LANES) {
-            let weights = exp(V::load(chunk.as_ptr()).sub(V::splat(top)));
-            weights.store(chunk.as_mut_ptr());
-            sums = sums.add(weights);
+        let top = V::splat(highest.highest());
+        for lanes in row.chunks_exact_mut(MOST_LANES) {
+            for (sum, chunk) in sums.iter_mut().zip(lanes.chunks_exact_mut(V::LANES)) {
+                let weights = exp(V::load(chunk.as_ptr()).sub(top));
+                weights.store(chunk.as_mut_ptr());
+                *sum = sum.add(weights);
+            }
         }
         total(sums)
     }
@@ -146,14 +154,16 @@ unsafe fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) ->
 }
 
 #[inline(always)]
-fn lanes<V: Vector>(vector: V) -> [f32; MOST_LANES] {
+fn total<V: Vector>(parts: [V; PARTS]) -> f32 {
     let mut lanes = [0.0; MOST_LANES];
-    // SAFETY: `lanes` holds any vector.
-    unsafe { vector.store(lanes.as_mut_ptr()) };
-    lanes
-}
-
-#[inline(always)]
-fn total<V: Vector>(vector: V) -> f32 {
-    lanes(vector)[..V::LANES].iter().sum()
+    for (part, chunk) in parts.iter().zip(lanes.chunks_exact_mut(V::LANES)) {
+        // SAFETY: each chunk is one vector.
+        unsafe { part.store(chunk.as_mut_ptr()) };
+    }
+    for gap in [8, 4, 2, 1] {
+        for lane in 0..gap {
+            lanes[lane] += lanes[lane + gap];
+        }
+    }
+    lanes[0]
 }

@@ -7,11 +7,13 @@ use rayon::prelude::*;
 
 use super::buffer::{self, Buffer, Pool};
 use super::elementwise::Scaled;
+use super::int8::Int8Linear;
 use super::packed::{Packed, transpose};
 use super::product::{Left, Panels, Product};
 use super::rows::{Rows, RowsMut};
+use super::simd::MOST_LANES;
 use super::{Context, Isa, pieces, token_kernels};
-use crate::{Affine, Result, TokenLayer, Transformer};
+use crate::{Map, Result, TokenLayer, Transformer};
 
 /// Queries whose scores are held at once, which then stay in the first two caches.
 const QUERIES: usize = 48;
@@ -23,7 +25,7 @@ pub struct PackedTransformer {
     patch: usize,
     tokens: usize,
     /// Its bias has a row for each token.
-    embedding: Linear,
+    embedding: FloatLinear,
     layers: Vec<Layer>,
 }
 
@@ -36,7 +38,12 @@ enum Layer {
     Pool(Range<usize>, [Vec<f32>; 2]),
 }
 
-struct Linear {
+enum Linear {
+    Float(FloatLinear),
+    Int8(Int8Linear),
+}
+
+struct FloatLinear {
     inputs: usize,
     outputs: usize,
     weights: Packed,
@@ -68,65 +75,68 @@ impl Matrix {
     }
 }
 
-fn one_thread(isa: Isa, memory: &Pool) -> Context<'_> {
-    Context {
-        isa,
-        memory,
-        threads: 1,
-        profile: None,
-    }
-}
-
 fn values(tensor: &Tensor) -> Result<Vec<f32>> {
     Ok(tensor.flatten_all()?.to_vec1()?)
 }
 
 impl Linear {
-    fn new(map: Affine, context: Context<'_>) -> Result<Self> {
-        let (inputs, outputs) = map.weight.dims2()?;
-        let weights = values(&map.weight)?;
+    fn new(map: &Map, context: Context<'_>) -> Result<Self> {
+        Ok(match map {
+            Map::F32(map) => Self::Float(FloatLinear::new(&map.weight, &map.bias, context)?),
+            Map::Int8(map) => Self::Int8(Int8Linear::new(map, context.memory)?),
+        })
+    }
+
+    fn outputs(&self) -> usize {
+        match self {
+            Self::Float(linear) => linear.outputs,
+            Self::Int8(linear) => linear.outputs(),
+        }
+    }
+}
+
+impl FloatLinear {
+    fn new(weight: &Tensor, bias: &Tensor, context: Context<'_>) -> Result<Self> {
+        let (inputs, outputs) = weight.dims2()?;
+        let weights = values(weight)?;
         Ok(Self {
             inputs,
             outputs,
-            weights: buffer::unless_out_of_memory(|| {
-                Packed::of_matrix(context, &weights, outputs)
-            })?,
-            bias: values(&map.bias)?,
+            weights: Packed::of_matrix(context, &weights, outputs),
+            bias: values(bias)?,
         })
     }
 }
 
 impl PackedTransformer {
-    pub fn new(transformer: Transformer, isa: Isa) -> Result<Self> {
-        let Transformer {
-            side,
-            patch,
-            embedding: weight,
-            positions: bias,
-            layers,
-        } = transformer;
+    pub fn new(transformer: &Transformer, isa: Isa) -> Result<Self> {
+        buffer::unless_out_of_memory(|| Self::pack(transformer, isa))?
+    }
+
+    fn pack(transformer: &Transformer, isa: Isa) -> Result<Self> {
         let memory = Pool::default();
-        let context = one_thread(isa, &memory);
-        let pack = |layer| {
+        let context = Context::on_one_thread(isa, &memory);
+        let pack = |layer: &TokenLayer| {
             Ok(match layer {
                 TokenLayer::Norm => Layer::Norm,
                 TokenLayer::Linear(map) => Layer::Linear(Linear::new(map, context)?),
                 TokenLayer::Gelu => Layer::Gelu,
-                TokenLayer::Attention { heads } => Layer::Attention(heads),
+                &TokenLayer::Attention { heads } => Layer::Attention(heads),
                 TokenLayer::Add(map) => Layer::Add(Linear::new(map, context)?),
                 TokenLayer::Pool { rows, scale, shift } => {
-                    Layer::Pool(rows, [values(&scale)?, values(&shift)?])
+                    Layer::Pool(rows.clone(), [values(scale)?, values(shift)?])
                 }
             })
         };
+        let positions = &transformer.positions;
         Ok(Self {
-            tokens: bias.dim(0)?,
-            embedding: Linear::new(Affine { weight, bias }, context)?,
-            layers: layers.into_iter().map(pack).collect::<Result<_>>()?,
+            tokens: positions.dim(0)?,
+            embedding: FloatLinear::new(&transformer.embedding, positions, context)?,
+            layers: transformer.layers.iter().map(pack).collect::<Result<_>>()?,
             isa,
             memory,
-            side,
-            patch,
+            side: transformer.side,
+            patch: transformer.patch,
         })
     }
 
@@ -140,7 +150,8 @@ impl PackedTransformer {
         let isa = self.isa;
         let mut output = Vec::new();
         let mut branch = self.patches(image);
-        let mut stream = self.map(&branch, &self.embedding);
+        let mut stream = self.matrix(self.tokens, self.embedding.outputs);
+        self.map_floats(&branch, &self.embedding, &mut stream, false);
         for layer in &self.layers {
             match layer {
                 Layer::Norm => {
@@ -149,15 +160,16 @@ impl PackedTransformer {
                         token_kernels::standardise(isa, from, to);
                     }
                 }
-                Layer::Linear(linear) => branch = self.map(&branch, linear),
+                Layer::Linear(linear) => {
+                    let mut mapped = self.matrix(self.tokens, linear.outputs());
+                    self.map(&branch, linear, &mut mapped, false);
+                    branch = mapped;
+                }
                 Layer::Gelu => branch
                     .rows_mut()
                     .for_each(|row| token_kernels::gelu(isa, row)),
                 &Layer::Attention(heads) => branch = self.attend(&branch, heads),
-                Layer::Add(linear) => {
-                    stream.rows_mut().for_each(|row| add(row, &linear.bias));
-                    self.add_product(&branch, linear, &mut stream);
-                }
+                Layer::Add(linear) => self.map(&branch, linear, &mut stream, true),
                 Layer::Pool(tokens, [scale, shift]) => {
                     let mut sums = vec![0.0; branch.width];
                     let count = tokens.len() as f32;
@@ -199,19 +211,33 @@ impl PackedTransformer {
         patches
     }
 
-    fn map(&self, input: &Matrix, linear: &Linear) -> Matrix {
-        let mut output = self.matrix(self.tokens, linear.outputs);
-        for (row, bias) in output
-            .rows_mut()
-            .zip(linear.bias.chunks(linear.outputs).cycle())
-        {
-            row.copy_from_slice(bias);
+    /// With `keep`, it adds to what `output` holds.
+    fn map(&self, input: &Matrix, linear: &Linear, output: &mut Matrix, keep: bool) {
+        match linear {
+            Linear::Float(linear) => self.map_floats(input, linear, output, keep),
+            Linear::Int8(linear) => {
+                let output = output.values.rows_mut(output.stride);
+                linear.apply(
+                    self.isa,
+                    &self.memory,
+                    self.tokens,
+                    input.window(),
+                    output,
+                    keep,
+                );
+            }
         }
-        self.add_product(input, linear, &mut output);
-        output
     }
 
-    fn add_product(&self, input: &Matrix, linear: &Linear, output: &mut Matrix) {
+    fn map_floats(&self, input: &Matrix, linear: &FloatLinear, output: &mut Matrix, keep: bool) {
+        let biases = linear.bias.chunks(linear.outputs).cycle();
+        for (row, bias) in output.rows_mut().zip(biases) {
+            if keep {
+                add(row, bias);
+            } else {
+                row.copy_from_slice(bias);
+            }
+        }
         let product = Product {
             rows: self.tokens,
             columns: linear.outputs,
@@ -222,7 +248,7 @@ impl PackedTransformer {
             add: true,
         };
         product.run_on_weights(
-            one_thread(self.isa, &self.memory),
+            Context::on_one_thread(self.isa, &self.memory),
             linear.inputs * linear.outputs,
             None,
         );
@@ -233,7 +259,7 @@ impl PackedTransformer {
         let tokens = self.tokens;
         let width = input.width / 3;
         let size = width / heads;
-        let padded = isa.padded(tokens);
+        let padded = tokens.next_multiple_of(MOST_LANES);
         let panel = isa.panel();
         // Both as panels, one below another.
         let mut keys = self.memory.zeros(padded.next_multiple_of(panel) * size);
@@ -278,12 +304,12 @@ impl PackedTransformer {
                         out: Panels::of(isa, out),
                         add: false,
                     }
-                    .run(one_thread(self.isa, &self.memory));
+                    .run(Context::on_one_thread(self.isa, &self.memory));
                 };
                 multiply(
                     input.window().at(queries.start, column),
                     &keys,
-                    [size, padded],
+                    [size, tokens],
                     scores.values.rows_mut(scores.stride),
                 );
                 let mut sums = [0.0; QUERIES];

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use candle_core::Tensor;
 
-use crate::{Error, Result};
+use crate::{Error, Result, transposed};
 
 /// What a tensor does, which decides how it is initialised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ impl Slot {
             return Err(Error::argument(&self.name, tensor.dims(), expected));
         }
         Ok(match self.shape.len() {
-            4 => tensor.permute((0, 2, 3, 1))?.flatten_all()?,
+            4 => transposed(&tensor.flatten_from(2)?)?.flatten_all()?,
             _ => tensor.flatten_all()?,
         })
     }

@@ -3,6 +3,7 @@
 mod bf16;
 mod by_hand;
 mod gpu;
+mod int8;
 mod layers;
 mod passes;
 mod transformer;

@@ -1,9 +1,9 @@
 //! The transformer's layers.
 
 use super::*;
-use crate::{Affine, TokenLayer, Transformer, TransformerEngine};
+use crate::{Affine, Map, TokenLayer, Transformer, TransformerEngine};
 
-fn affine(inputs: usize, outputs: usize, seed: u64) -> Affine {
+pub(super) fn affine(inputs: usize, outputs: usize, seed: u64) -> Affine {
     Affine {
         weight: (random(&[inputs, outputs], seed) * (6.0 / inputs as f64).sqrt()).unwrap(),
         bias: random(&[outputs], seed + 1),
@@ -19,6 +19,10 @@ fn pool(rows: std::ops::Range<usize>, width: usize) -> TokenLayer {
 }
 
 pub(super) fn block(across: usize, width: usize, heads: usize) -> Transformer {
+    block_with(across, width, heads, 272)
+}
+
+pub(super) fn block_with(across: usize, width: usize, heads: usize, hidden: usize) -> Transformer {
     use TokenLayer::*;
     Transformer {
         side: 2 * across,
@@ -28,20 +32,20 @@ pub(super) fn block(across: usize, width: usize, heads: usize) -> Transformer {
         layers: vec![
             Norm,
             pool(0..1, width),
-            Linear(affine(width, 3 * width, 3)),
+            Linear(Map::F32(affine(width, 3 * width, 3))),
             Attention { heads },
-            Add(affine(width, width, 5)),
+            Add(Map::F32(affine(width, width, 5))),
             Norm,
-            Linear(affine(width, 272, 7)),
+            Linear(Map::F32(affine(width, hidden, 7))),
             Gelu,
-            Add(affine(272, width, 9)),
+            Add(Map::F32(affine(hidden, width, 9))),
             Norm,
             pool(1..1 + across * across, width),
         ],
     }
 }
 
-fn every_isa() -> impl Iterator<Item = Option<Isa>> {
+pub(super) fn every_isa() -> impl Iterator<Item = Option<Isa>> {
     let paths = Path::available().into_iter();
     paths
         .map(|path| Isa::of(path).unwrap())
@@ -49,7 +53,7 @@ fn every_isa() -> impl Iterator<Item = Option<Isa>> {
 }
 
 pub(super) fn run(transformer: &Transformer, isa: Option<Isa>, images: &Tensor) -> Vec<f32> {
-    let engine = TransformerEngine::with_isa(transformer.clone(), isa).unwrap();
+    let engine = TransformerEngine::with_isa(transformer, &Device::Cpu, isa).unwrap();
     flat(&engine.apply(images).unwrap())
 }
 
@@ -89,7 +93,7 @@ fn attention_and_gelu_are_as_worked_by_hand() {
         positions: Tensor::stack(&[signs.clone(), signs.neg().unwrap()], 0).unwrap(),
         layers: vec![
             TokenLayer::Norm,
-            TokenLayer::Linear(Affine { weight, bias }),
+            TokenLayer::Linear(Map::F32(Affine { weight, bias })),
             TokenLayer::Attention { heads: 1 },
             TokenLayer::Gelu,
             token(0),

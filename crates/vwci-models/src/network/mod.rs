@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use candle_core::{Device, Tensor, Var};
-use vwci_kernels::{Engine, Frozen, Graph, Path, Precision, device};
+use vwci_kernels::{Engine, Frozen, Graph, Path, Precision, Slot, device};
 
 pub use self::passes::Forward;
 use crate::heads::{CLASSIFIER_PREFIX, Heads};
+use crate::init::initial_values;
 use crate::noise::Noise;
-use crate::part::Part;
+use crate::part::{Part, named_values};
 use crate::{Error, Result, Spec};
 
 /// A classifier that can be trained, sampled and evaluated.
@@ -66,8 +67,33 @@ impl Network {
         path: Path,
         precision: Precision,
     ) -> Result<Self> {
+        let values = |slots: &[Slot]| Ok(initial_values(slots, seed));
+        Self::with_values(spec, values, device, path, precision)
+    }
+
+    /// As [`Network::with_kernels`] and then [`Network::load`], without the time that fresh weights take.
+    pub(crate) fn with_tensors(
+        spec: &Spec,
+        tensors: &HashMap<String, Tensor>,
+        device: &Device,
+        path: Path,
+        precision: Precision,
+    ) -> Result<Self> {
+        let values = |slots: &[Slot]| named_values(slots, tensors);
+        let network = Self::with_values(spec, values, device, path, precision)?;
+        network.check_known(tensors)?;
+        Ok(network)
+    }
+
+    fn with_values(
+        spec: &Spec,
+        values: impl Fn(&[Slot]) -> Result<Vec<f32>>,
+        device: &Device,
+        path: Path,
+        precision: Precision,
+    ) -> Result<Self> {
         let graph = spec.graph()?;
-        let part = |graph| Part::new(graph, seed, path, precision, device);
+        let part = |graph| Part::new(graph, &values, path, precision, device);
         let (fixed, trained) = match graph.split() {
             Some((fixed, trained)) => (Some(part(fixed)?), part(trained)?),
             None => (None, part(graph.clone())?),
@@ -173,6 +199,12 @@ impl Network {
     pub fn load(&mut self, tensors: &HashMap<String, Tensor>) -> Result<()> {
         let gathered = self.parts().map(|part| part.gather(tensors));
         let gathered = gathered.collect::<Result<Vec<_>>>()?;
+        self.check_known(tensors)?;
+        let mut parts = self.parts_mut().zip(gathered);
+        parts.try_for_each(|(part, weights)| part.set(weights))
+    }
+
+    fn check_known(&self, tensors: &HashMap<String, Tensor>) -> Result<()> {
         let known = |name: &str| {
             let mut slots = (self.graph.parameters().iter()).chain(self.graph.statistics());
             slots.any(|slot| slot.name() == name)
@@ -180,8 +212,7 @@ impl Network {
         if let Some(name) = tensors.keys().filter(|name| !known(name)).min() {
             return Err(Error::UnknownTensor(name.clone()));
         }
-        let mut parts = self.parts_mut().zip(gathered);
-        parts.try_for_each(|(part, weights)| part.set(weights))
+        Ok(())
     }
 
     /// Starts timing each kind of trained layer from zero, or stops.

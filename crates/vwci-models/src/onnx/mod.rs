@@ -1,5 +1,6 @@
 //! Writing a network as an ONNX model, from images to probabilities.
 
+mod int8;
 mod layers;
 mod nodes;
 mod probe;
@@ -50,6 +51,7 @@ pub struct Onnx<'a> {
     /// For each predicted class.
     thresholds: Option<Vec<f64>>,
     metadata: BTreeMap<String, String>,
+    in_int8: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +92,7 @@ impl<'a> Onnx<'a> {
             calibration: None,
             thresholds: None,
             metadata: BTreeMap::new(),
+            in_int8: false,
         }
     }
 
@@ -120,6 +123,12 @@ impl<'a> Onnx<'a> {
     /// threshold of its class.
     pub fn thresholds(mut self, thresholds: Vec<f64>) -> Self {
         self.thresholds = Some(thresholds);
+        self
+    }
+
+    /// Whether the weights of the network or the backbones are stored in 8 bits. They still compute in f32.
+    pub fn int8(mut self, in_int8: bool) -> Self {
+        self.in_int8 = in_int8;
         self
     }
 
@@ -161,10 +170,11 @@ impl<'a> Onnx<'a> {
         let (mut logits, classes) = match self.model {
             Model::Network(network) => {
                 let images = self.add_images(&mut graph, network.graph().input_channels())?;
-                (
-                    layers::add(&mut graph, network, images, self.size, "")?,
-                    network.outputs(),
-                )
+                let logits = layers::add(&mut graph, network, images, self.size, "")?;
+                if self.in_int8 {
+                    int8::round_weights(&mut graph);
+                }
+                (logits, network.outputs())
             }
             Model::Probe([], probe) => {
                 graph
@@ -177,7 +187,11 @@ impl<'a> Onnx<'a> {
             }
             Model::Probe(backbones, probe) => {
                 let images = self.add_images(&mut graph, 3)?;
-                let features = probe::add_backbones(&mut graph, backbones, &images, self.size)?;
+                let features =
+                    probe::add_backbones(&mut graph, backbones, &images, self.size, self.in_int8)?;
+                if self.in_int8 {
+                    int8::round_weights(&mut graph);
+                }
                 (
                     probe::add(&mut graph, probe, &features, DISTANCE)?,
                     probe.classes(),

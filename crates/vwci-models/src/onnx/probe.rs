@@ -11,12 +11,13 @@ pub fn add_backbones(
     backbones: &[Backbone],
     images: &str,
     size: [usize; 2],
+    in_int8: bool,
 ) -> Result<String> {
     let mut features = Vec::new();
     for (number, backbone) in (1..).zip(backbones) {
         let prefix = format!("backbone{number}.");
         features.push(match &backbone.0 {
-            Kind::Transformer(both) => transformer::add(graph, &both.0, images, &prefix)?,
+            Kind::Transformer(both) => transformer::add(graph, &both.0, images, &prefix, in_int8)?,
             Kind::Network(network) => {
                 layers::add(graph, network, images.to_owned(), size, &prefix)?
             }

@@ -3,7 +3,8 @@
 use prost::Message;
 
 /// Of `TensorProto.DataType`.
-const FLOAT: i32 = 1;
+pub const FLOAT: i32 = 1;
+const INT8: i32 = 3;
 const INT64: i32 = 7;
 const BOOL: i32 = 9;
 
@@ -137,6 +138,15 @@ impl Tensor {
                 .iter()
                 .flat_map(|value| value.to_le_bytes())
                 .collect(),
+        }
+    }
+
+    pub fn bytes(name: &str, dims: &[usize], values: Vec<i8>) -> Self {
+        Self {
+            dims: signed(dims),
+            data_type: INT8,
+            name: name.to_owned(),
+            raw_data: values.into_iter().map(i8::cast_unsigned).collect(),
         }
     }
 

@@ -2,8 +2,9 @@
 
 use std::f32::consts::SQRT_2;
 
-use vwci_kernels::{TokenLayer, Transformer};
+use vwci_kernels::{Map, TokenLayer, Transformer};
 
+use super::int8;
 use super::layers::window;
 use super::proto::{Attribute, Graph};
 use crate::Result;
@@ -14,6 +15,7 @@ pub fn add(
     transformer: &Transformer,
     images: &str,
     prefix: &str,
+    in_int8: bool,
 ) -> Result<String> {
     let patch = transformer.patch;
     let (tokens, width) = transformer.positions.dims2()?;
@@ -43,7 +45,7 @@ pub fn add(
                 let centred = graph.op("Sub", &[&stream, &mean]);
                 branch = graph.normalise(&centred, 2, Transformer::EPSILON);
             }
-            TokenLayer::Linear(map) => branch = graph.affine(&branch, map)?,
+            TokenLayer::Linear(map) => branch = linear(graph, &branch, map, in_int8)?,
             TokenLayer::Gelu => {
                 let scaled = graph.with_number("Div", &branch, SQRT_2);
                 let erf = graph.op("Erf", &[&scaled]);
@@ -53,7 +55,7 @@ pub fn add(
             }
             &TokenLayer::Attention { heads } => branch = attention(graph, &branch, heads, width),
             TokenLayer::Add(map) => {
-                let mapped = graph.affine(&branch, map)?;
+                let mapped = linear(graph, &branch, map, in_int8)?;
                 stream = graph.op("Add", &[&stream, &mapped]);
             }
             TokenLayer::Pool { rows, scale, shift } => {
@@ -70,6 +72,18 @@ pub fn add(
         }
     }
     Ok(graph.join(&outputs))
+}
+
+fn linear(graph: &mut Graph, input: &str, map: &Map, in_int8: bool) -> Result<String> {
+    match map {
+        // Rounding the restored weights again would add a second error.
+        Map::Int8(map) if in_int8 => {
+            let weights = int8::restore(graph, map)?;
+            let product = graph.op("MatMul", &[input, &weights]);
+            graph.with("Add", &product, &map.bias)
+        }
+        _ => graph.affine(input, &map.affine()?),
+    }
 }
 
 fn attention(graph: &mut Graph, input: &str, heads: usize, width: usize) -> String {

@@ -1,7 +1,8 @@
 """A run folder's classifier, at work on image files or features."""
 
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,43 @@ class Classified(Result):
     predictions: list[Record]
     logits: NDArray[np.float32]
     probabilities: NDArray[np.float64]
+    # Until `predictions` and the text are made, which takes many times as long as the arrays do.
+    _waiting: _native.Predictions | None = None
 
-    def __init__(self, answer: _native.Answer, logits: NDArray[np.float32], probabilities: NDArray[np.float64]) -> None:
-        super().__init__(answer)
-        self.logits, self.probabilities = logits, probabilities
+    def __init__(
+        self, found: _native.Predictions, logits: NDArray[np.float32], probabilities: NDArray[np.float64]
+    ) -> None:
+        dict.__init__(self, abstained=found.abstained, predictions=[], rows=len(logits))
+        self._waiting = found
+        self.logits = logits
+        self.probabilities = probabilities
+
+    def _complete(self) -> None:
+        if found := self._waiting:
+            super().__init__(found.answer())
+            self._waiting = None
+
+    def __getitem__(self, key: str) -> Any:
+        if key == "predictions":
+            self._complete()
+        return super().__getitem__(key)
+
+
+def _completing(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def wrapper(*arguments: Any) -> Any:
+        for argument in arguments:
+            if isinstance(argument, Classified):
+                argument._complete()
+        return method(*arguments)
+
+    return wrapper
+
+
+# With its own __iter__, a dict is copied through __getitem__.
+_WHOLE = ["get", "items", "values", "copy", "pop", "popitem", "setdefault", "__iter__", "__eq__", "__ne__", "__or__"]
+for _name in [*_WHOLE, "__setitem__", "__delitem__", "__repr__", "__reduce_ex__"]:
+    setattr(Classified, _name, _completing(getattr(Result, _name)))
 
 
 class Classifier:

@@ -42,6 +42,7 @@ class Request:
     other: str | None
     progress: bool
     backbones: list[str]
+    precision: str | None
     replace: bool
     skip_unreadable: bool
     data_dir: StrPath | None
@@ -67,6 +68,7 @@ def fit(
     like: Values = None,
     groups: Values = None,
     backbone: StrPath | Iterable[StrPath] = (),
+    precision: str | None = None,
     replace: bool = False,
     skip_unreadable: bool = False,
     file_column: str | None = None,
@@ -88,6 +90,7 @@ def fit(
         like: A folder of unlabelled photos like those to come, or such rows of features.
         groups: What keeps rows in one fold, given as the labels are: by default any column such as patient, or "none".
         backbone: One or more of "hf:NAME" and files of weights, or "none" to train from scratch.
+        precision: The backbones' arithmetic: "int8", "bf16" or "f32". By default it is the fastest.
         replace: Replaces an earlier fit with a sound rule even if the new rule answers nothing, or is broken on
             the test photos. Otherwise the earlier one stays, and a `ValueError` says so.
         skip_unreadable: Goes on without the photos that can't be read.
@@ -106,6 +109,7 @@ def fit(
         other=None if other is None else _arrays.texts([other], "other")[0],
         progress=bool(progress),
         backbones=[os.fspath(name) for name in backbones],
+        precision=precision,
         replace=bool(replace),
         skip_unreadable=bool(skip_unreadable),
         data_dir=data_dir,
@@ -113,8 +117,8 @@ def fit(
     )
     if photos is not None:
         _add_photos(request, photos, labels, like, groups)
-    elif request.backbones or skip_unreadable or file_column:
-        raise ValueError("backbone=, skip_unreadable= and file_column= are for photos, not features")
+    elif request.backbones or precision or skip_unreadable or file_column:
+        raise ValueError("backbone=, precision=, skip_unreadable= and file_column= are for photos, not features")
     else:
         _add_features(request, features, labels, like, groups)
     answer, digest = _native.fit(request)

@@ -5,7 +5,7 @@ use vwci_models::Onnx;
 
 use super::members::Members;
 use super::single::Classifier;
-use crate::{Error, Result};
+use crate::{BackbonePrecision, Error, Result};
 
 /// The version of the metadata's keys and their meaning.
 const METADATA_VERSION: u64 = 1;
@@ -29,6 +29,26 @@ impl Classifier {
     /// is framed, are JSON in its metadata. Conformal sets and stochastic passes are left out, and
     /// an ensemble, or an isotonic or histogram calibrator, is refused.
     pub fn to_onnx(&self) -> Result<Vec<u8>> {
+        self.to_onnx_in(self.export_precision())
+    }
+
+    /// What [`to_onnx`](Self::to_onnx) stores the weights in: int8 if a backbone is in it, and else f32.
+    pub fn export_precision(&self) -> BackbonePrecision {
+        let mut each = self.run.backbones().iter().map(|record| record.precision);
+        each.find(|&precision| precision == BackbonePrecision::Int8)
+            .unwrap_or_default()
+    }
+
+    /// The same model, with the weights of its network or backbones stored in int8 or f32.
+    pub fn to_onnx_in(&self, precision: BackbonePrecision) -> Result<Vec<u8>> {
+        if precision == BackbonePrecision::Bf16 {
+            let found = format_args!("{precision}");
+            return Err(Error::setting(
+                "an export's precision",
+                &found,
+                "int8 or f32",
+            ));
+        }
         let preprocessing = self.run.preprocessing();
         let calibrator = &self.calibrator;
         let normalization = &preprocessing.normalization;
@@ -46,7 +66,9 @@ impl Classifier {
                 Onnx::new(network, preprocessing.height, preprocessing.width)
             }
         };
-        let onnx = onnx.normalization(&normalization.mean, &normalization.sd);
+        let onnx = onnx
+            .int8(precision == BackbonePrecision::Int8)
+            .normalization(&normalization.mean, &normalization.sd);
         let mut onnx = match (calibrator.temperature(), calibrator.affine()) {
             (Some(temperature), _) => onnx.temperature(temperature),
             (_, Some(map)) => onnx.affine(map.weights, map.biases, map.floor),

@@ -1,7 +1,9 @@
 //! A finished run at work on new images.
 
+mod cache;
 mod embedder;
 mod export;
+mod files;
 mod layout;
 mod members;
 mod monte_carlo;
@@ -11,6 +13,7 @@ mod single;
 mod stream;
 
 pub use embedder::Embedder;
+pub use files::FileEmbedder;
 pub use layout::{PredictionLayout, PredictionRow};
 pub use monte_carlo::MonteCarlo;
 pub use prediction::Prediction;

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
-use vwci_data::{Batcher, Framing, Normalization, Shape};
+use rayon::prelude::*;
+use vwci_data::{Batcher, DataDir, Framing, Normalization, Shape};
 use vwci_metrics::{Calibrator, Conformal, Rule, ScoreKind};
 
 use super::members::{self, Members, Predictors, check_alike};
@@ -14,7 +15,7 @@ use crate::folder::{MANIFEST, RunFolder};
 use crate::images::unlabelled;
 use crate::{Error, Result};
 
-/// The rows of features that are classified at once.
+/// The rows of features that a thread classifies at once.
 const FEATURE_ROWS: usize = 1024;
 
 /// A finished run or an ensemble, with its preprocessing, its class names, and any calibrator or rule.
@@ -49,6 +50,9 @@ pub struct Classifier {
     pub(super) conformal: Option<Conformal>,
     pub(super) rule: Option<Rule>,
     pub(super) sampler: Option<Sampler>,
+    pub(super) device: Device,
+    /// Holds the cache of features.
+    pub(super) data_dir: Option<DataDir>,
 }
 
 impl Classifier {
@@ -95,6 +99,8 @@ impl Classifier {
             conformal: None,
             rule: None,
             sampler: None,
+            device: device.clone(),
+            data_dir: None,
             run,
         };
         match rule {
@@ -170,6 +176,13 @@ impl Classifier {
         Ok(Self { sampler, ..self })
     }
 
+    /// Has [`predict_files`](Self::predict_files) share the features that `vwci fit` keeps in `data_dir`.
+    #[must_use]
+    pub fn with_cache(self, data_dir: DataDir) -> Self {
+        let data_dir = Some(data_dir);
+        Self { data_dir, ..self }
+    }
+
     /// The run that it came from, or an ensemble's first.
     pub fn run(&self) -> &RunFolder {
         &self.run
@@ -232,13 +245,16 @@ impl Classifier {
         let classify = move |rows: &[f32]| -> Result<Vec<_>> {
             let rows = Tensor::from_slice(rows, (rows.len() / width, width), &Device::Cpu)?;
             let (logits, distances) = probe.predict(&rows)?;
-            let each = logits.to_vec2()?.into_iter().zip(distances);
-            Ok(each
-                .map(|(logits, distance)| self.interpret(logits, Some(distance), &[]))
-                .collect())
+            self.interpret(&logits, &distances)
         };
-        let pieces = values.chunks(FEATURE_ROWS * width).map(classify);
-        Ok(pieces.flat_map(|piece| piece.unwrap_or_else(|error| vec![Err(error)])))
+        let piece = FEATURE_ROWS * width;
+        let rounds = values.chunks(piece * rayon::current_num_threads());
+        let pieces = rounds
+            .flat_map(move |rows| -> Vec<_> { rows.par_chunks(piece).map(classify).collect() });
+        Ok(pieces.flat_map(|piece| match piece {
+            Ok(predictions) => predictions.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        }))
     }
 
     fn check_classes(
@@ -282,55 +298,62 @@ impl Classifier {
         for rows in predictors.batches(&images) {
             let inputs = members::inputs(&self.normalizations, &images, &rows)?;
             let (logits, distances) = predictors.logits(&inputs)?;
-            for (row, logits) in logits.to_vec2()?.into_iter().enumerate() {
-                let image = inputs.iter().map(|input| input.narrow(0, row, 1));
-                predictions.push(self.interpret(
-                    logits,
-                    distances.get(row).copied(),
-                    &image.collect::<Result<Vec<_>, _>>()?,
-                )?);
+            for (row, mut prediction) in
+                self.interpret(&logits, &distances)?.into_iter().enumerate()
+            {
+                // Passes are made on one image alone, since a dropout mask depends on the place in the batch.
+                if let Some(sampler) = self.sampler {
+                    let image = inputs.iter().map(|input| input.narrow(0, row, 1));
+                    let image = image.collect::<Result<Vec<_>, _>>()?;
+                    prediction.monte_carlo = sampler.run(self.members.networks(), &image, 0)?.pop();
+                }
+                predictions.push(prediction);
             }
         }
         Ok(predictions)
     }
 
-    /// Passes are made on one image alone, since a dropout mask depends on the place in the batch.
-    fn interpret(
-        &self,
-        logits: Vec<f32>,
-        distance: Option<f32>,
-        image: &[Tensor],
-    ) -> Result<Prediction> {
+    /// Takes rows × classes, and a probe's `distances`.
+    fn interpret(&self, logits: &Tensor, distances: &[f32]) -> Result<Vec<Prediction>> {
+        let classes = logits.dim(1)?;
+        let logits: Vec<f32> = logits.flatten_all()?.to_vec1()?;
         if let Some(logit) = logits.iter().find(|logit| !logit.is_finite()) {
             let problem = format!("its network gives a logit of {logit}");
             return Err(Error::damaged(self.run.path())(problem));
         }
         let kind = ScoreKind::Logits;
-        let classes = logits.len();
-        let sets = self.conformal.as_ref();
-        let sets = sets.map(|conformal| conformal.sets(kind, logits.clone(), classes));
-        let sampled = self
-            .sampler
-            .map(|sampler| sampler.run(self.members.networks(), image, 0));
-        let probabilities = (self.calibrator).probabilities(kind, logits.clone(), classes)?;
-        let mut prediction = Prediction {
-            distance,
-            class_names: Arc::clone(&self.class_names),
-            is_answered: true,
-            other_class: self.run.other_class(),
-            probabilities,
-            set: sets.transpose()?.and_then(|mut sets| sets.pop()),
-            monte_carlo: sampled.transpose()?.and_then(|mut rows| rows.pop()),
-            logits,
+        let mut sets = match &self.conformal {
+            Some(conformal) => conformal.sets(kind, logits.clone(), classes)?.into_iter(),
+            None => Vec::new().into_iter(),
         };
-        if let Some(rule) = &self.rule {
-            prediction.is_answered =
-                rule.answers_class(prediction.class(), prediction.confidence());
+        let probabilities = self
+            .calibrator
+            .probabilities(kind, logits.clone(), classes)?;
+        let other_class = self.run.other_class();
+
+        let mut predictions = Vec::new();
+        let rows = logits.chunks(classes).zip(probabilities.chunks(classes));
+        for (row, (logits, probabilities)) in rows.enumerate() {
+            let mut prediction = Prediction {
+                distance: distances.get(row).copied(),
+                class_names: Arc::clone(&self.class_names),
+                is_answered: true,
+                other_class,
+                probabilities: probabilities.to_vec(),
+                set: sets.next(),
+                monte_carlo: None,
+                logits: logits.to_vec(),
+            };
+            if let Some(rule) = &self.rule {
+                prediction.is_answered =
+                    rule.answers_class(prediction.class(), prediction.confidence());
+            }
+            if prediction.is_stranger() && prediction.set.is_some() {
+                prediction.set = Some(prediction.top(classes));
+            }
+            predictions.push(prediction);
         }
-        if prediction.is_stranger() && prediction.set.is_some() {
-            prediction.set = Some(prediction.top(classes));
-        }
-        Ok(prediction)
+        Ok(predictions)
     }
 }
 

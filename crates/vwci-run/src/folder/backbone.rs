@@ -1,36 +1,50 @@
 //! Files of pretrained weights that serve as backbones.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::collections::HashMap;
+use std::fmt;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use candle_core::Device;
-use vwci_models::{Backbone, Precision};
+use candle_core::{Device, Tensor};
+use vwci_models::Backbone;
 
-use super::files::OpenFile;
 use super::manifest::BackboneRecord;
+use super::precision::BackbonePrecision;
 use super::preprocessing::BACKBONE_SIDE;
 use super::tensors::TensorFile;
 use crate::{Error, Result};
 
-/// A safetensors file with a [`Backbone`]'s weights.
-#[derive(Clone, Debug, PartialEq)]
+/// A safetensors file with a [`Backbone`]'s weights, as a run stores it.
+#[derive(Clone)]
 pub struct BackboneFile {
     name: String,
     crc32: u32,
-    path: PathBuf,
+    precision: BackbonePrecision,
+    contents: Arc<TensorFile>,
 }
 
 impl BackboneFile {
     /// The side of the images that every backbone is given.
     pub const SIDE: usize = BACKBONE_SIDE;
 
-    /// The file at `path`, which was asked for by `name`.
-    pub fn new(name: &str, path: PathBuf) -> Result<Self> {
+    /// The file at `path`, which was asked for by `name`. For int8, a DINOv2's weights are rounded.
+    pub fn new(name: &str, path: PathBuf, mut precision: BackbonePrecision) -> Result<Self> {
+        let mut contents = TensorFile::read(&path)?;
+        let names = contents.names()?;
+        if Backbone::is_rounded(&names) {
+            precision = BackbonePrecision::Int8;
+        } else if precision == BackbonePrecision::Int8 && Backbone::can_be_rounded(&names) {
+            let rounded = Backbone::round(contents.tensors()?, BACKBONE_SIDE);
+            contents = TensorFile::in_memory(&path, rounded.map_err(Error::weights(&path))?)?;
+        } else if precision == BackbonePrecision::Int8 {
+            precision = BackbonePrecision::F32;
+        }
         Ok(Self {
             name: name.to_owned(),
-            crc32: checksum(&path).map_err(Error::io("read", &path))?,
-            path,
+            crc32: contents.crc32(),
+            precision,
+            contents: Arc::new(contents),
         })
     }
 
@@ -39,54 +53,48 @@ impl BackboneFile {
         &self.name
     }
 
-    /// The file.
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// What it computes in.
+    pub fn precision(&self) -> BackbonePrecision {
+        self.precision
     }
 
-    /// A checksum of the file's contents.
-    pub fn crc32(&self) -> u32 {
-        self.crc32
-    }
-
-    /// The network on `device`, at a precision that [`Backbone::load`] takes.
-    pub fn load(&self, device: &Device, precision: Precision) -> Result<Backbone> {
-        load_checked(&OpenFile::open(&self.path)?, self.crc32, device, precision)
+    /// The network on `device`.
+    pub fn load(&self, device: &Device) -> Result<Backbone> {
+        let tensors = self.contents.copy_tensors()?;
+        load(tensors, self.contents.path(), device, self.precision)
     }
 
     /// A run is shipped with this, so a path keeps only its last part.
-    pub(super) fn record(&self) -> BackboneRecord {
+    pub fn record(&self) -> BackboneRecord {
         let given = Path::new(&self.name);
         let name = match given.file_name() {
             Some(last) if given.exists() => last.to_string_lossy().into_owned(),
             _ => self.name.clone(),
         };
-        let crc32 = self.crc32;
-        BackboneRecord { name, crc32 }
+        BackboneRecord {
+            name,
+            crc32: self.crc32,
+            precision: self.precision,
+        }
+    }
+
+    pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(self.contents.bytes())
     }
 }
 
-pub(super) fn load_checked(
-    file: &OpenFile,
-    crc32: u32,
+impl fmt::Debug for BackboneFile {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.record().fmt(formatter)
+    }
+}
+
+pub(super) fn load(
+    tensors: HashMap<String, Tensor>,
+    source: &Path,
     device: &Device,
-    precision: Precision,
+    precision: BackbonePrecision,
 ) -> Result<Backbone> {
-    let stored = TensorFile::of(file)?;
-    if stored.crc32() != crc32 {
-        return Err(Error::damaged(&file.path)("its checksum does not match"));
-    }
-    Backbone::load(stored.tensors()?, BACKBONE_SIDE, device, precision)
-        .map_err(Error::weights(&file.path))
-}
-
-fn checksum(path: &Path) -> io::Result<u32> {
-    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
-    let mut hasher = crc32fast::Hasher::new();
-    while let read @ [_, ..] = file.fill_buf()? {
-        hasher.update(read);
-        let length = read.len();
-        file.consume(length);
-    }
-    Ok(hasher.finalize())
+    let floats = precision.on(device)?.of_floats();
+    Backbone::load(tensors, BACKBONE_SIDE, device, floats).map_err(Error::weights(source))
 }

@@ -9,11 +9,12 @@ use super::files::{
     backbone_name, locate, write_atomically,
 };
 use super::network::NetworkSettings;
+use super::precision::BackbonePrecision;
 use super::preprocessing::Preprocessing;
 use crate::{Error, Result};
 
 const NETWORK_FORMAT: u64 = 1;
-const PROBE_FORMAT: u64 = 2;
+const PROBE_FORMAT: u64 = 3;
 
 /// `run.toml`. It is read with its recipe as a plain table, and a trainer writes it with its own type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,10 +70,15 @@ pub struct ProbeRecord {
     pub(crate) tuned: Option<NetworkSettings>,
 }
 
+/// What tells one backbone's features from another's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct BackboneRecord {
-    pub name: String,
-    pub crc32: u32,
+pub struct BackboneRecord {
+    pub(crate) name: String,
+    /// Of the file that a run holds.
+    pub(crate) crc32: u32,
+    /// From format 3 on.
+    #[serde(default)]
+    pub(crate) precision: BackbonePrecision,
 }
 
 /// Enough to notice that the files behind a data set's name have changed.

@@ -9,6 +9,7 @@ mod lock;
 mod manifest;
 mod network;
 mod own_photos;
+mod precision;
 mod preprocessing;
 mod pretrained;
 mod refit;
@@ -24,9 +25,10 @@ pub use files::{
 };
 pub use findings::Findings;
 pub use lock::Lock;
-pub use manifest::{DataStamp, Manifest, Model, ProbeRecord};
+pub use manifest::{BackboneRecord, DataStamp, Manifest, Model, ProbeRecord};
 pub use network::NetworkSettings;
 pub use own_photos::{ContentKey, OwnPhotos, Role, content_key, features_key};
+pub use precision::BackbonePrecision;
 pub use preprocessing::Preprocessing;
 pub use pretrained::{
     check_backbone, file_beside, normalization_beside, recognise, stated_normalization,

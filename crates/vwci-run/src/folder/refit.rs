@@ -1,8 +1,7 @@
 //! Saving a probe, in place of any earlier one.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use vwci_data::Split;
@@ -127,10 +126,8 @@ impl FitFolder {
         fs::create_dir(&draft).map_err(Error::io("create the folder", &draft))?;
         for (place, backbone) in fit.backbones.iter().enumerate() {
             let target = draft.join(backbone_name(place));
-            vwci_files::save(&target, |out| {
-                io::copy(&mut File::open(backbone.path())?, out).map(drop)
-            })
-            .map_err(Error::io("write", &target))?;
+            vwci_files::save(&target, |out| backbone.write(out))
+                .map_err(Error::io("write", &target))?;
         }
         let weights = draft.join(MODEL);
         Snapshot::of(fit.probe.tensors()?)?.write(&weights, &())?;

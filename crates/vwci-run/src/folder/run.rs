@@ -9,22 +9,22 @@ use serde::de::DeserializeOwned;
 use vwci_data::{Source, Split};
 use vwci_eval::{Fitted, RunMetrics, fingerprint};
 use vwci_metrics::{Predictions, Rule};
-use vwci_models::{Backbone, Network, Precision, Probe};
+use vwci_models::{Backbone, Network, Probe};
 
 use super::arrays;
-use super::backbone::load_checked;
+use super::backbone;
 use super::current::Contents;
 use super::files::{
     DOUBTS, MANIFEST, METRICS, MODEL, OpenFile, REPORT, ROWS, RULE, TUNED, backbone_name,
     read_metrics,
 };
 use super::findings::Findings;
-use super::manifest::{Manifest, Model, ProbeRecord};
+use super::manifest::{BackboneRecord, Manifest, Model, ProbeRecord};
 use super::network::NetworkSettings;
 use super::own_photos::OwnPhotos;
 use super::preprocessing::Preprocessing;
 use super::rows::{RowNames, RowsFile, from_working_folder};
-use super::tensors::{self, TensorFile};
+use super::tensors::{self, TensorFile, read_in_pieces};
 use crate::{Error, Result};
 
 /// A finished run. It holds its files open, so it stays the run that it was when it was opened, even
@@ -261,6 +261,14 @@ impl RunFolder {
         Ok(network)
     }
 
+    /// None for a network, or for a probe that takes features.
+    pub(crate) fn backbones(&self) -> &[BackboneRecord] {
+        match &self.manifest().model {
+            Model::Probe(probe) => &probe.backbones,
+            Model::Network(_) => &[],
+        }
+    }
+
     pub(crate) fn load_probe(
         &self,
         record: &ProbeRecord,
@@ -269,7 +277,16 @@ impl RunFolder {
         let mut backbones = Vec::new();
         for (place, backbone) in record.backbones.iter().enumerate() {
             let file = self.file(&backbone_name(place))?;
-            backbones.push(load_checked(file, backbone.crc32, device, Precision::F32)?);
+            let (tensors, crc32) = read_in_pieces(file)?;
+            if crc32 != backbone.crc32 {
+                return Err(Error::damaged(&file.path)("its checksum does not match"));
+            }
+            backbones.push(backbone::load(
+                tensors,
+                &file.path,
+                device,
+                backbone.precision,
+            )?);
         }
         if let Some(tuned) = &record.tuned {
             backbones.push(self.load_network(tuned, TUNED, device)?.into());

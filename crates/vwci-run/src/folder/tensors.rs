@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use candle_core::safetensors::Load;
 use candle_core::{Device, Tensor};
 use safetensors::SafeTensors;
 use safetensors::tensor::{Dtype, Metadata, TensorView};
@@ -130,14 +131,66 @@ impl TensorFile {
 
     /// The tensors, on the CPU.
     pub fn tensors(self) -> Result<HashMap<String, Tensor>> {
+        self.copy_tensors()
+    }
+
+    pub(super) fn copy_tensors(&self) -> Result<HashMap<String, Tensor>> {
         candle_core::safetensors::load_buffer(&self.bytes, &Device::Cpu)
             .map_err(Error::damaged(&self.path))
+    }
+
+    /// The file that `tensors` would make. Errors name `source`.
+    pub(super) fn in_memory(source: &Path, tensors: HashMap<String, Tensor>) -> Result<Self> {
+        Ok(Self {
+            path: source.to_owned(),
+            bytes: safetensors::serialize(tensors, None).map_err(Error::unwritable(source))?,
+            state: None,
+        })
+    }
+
+    pub(super) fn names(&self) -> Result<Vec<String>> {
+        let header = SafeTensors::read_metadata(&self.bytes);
+        let (_, header) = header.map_err(|error| broken(&self.path, error))?;
+        Ok(header.offset_keys())
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// Of the whole file.
     pub(super) fn crc32(&self) -> u32 {
         crc32fast::hash(&self.bytes)
     }
+}
+
+/// The tensors of any safetensors file, and the checksum of all its bytes. Only one tensor is ever held twice,
+/// since fresh memory takes longer than reading does.
+pub(super) fn read_in_pieces(file: &OpenFile) -> Result<(HashMap<String, Tensor>, u32)> {
+    let header = read_header(file)?;
+    let mut infos: Vec<_> = header.tensors().into_iter().collect();
+    infos.sort_by_key(|(_, info)| info.data_offsets);
+    let mut tensors = HashMap::new();
+    let mut hasher = crc32fast::Hasher::new();
+    file.read(|mut file, length| {
+        let mut piece = vec![0; length as usize - header.data_len()];
+        file.read_exact(&mut piece)?;
+        hasher.update(&piece);
+        for (name, info) in infos {
+            piece.resize(info.data_offsets.1 - info.data_offsets.0, 0);
+            file.read_exact(&mut piece)?;
+            hasher.update(&piece);
+            let view = TensorView::new(info.dtype, info.shape.clone(), &piece);
+            let tensor = view.map_err(io::Error::other)?.load(&Device::Cpu);
+            tensors.insert(name, tensor.map_err(io::Error::other)?);
+        }
+        Ok(())
+    })?;
+    Ok((tensors, hasher.finalize()))
 }
 
 /// Checks the header against the file's length before anything large is read.

@@ -119,7 +119,7 @@ impl Runs {
         Self { device, ..self }
     }
 
-    /// Looks for data sets here and not in the usual folder.
+    /// Looks for data sets and cached features here and not in the usual folder.
     #[must_use]
     pub fn data_dir(self, data_dir: Option<PathBuf>) -> Self {
         Self { data_dir, ..self }
@@ -134,7 +134,11 @@ impl Runs {
 
     /// Loads the models.
     pub fn classifier(&self) -> Result<Classifier> {
-        Classifier::ensemble(&self.runs, &self.device)
+        let classifier = Classifier::ensemble(&self.runs, &self.device)?;
+        Ok(match self.resolved_data_dir() {
+            Ok(data_dir) => classifier.with_cache(data_dir),
+            Err(_) => classifier,
+        })
     }
 
     /// What tells these runs from any others, wherever they are kept: a digest of their test logits.

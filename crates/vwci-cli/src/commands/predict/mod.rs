@@ -161,7 +161,7 @@ impl Args {
             .as_deref()
             .map(Fitted::read_conformal)
             .transpose()?;
-        let classifier = self.model.open(&attachments, global.device()?)?;
+        let classifier = self.model.open(&attachments, global.device()?, global)?;
         Ok(match self.passes {
             Some(passes) => classifier.with_passes(passes, self.seed)?,
             None => classifier,

@@ -53,9 +53,15 @@ impl<const N: usize> Vector for Array<N> {
         Self(from_fn(|lane| f32::from_bits(self.0[lane].to_bits() << 23)))
     }
 
-    // Not fused: without the instruction, `f32::mul_add` is a library call.
+    // Not fused: without the instruction, `f32::mul_add` is a library call. The tests'
+    // stand-in for AVX-512 pays that, to get its very bits.
     #[inline(always)]
     fn mul_add(self, factor: Self, term: Self) -> Self {
+        if N == 16 {
+            return Self(from_fn(|lane| {
+                self.0[lane].mul_add(factor.0[lane], term.0[lane])
+            }));
+        }
         self.mul(factor).add(term)
     }
 

@@ -97,6 +97,60 @@ pub trait Vector: Copy {
         }
     }
 
+    /// The largest lane, passing over any NaN.
+    #[inline(always)]
+    fn highest(self) -> f32 {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: `lanes` holds any vector.
+        unsafe { self.store(lanes.as_mut_ptr()) };
+        let mut top = f32::NEG_INFINITY;
+        for &lane in &lanes[..Self::LANES] {
+            top = if lane > top { lane } else { top };
+        }
+        top
+    }
+
+    /// The lanes times Sylvester's Hadamard matrix, by sums and differences from the nearest lanes outwards.
+    #[inline(always)]
+    fn hadamard(self) -> Self {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: `lanes` holds any vector.
+        unsafe {
+            self.store(lanes.as_mut_ptr());
+            for level in 0..Self::LANES.ilog2() {
+                let gap = 1 << level;
+                for lane in (0..Self::LANES).filter(|lane| lane & gap == 0) {
+                    let first = lanes[lane];
+                    lanes[lane] = first + lanes[lane + gap];
+                    lanes[lane + gap] = first - lanes[lane + gap];
+                }
+            }
+            Self::load(lanes.as_ptr())
+        }
+    }
+
+    /// One level of that, where `partners` has each lane's partner in its place.
+    #[inline(always)]
+    fn butterfly(self, partners: Self, level: usize) -> Self {
+        let sign = |lane: usize| if lane >> level & 1 == 0 { 1.0 } else { -1.0 };
+        let signs: [f32; MOST_LANES] = std::array::from_fn(sign);
+        // SAFETY: `signs` holds any vector.
+        self.mul_add(unsafe { Self::load(signs.as_ptr()) }, partners)
+    }
+
+    /// Stores the lowest byte of each lane's bits.
+    #[inline(always)]
+    unsafe fn store_low_bytes(self, to: *mut u8) {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: `lanes` holds any vector, and the caller vouches for a byte for each lane.
+        unsafe {
+            self.store(lanes.as_mut_ptr());
+            for (at, lane) in lanes[..Self::LANES].iter().enumerate() {
+                *to.add(at) = lane.to_bits() as u8;
+            }
+        }
+    }
+
     /// A bit for each lane, set unless the lane is zero.
     #[inline(always)]
     fn nonzero(self) -> u64 {

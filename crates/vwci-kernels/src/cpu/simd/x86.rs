@@ -6,10 +6,10 @@ use std::mem::transmute;
 use super::vector::{Vector, binary};
 
 #[derive(Clone, Copy)]
-pub struct Avx2(__m256);
+pub struct Avx2(pub __m256);
 
 #[derive(Clone, Copy)]
-pub struct Avx512(__m512);
+pub struct Avx512(pub __m512);
 
 #[inline(always)]
 unsafe fn first_lanes(count: usize) -> __m256i {
@@ -87,6 +87,26 @@ impl Vector for Avx2 {
     #[inline(always)]
     fn if_greater(self, other: Self, yes: Self, no: Self) -> Self {
         Self(unsafe { _mm256_blendv_ps(no.0, yes.0, _mm256_cmp_ps::<_CMP_GT_OQ>(self.0, other.0)) })
+    }
+
+    #[inline(always)]
+    fn hadamard(self) -> Self {
+        unsafe {
+            let next = self.butterfly(Self(_mm256_permute_ps::<0xb1>(self.0)), 0);
+            let next = next.butterfly(Self(_mm256_permute_ps::<0x4e>(next.0)), 1);
+            next.butterfly(Self(_mm256_permute2f128_ps::<1>(next.0, next.0)), 2)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_low_bytes(self, to: *mut u8) {
+        unsafe {
+            let lowest = _mm256_set1_epi32(0x0c08_0400);
+            let halves = _mm256_shuffle_epi8(_mm256_castps_si256(self.0), lowest);
+            let upper = _mm256_extracti128_si256::<1>(halves);
+            let bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), upper);
+            _mm_storeu_si64(to, bytes);
+        }
     }
 
     #[inline(always)]
@@ -219,6 +239,21 @@ impl Vector for Avx512 {
                 yes.0,
             )
         })
+    }
+
+    #[inline(always)]
+    fn hadamard(self) -> Self {
+        unsafe {
+            let next = self.butterfly(Self(_mm512_permute_ps::<0xb1>(self.0)), 0);
+            let next = next.butterfly(Self(_mm512_permute_ps::<0x4e>(next.0)), 1);
+            let next = next.butterfly(Self(_mm512_shuffle_f32x4::<0xb1>(next.0, next.0)), 2);
+            next.butterfly(Self(_mm512_shuffle_f32x4::<0x4e>(next.0, next.0)), 3)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_low_bytes(self, to: *mut u8) {
+        unsafe { _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(_mm512_castps_si512(self.0))) }
     }
 
     #[inline(always)]

@@ -1,42 +1,41 @@
-//! DINOv2 (Oquab et al., 2023), from weights under the names that Transformers gives them.
+//! A DINOv2's weights under the names that Transformers gives them.
 //!
 //! Each norm's scale and shift, each layer scale, and the scaling of the queries are folded into the
 //! linear layer beside them.
 
 use std::collections::HashMap;
 
-use candle_core::{DType, Device, Tensor};
-use vwci_kernels::{Affine, TokenLayer, Transformer};
+use candle_core::{Device, Tensor};
+use rayon::prelude::*;
+use vwci_kernels::{Affine, Map, transposed};
 
+use super::{Dinov2, HEAD, Weights};
 use crate::{Error, Result};
 
-pub(crate) const CLASS_TOKEN: &str = "embeddings.cls_token";
+const CLASS_TOKEN: &str = "embeddings.cls_token";
 /// What a checkpoint with a classifier puts before each name.
 const WRAPPERS: [&str; 2] = ["dinov2.", "dinov2_with_registers."];
 const REGISTERS: &str = "embeddings.register_tokens";
-/// The width of a head, in every size of the network.
-pub(crate) const HEAD: usize = 64;
-/// Features are taken after this many evenly spaced blocks, the last among them.
-const DEPTHS: usize = 4;
 
-pub(crate) fn unwrapped(name: &str) -> &str {
+fn unwrapped(name: &str) -> &str {
     WRAPPERS
         .iter()
         .find_map(|wrapper| name.strip_prefix(wrapper))
         .unwrap_or(name)
 }
 
-pub(crate) fn build(
+pub fn is_in(names: &[String]) -> bool {
+    names.iter().any(|name| unwrapped(name) == CLASS_TOKEN)
+}
+
+/// Each linear layer goes through `finish` as soon as it is folded.
+pub fn fold(
     tensors: HashMap<String, Tensor>,
     side: usize,
-    device: &Device,
-) -> Result<Transformer> {
-    use TokenLayer::{Add, Attention, Gelu, Linear, Norm, Pool};
+    finish: impl Fn(Affine) -> Result<Map> + Sync,
+) -> Result<Dinov2> {
     let renamed = |(name, tensor): (String, _)| (unwrapped(&name).to_owned(), tensor);
-    let mut weights = Weights {
-        tensors: tensors.into_iter().map(renamed).collect(),
-        device,
-    };
+    let mut weights = Weights::new(tensors.into_iter().map(renamed).collect());
     let exists = |block: &usize| {
         weights
             .tensors
@@ -55,83 +54,45 @@ pub(crate) fn build(
     if has_registers {
         first = Tensor::cat(&[first, weights.take(REGISTERS)?.squeeze(0)?], 0)?;
     }
-    let leading = first.dim(0)?;
     let grid = positions.narrow(0, 1, positions.dim(0)?.saturating_sub(1))?;
     let grid = resized(&grid, side / patch.max(1), has_registers)?.broadcast_add(&bias)?;
-    let [scale, shift] = weights.pair("layernorm")?;
-
-    let pool = |rows| Pool {
-        rows,
-        scale: scale.clone(),
-        shift: shift.clone(),
-    };
-
-    let mut layers = Vec::new();
-    for block in 0..blocks {
-        let name = |part: &str| format!("encoder.layer.{block}.{part}");
-        let mut projection = |part| weights.linear(&name(&format!("attention.attention.{part}")));
-        let parts = [
-            projection("query")?,
-            projection("key")?,
-            projection("value")?,
-        ];
-        let [query, key, value] = parts;
-        let query = scaled(query, &Tensor::new((HEAD as f32).sqrt().recip(), device)?)?;
-        let joined = Affine {
-            weight: Tensor::cat(&[query.weight, key.weight, value.weight], 1)?,
-            bias: Tensor::cat(&[query.bias, key.bias, value.bias], 0)?,
-        };
-        layers.extend([
-            Norm,
-            Linear(after_norm(weights.pair(&name("norm1"))?, joined)?),
-            Attention {
-                heads: width / HEAD,
-            },
-            Add(scaled(
-                weights.linear(&name("attention.output.dense"))?,
-                &weights.take(&name("layer_scale1.lambda1"))?,
-            )?),
-            Norm,
-            Linear(after_norm(
-                weights.pair(&name("norm2"))?,
-                weights.linear(&name("mlp.fc1"))?,
-            )?),
-            Gelu,
-            Add(scaled(
-                weights.linear(&name("mlp.fc2"))?,
-                &weights.take(&name("layer_scale2.lambda1"))?,
-            )?),
-        ]);
-        if (block + 1) * DEPTHS % blocks < DEPTHS {
-            layers.push(Norm);
-            layers.extend((block + 1 == blocks).then(|| pool(0..1)));
-            layers.push(pool(leading..leading + grid.dim(0)?));
-        }
-    }
-    Ok(Transformer {
-        side,
-        patch,
+    let each: Vec<_> = (0..blocks)
+        .map(|block| weights.under(&format!("encoder.layer.{block}.")))
+        .collect();
+    let blocks = each.into_par_iter().map(|block| {
+        let [joined, mixed, hidden, last] = fold_block(block)?.map(&finish);
+        Ok([joined?, mixed?, hidden?, last?])
+    });
+    Ok(Dinov2 {
         embedding: filters.permute((2, 3, 1, 0))?.reshape(((), width))?,
         positions: Tensor::cat(&[first, grid], 0)?,
-        layers,
+        blocks: blocks.collect::<Result<_>>()?,
+        norm: weights.pair("layernorm")?,
     })
 }
 
-/// Each is handed out once, so that no second copy of the network stays in memory.
-struct Weights<'a> {
-    tensors: HashMap<String, Tensor>,
-    device: &'a Device,
+fn fold_block(mut weights: Weights) -> Result<[Affine; 4]> {
+    let query = weights.linear("attention.attention.query")?;
+    let key = weights.linear("attention.attention.key")?;
+    let value = weights.linear("attention.attention.value")?;
+    let sharpness = Tensor::new((HEAD as f32).sqrt().recip(), &Device::Cpu)?;
+    let query = scaled(query, &sharpness)?;
+    let joined = Affine {
+        weight: Tensor::cat(&[query.weight, key.weight, value.weight], 1)?,
+        bias: Tensor::cat(&[query.bias, key.bias, value.bias], 0)?,
+    };
+    let mixed = weights.linear("attention.output.dense")?;
+    let hidden = weights.linear("mlp.fc1")?;
+    let last = weights.linear("mlp.fc2")?;
+    Ok([
+        after_norm(weights.pair("norm1")?, joined)?,
+        scaled(mixed, &weights.take("layer_scale1.lambda1")?)?,
+        after_norm(weights.pair("norm2")?, hidden)?,
+        scaled(last, &weights.take("layer_scale2.lambda1")?)?,
+    ])
 }
 
-impl Weights<'_> {
-    fn take(&mut self, name: &str) -> Result<Tensor> {
-        let tensor = self
-            .tensors
-            .remove(name)
-            .ok_or_else(|| Error::MissingTensor(name.to_owned()))?;
-        Ok(tensor.to_dtype(DType::F32)?.to_device(self.device)?)
-    }
-
+impl Weights {
     fn pair(&mut self, name: &str) -> Result<[Tensor; 2]> {
         Ok([
             self.take(&format!("{name}.weight"))?,
@@ -142,7 +103,7 @@ impl Weights<'_> {
     fn linear(&mut self, name: &str) -> Result<Affine> {
         let [weight, bias] = self.pair(name)?;
         Ok(Affine {
-            weight: weight.t()?.contiguous()?,
+            weight: transposed(&weight)?,
             bias,
         })
     }
