@@ -1,17 +1,12 @@
 """Checks `vwci fit`'s real backbones against Transformers and timm, and its export against ONNX Runtime.
 
-    python xtask/peer/backbone.py target/release/vwci [--time] [--dinov2 facebook/dinov2-base]
-
-With --time it also times the DINOv2 in vwci, PyTorch and ONNX Runtime, in alternating rounds.
+python xtask/peer/backbone.py target/release/vwci [--dinov2 facebook/dinov2-base]
 """
 
 import argparse
 import json
-import statistics
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +18,7 @@ from PIL import Image
 from transformers import AutoModel
 
 RESNET = "timm/resnet18.a1_in1k"
-SIDE, BATCH, STEPS, ROUNDS = 224, 16, 2, 5
+SIDE = 224
 MEAN, SD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
@@ -64,7 +59,7 @@ def write_photos(folder: Path) -> None:
 def check(program: Path, dinov2: str, folder: Path) -> None:
     write_photos(folder)
     flags = ["--backbone", f"hf:{dinov2}", "--backbone", f"hf:{RESNET}", "--data-dir", folder / "cache"]
-    vwci(program, "embed", folder / "new", "--out", folder / "new.npz", *flags)
+    vwci(program, "embed", folder / "new", "--precision", "f32", "--out", folder / "new.npz", *flags)
     ours = np.load(folder / "new.npz")
     images = (
         torch.from_numpy(np.stack([np.asarray(Image.open(file)) for file in ours["files"]])).permute(0, 3, 1, 2) / 255
@@ -77,7 +72,8 @@ def check(program: Path, dinov2: str, folder: Path) -> None:
     print(f"Features differ from Transformers' and timm's by at most {gap:.1e}.")
     assert gap < 1e-3
 
-    vwci(program, "fit", folder / "train", "--max-error", "30%", "--out", folder / "run", *flags)
+    fit = ["fit", folder / "train", "--max-error", "30%", "--replace", "--out", folder / "run", *flags]
+    vwci(program, *fit, "--precision", "f32")
     vwci(program, "export", folder / "run", "--onnx", folder / "run.onnx")
     rows = vwci(program, "predict", folder / "run", *ours["files"])["predictions"]
     session = onnxruntime.InferenceSession(folder / "run.onnx")
@@ -91,46 +87,27 @@ def check(program: Path, dinov2: str, folder: Path) -> None:
     assert answers.any()
     assert rows[-1]["reason"] == "stranger"
 
+    def exported(precision: str) -> Any:
+        vwci(program, "export", folder / "run", "--precision", precision, "--onnx", folder / "run.onnx")
+        return onnxruntime.InferenceSession(folder / "run.onnx").run(["distance"], {"image": images.numpy()})[0]
 
-def compare_speed(program: Path, dinov2: str, folder: Path) -> None:
-    network, images = Tokens(dinov2).eval(), torch.randn(BATCH, 3, SIDE, SIDE)
-    torch.onnx.export(network, (images,), folder / "peer.onnx", input_names=["image"], verbose=False)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(folder / "peer.onnx", options)
-
-    def speed(run: Callable[[], object]) -> float:
-        with torch.inference_mode():
-            run()
-            start = time.perf_counter()
-            for _ in range(STEPS):
-                run()
-        return STEPS * BATCH / (time.perf_counter() - start)
-
-    bench = ["bench", "--inference", "--backbone", f"hf:{dinov2}", "--batch", BATCH, "--steps", STEPS]
-    contenders: dict[str, Callable[[], float]] = {
-        "vwci": lambda: vwci(program, *bench)["images_per_second"],
-        # Without the early layers' means, which leaves it a little less to do.
-        "PyTorch": lambda: speed(lambda: network.network(pixel_values=images)),
-        "ONNX Runtime": lambda: speed(lambda: session.run(None, {"image": images.numpy()})),
-    }
-    rounds = [[measure() for measure in contenders.values()] for _ in range(ROUNDS)]
-    for name, speeds in zip(contenders, zip(*rounds, strict=True), strict=True):
-        print(f"{name}: {statistics.median(speeds):.1f} images per second")
-    ratios = sorted(ours / max(peers) for ours, *peers in rounds)
-    print(f"Against the faster peer: {statistics.median(ratios):.2f} times, from {ratios[0]:.2f} to {ratios[-1]:.2f}")
+    # A distance shows any change in the features, which a probability near 1 would hide.
+    assert np.allclose(exported("int8"), distances, rtol=0.03)
+    vwci(program, *fit, "--precision", "int8")
+    rounded = [row["distance"] for row in vwci(program, "predict", folder / "run", *ours["files"])["predictions"]]
+    for precision in ("int8", "f32"):
+        gap = np.abs(exported(precision) / rounded - 1).max()
+        print(f"The {precision} export of a fit in int8 has distances within {gap:.1%}.")
+        assert gap < 0.03
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vwci", type=Path)
     parser.add_argument("--dinov2", default="facebook/dinov2-small")
-    parser.add_argument("--time", action="store_true")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         check(args.vwci, args.dinov2, Path(folder))
-        if args.time:
-            compare_speed(args.vwci, args.dinov2, Path(folder))
 
 
 if __name__ == "__main__":

@@ -166,7 +166,7 @@ class Study:
         seconds = earlier + ours["core_seconds"]
 
         # These are the features that Transformers gives, which `backbone.py` checks.
-        self.vwci("embed", photos, "--backbone", "hf:facebook/dinov2-small", "--out", archive)
+        self.vwci("embed", photos, "--backbone", "hf:facebook/dinov2-small", "--precision", "f32", "--out", archive)
         with np.load(archive) as rows:
             files, sets, labels = rows["files"], rows["sets"], np.unique(rows["labels"], return_inverse=True)[1]
             last_layer = rows["features"][:, -2 * 384 :]

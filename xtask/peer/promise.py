@@ -3,6 +3,7 @@
     python xtask/peer/promise.py target/release/vwci DATA_DIR WORK_DIR
 
 DATA_DIR holds grocery, clothes and cifar-100-binary. The features are cached in WORK_DIR, so a second run is quick.
+Other flags, such as --precision f32, go to `vwci fit`.
 """
 
 import argparse
@@ -32,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("vwci", "data", "work"):
         parser.add_argument(name, type=Path)
-    args = parser.parse_args()
+    args, flags = parser.parse_known_args()
     write_cifar(args.data, args.work / "cifar")
     for part in ("train", "test"):
         shutil.copytree(args.data / "grocery" / part, args.work / "grocery" / part, dirs_exist_ok=True)
@@ -47,7 +48,7 @@ def main() -> None:
     print("| Given | Wrong | Answered | Accuracy, ECE, NLL | Held-out accuracy |\n|---|---|---|---|---|")
     for title, photos in given.items():
         # A broken rule exits with 1, and its figures are wanted too.
-        done = subprocess.run([args.vwci, "fit", *photos, *shared], stdout=subprocess.PIPE, check=False)
+        done = subprocess.run([args.vwci, "fit", *photos, *shared, *flags], stdout=subprocess.PIPE, check=False)
         found = json.loads(done.stdout)
         rule = found["rule"]
         cells = [
