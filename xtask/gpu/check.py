@@ -2,15 +2,17 @@
 """Prove the vwci binary beside this file on this machine's GPU, in under eight minutes.
 
 It compares every layer and a whole step of each network with the CPU, trains on the embedded sample, moves a
-checkpoint between devices, times a VWCI step beside PyTorch, profiles it, and times any backbone in data/. The figures
-go to results.json.
+checkpoint between devices, and times a step beside PyTorch. Given backbones and a folder `photos` in data/, it times
+the backbones, and compares `embed`, `fit` and `predict` with the CPU's. The figures go to results.json.
 It exits with 1 if a check fails; a slow step is only reported. A binary without CUDA is checked on the CPU.
 
-It needs NVIDIA's driver, and CUDA 13 and cuDNN 9 in the system or among this Python's packages.
+It needs NVIDIA's driver, and CUDA 13 and cuDNN 9 in the system or among this Python's packages. It also
+needs NumPy.
 """
 
 import argparse
 import importlib.util
+import itertools
 import json
 import os
 import signal
@@ -23,16 +25,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 Json = dict[str, Any]
 
 NETWORKS = ["resnet34", "vgg16", "wrn16-8", "densenet40-12"]
-TARGET_RATIO = 1.2
 PASSES = 5
-PEERS_STEP = ["--loss=vwci", "--alpha=hellinger", "--masks-from=start", f"--passes={PASSES}"]
+# The steps that the PyTorch peer takes too.
+PEERS_STEPS = {
+    "ce": ["--loss=ce", "--masks-from=start"],
+    "vwci": ["--loss=vwci", "--alpha=hellinger", "--masks-from=start", f"--passes={PASSES}"],
+}
 # No timing starts after this many seconds, which leaves one time to end within eight minutes.
 LAST_START = 420
 # Chance is 0.1. The CPU reaches about 0.7 with the same recipe.
 LEAST_ACCURACY = 0.5
+# f32 rounding through a backbone, as a share of the features' length; and what a head makes of that.
+FEATURE_TOLERANCE = 1e-3
+CONFIDENCE_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,10 @@ class Scale:
     steps: int
 
 
-ON_GPU = Scale(width=1.0, batch=64, untimed=20, steps=60)
+ON_GPU = {
+    "ce": Scale(width=1.0, batch=512, untimed=5, steps=30),
+    "vwci": Scale(width=1.0, batch=64, untimed=10, steps=30),
+}
 ON_CPU = Scale(width=0.25, batch=8, untimed=1, steps=2)
 
 
@@ -144,7 +157,7 @@ def check_checkpoints(vwci: Vwci, results: Json) -> None:
         raise Failure(f"the moved run's accuracy is below {LEAST_ACCURACY}")
 
 
-def time_pytorch(model: str, precision: str, device: str, scale: Scale) -> float | None:
+def time_pytorch(model: str, loss: str, precision: str, device: str, scale: Scale) -> float | None:
     """Images per second in eager mode, with the layers before the first mask shared as vwci's are."""
     if importlib.util.find_spec("torch") is None:
         return None
@@ -159,7 +172,7 @@ def time_pytorch(model: str, precision: str, device: str, scale: Scale) -> float
     settings = Settings(
         model=model,
         width=scale.width,
-        loss="vwci",
+        loss=loss,
         passes=PASSES,
         batch=scale.batch,
         threads=torch.get_num_threads(),
@@ -174,56 +187,72 @@ def time_pytorch(model: str, precision: str, device: str, scale: Scale) -> float
     return rate
 
 
-def check_speed(vwci: Vwci, results: Json, deadline: float) -> None:
-    scale = ON_CPU if vwci.device == "cpu" else ON_GPU
-    flags = [f"--{name}={value}" for name, value in vars(scale).items()]
-    print(f"Images per second, {PASSES} passes, {' '.join(flags)}")
-    # f32 goes last, as the least likely to be used.
-    for precision in reversed(vwci.precisions):
-        for model in NETWORKS:
-            if time.monotonic() > deadline:
-                print(f"{precision:5}{model:15}skipped for lack of time")
-                continue
-            step = ["--model", model, *PEERS_STEP, "--precision", precision]
-            ours = vwci.json("bench", *step, *flags, "--device", vwci.device)
-            theirs = time_pytorch(model, precision, vwci.device, scale)
-            results.setdefault("speed", []).append(ours | {"pytorch_images_per_second": theirs})
-            beside = "no PyTorch for this device"
-            if theirs:
-                ratio = ours["images_per_second"] / theirs
-                beside = f"PyTorch {theirs:8.0f}  {ratio:.2f}x"
-                if vwci.device != "cpu" and ratio < TARGET_RATIO:
-                    beside += f", below the target of {TARGET_RATIO}x"
-            print(f"{precision:5}{model:15}{ours['kernels']:9}{ours['images_per_second']:8.0f}  {beside}", flush=True)
+def check_speed(vwci: Vwci, results: Json, precisions: list[str], deadline: float) -> None:
+    print("Images per second")
+    for precision, (loss, step), model in itertools.product(precisions, PEERS_STEPS.items(), NETWORKS):
+        case = f"{precision:5}{loss:5}{model:15}"
+        if time.monotonic() > deadline:
+            print(f"{case}skipped for lack of time")
+            continue
+        scale = ON_CPU if vwci.device == "cpu" else ON_GPU[loss]
+        flags = [f"--{name}={value}" for name, value in vars(scale).items()]
+        ours = vwci.json("bench", "--model", model, *step, *flags, "--precision", precision, "--device", vwci.device)
+        theirs = time_pytorch(model, loss, precision, vwci.device, scale)
+        results.setdefault("speed", []).append(ours | {"pytorch_images_per_second": theirs})
+        beside = "no PyTorch for this device"
+        if theirs:
+            beside = f"PyTorch {theirs:8.0f}  {ours['images_per_second'] / theirs:.2f}x"
+        print(f"{case}{ours['kernels']:9}{ours['images_per_second']:8.0f}  {beside}", flush=True)
 
 
-def profile_steps(vwci: Vwci, results: Json, deadline: float) -> None:
-    """A GPU is waited for after each layer, so the shares mean more than the sum."""
-    scale = ON_CPU if vwci.device == "cpu" else ON_GPU
-    flags = [f"--{name}={value}" for name, value in vars(scale).items()]
-    for model in (model for model in NETWORKS if time.monotonic() < deadline):
-        step = ["--model", model, *PEERS_STEP, "--precision", vwci.precisions[-1]]
-        found = vwci.json("bench", *step, *flags, "--profile", "--device", vwci.device)
-        results.setdefault("profiles", []).append(found)
-        for kind, seconds in sorted(found["profile"].items(), key=lambda entry: -entry[1]):
-            print(f"{model:15}{kind:42}{seconds / found['seconds']:4.0%}")
+def backbone_files(vwci: Vwci) -> list[Path]:
+    files = sorted(vwci.binary.parent.glob("data/*/model.safetensors"))
+    if not files:
+        print("skipped: no folder in data/ has a model.safetensors")
+    return files
 
 
 def time_backbones(vwci: Vwci, results: Json) -> None:
-    files = sorted(vwci.binary.parent.glob("data/*/model.safetensors"))
     size = ["--batch=4", "--steps=1"] if vwci.device == "cpu" else ["--batch=64", "--steps=10"]
-    for file in files:
+    for file in backbone_files(vwci):
         found = vwci.json("bench", "--inference", "--backbone", file, *size, "--device", vwci.device)
         results.setdefault("backbones", []).append(found)
         print(f"{file.parent.name}: {found['images_per_second']:.0f} images per second")
-    if not files:
-        print("skipped: no folder in data/ has a model.safetensors")
+
+
+def check_fitting(vwci: Vwci, results: Json) -> None:
+    photos = vwci.binary.parent / "data/photos"
+    if not photos.is_dir():
+        print("skipped: there is no folder data/photos")
+        return
+    backbones = [f"--backbone={file}" for file in backbone_files(vwci)]
+    if not backbones:
+        return
+    features = []
+    confidences = []
+    for device in ["cpu", vwci.device]:
+        # A data folder of its own, so that no features come from the other's cache.
+        with tempfile.TemporaryDirectory() as folder:
+            flags = ["--device", device, "--data-dir", folder]
+            vwci.json("embed", photos, *backbones, "--precision=f32", "--out", f"{folder}/rows.npz", *flags)
+            vwci.json("fit", photos, *backbones, "--precision=f32", "--out", f"{folder}/run", *flags)
+            answers = vwci.json("predict", f"{folder}/run", photos, *flags)["predictions"]
+            features.append(np.load(f"{folder}/rows.npz")["features"])
+            confidences.append(np.array([answer["confidence"] for answer in answers]))
+    by_features = float(np.linalg.norm(features[1] - features[0]) / np.linalg.norm(features[0]))
+    by_confidence = float(np.abs(confidences[1] - confidences[0]).max())
+    results["fitting"] = {"photos": len(features[0]), "features": by_features, "confidence": by_confidence}
+    print(f"features differ by {by_features:.1e}, and confidences by at most {by_confidence:.1e}")
+    if not (by_features <= FEATURE_TOLERANCE and by_confidence <= CONFIDENCE_TOLERANCE):
+        raise Failure("the device doesn't agree with the CPU")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gpu", type=int, default=0, metavar="N", help="the GPU's number (default: 0)")
     parser.add_argument("--out", type=Path, default=Path("results.json"), metavar="FILE")
+    parser.add_argument("--precision", choices=["bf16", "tf32", "f32"], help="time only this one")
+    parser.add_argument("--only", action="append", metavar="PART", help="such as parity or speed; may be repeated")
     args = parser.parse_args()
     start = time.monotonic()
     try:
@@ -233,18 +262,22 @@ def main() -> None:
 
     results: Json = {"version": 1, "machine": vwci.about, "device": vwci.device, "failures": []}
     print(f"Checking {vwci.device}", *(f"{gpu['device']}: {gpu['name']}" for gpu in vwci.about["gpus"]), sep="\n")
+    # f32 goes last, as the least likely to be used.
+    precisions = [args.precision] if args.precision else vwci.precisions[::-1]
     parts: dict[str, Callable[[Vwci, Json], None]] = {
-        "Parity with the CPU": check_parity,
-        "Training on the sample": check_training,
-        "Moving a checkpoint": check_checkpoints,
-        "Backbones": time_backbones,
-        "Speed": lambda vwci, results: check_speed(vwci, results, start + LAST_START),
-        "Profiles": lambda vwci, results: profile_steps(vwci, results, start + LAST_START),
+        "parity": check_parity,
+        "training": check_training,
+        "checkpoints": check_checkpoints,
+        "fitting": check_fitting,
+        "backbones": time_backbones,
+        "speed": lambda vwci, results: check_speed(vwci, results, precisions, start + LAST_START),
     }
-    for title, part in parts.items():
+    if not set(args.only or []) <= set(parts):
+        parser.error(f"--only takes {', '.join(parts)}")
+    for title in args.only or parts:
         print(f"\n== {title} (at {time.monotonic() - start:.0f} s)", flush=True)
         try:
-            part(vwci, results)
+            parts[title](vwci, results)
         except Failure as failure:
             print(f"FAILED: {failure}")
             results["failures"].append(f"{title}: {failure}")

@@ -37,10 +37,10 @@ pub struct Arguments {
     /// The archive [default: target/vwci-gpu.tar.gz, or target/vwci-cpu.tar.gz]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// The preset whose pairs of runs it trains [default: data/recipes/gpu.toml]
+    /// The preset whose runs it trains [default: data/recipes/whole.toml]
     #[arg(long, value_name = "FILE")]
     preset: Option<PathBuf>,
-    /// A folder to pack too, in parts, such as cifar-100-binary or a backbone's; may be repeated
+    /// A folder to pack too, in parts, such as cifar-100-binary, a backbone's, or labelled photos named photos; may be repeated
     #[arg(long, value_name = "DIR")]
     data: Vec<PathBuf>,
     /// Then unpack it and run the scripts, with this Python
@@ -61,7 +61,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let preset = arguments
         .preset
         .clone()
-        .unwrap_or_else(|| root.join("data/recipes/gpu.toml"));
+        .unwrap_or_else(|| root.join("data/recipes/whole.toml"));
     let mut contents = vec![
         (vwci.path().to_owned(), "vwci".into()),
         (std::env::current_exe()?, "xtask".into()),

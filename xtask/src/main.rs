@@ -39,7 +39,7 @@ enum Task {
     },
     /// Train the runs behind the authors' tables and figures
     Reproduce(Box<reproduce::Arguments>),
-    /// Write docs/results.md and data/results/runs.csv from the records of the runs
+    /// Write the tables and plots of docs/results.md from the records in data/results
     Results,
     /// Time vwci against PyTorch and ONNX Runtime
     Bench(bench::Arguments),

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::process;
@@ -15,6 +15,27 @@ use crate::process;
 pub struct Vwci {
     path: PathBuf,
     options: Vec<OsString>,
+}
+
+/// Part of what `vwci doctor` prints.
+#[derive(Deserialize)]
+pub struct Hardware {
+    pub cpu_bf16: bool,
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(Deserialize)]
+pub struct Gpu {
+    pub name: String,
+    capability: String,
+}
+
+impl Gpu {
+    pub fn has_bf16(&self) -> bool {
+        self.capability
+            .parse()
+            .is_ok_and(|number: f64| number >= 8.0)
+    }
 }
 
 impl Vwci {
@@ -57,19 +78,34 @@ impl Vwci {
         &self.path
     }
 
-    /// The names of the GPUs that it can see.
-    pub fn gpus(&self) -> Result<Vec<String>> {
+    /// What it can compute on.
+    pub fn hardware(&self) -> Result<Hardware> {
+        process::json(self.command("doctor").arg("--list"))
+    }
+
+    /// Refuses a named data set of which only a part is here.
+    pub fn check_whole(&self, name: &str) -> Result<()> {
         #[derive(Deserialize)]
-        struct Gpu {
+        struct DataSet {
             name: String,
+            path: Option<String>,
+            only: Option<String>,
         }
         #[derive(Deserialize)]
-        struct Report {
-            gpus: Vec<Gpu>,
+        struct List {
+            datasets: Vec<DataSet>,
         }
 
-        let report: Report = process::json(self.command("doctor").arg("--list"))?;
-        Ok(report.gpus.into_iter().map(|gpu| gpu.name).collect())
+        let list: List = process::json(self.command("data").arg("list"))?;
+        for set in list.datasets.into_iter().filter(|set| set.name == name) {
+            if let (Some(path), Some(part)) = (set.path, set.only) {
+                bail!(
+                    "these runs take all of {name}, but {path} holds only {part}; move it away and run \
+                     `cargo xtask download {name}`, or choose other runs with --only"
+                );
+            }
+        }
+        Ok(())
     }
 
     /// `vwci SUBCOMMAND`, ready for more arguments.

@@ -84,6 +84,7 @@ pub(crate) fn escape_latex(text: &str) -> String {
         'β' => "$\\beta$".into(),
         'α' => "$\\alpha$".into(),
         '→' => "$\\rightarrow$".into(),
+        '†' => "$\\dagger$".into(),
         '–' => "--".into(),
         '\n' => " ".into(),
         other => other.to_string(),

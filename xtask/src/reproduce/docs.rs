@@ -1,68 +1,44 @@
-//! `cargo xtask results`: the generated part of `docs/results.md`, and one table of all runs.
+//! `cargo xtask results`: the generated part of `docs/results.md`, its plots, and its tables as CSV and LaTeX.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::document::Document;
 use super::ledger::Ledger;
-use super::measure::BINS;
 use super::preset::Preset;
-use super::studies;
+use super::studies::{RECORDED, Target};
 use crate::files;
 
-const END: &str = "<!-- `cargo xtask results` writes all that is above this line. -->";
-/// The presets whose pairs of runs the page shows, if they have records.
-const FULL_SIZE: [&str; 2] = ["gpu", "whole"];
-const SCALED_DOWN: &str = "cpu";
+const START: &str = "<!-- `cargo xtask results` writes from here -->";
+const END: &str = "<!-- to here -->";
 
 /// Each file with what it should hold.
 fn generate() -> Result<Vec<(PathBuf, String)>> {
-    let page = files::root().join("docs/results.md");
+    let preset = Preset::load(Path::new(RECORDED))?;
+    let ledger = Ledger::ours(RECORDED)?;
+    let tables = Target::All.document(&preset, &ledger)?;
+
+    let docs = files::root().join("docs");
+    let page = docs.join("results.md");
     let old = files::read(&page)?;
-    let (_, by_hand) = old
-        .split_once(END)
-        .with_context(|| format!("docs/results.md has lost the line {END}"))?;
-    let text = format!("{}\n{END}{by_hand}", top_of_page()?.markdown());
-    let csv = files::root().join("data/results/runs.csv");
-    Ok(vec![(page, text), (csv, all_runs()?)])
+    let lost = |mark| format!("docs/results.md has lost the line {mark}");
+    let (before, _) = old.split_once(START).with_context(|| lost(START))?;
+    let (_, after) = old.split_once(END).with_context(|| lost(END))?;
+    let text = format!("{before}{START}\n\n{}\n{END}{after}", tables.sections());
+
+    let mut generated = vec![(page, text)];
+    generated.extend(tables.plots().map(|(name, svg)| (docs.join(name), svg)));
+    let results = files::root().join("data/results");
+    generated.extend(
+        tables
+            .files
+            .into_iter()
+            .map(|(name, text)| (results.join(name), text)),
+    );
+    Ok(generated)
 }
 
-fn top_of_page() -> Result<Document> {
-    let mut document = Document::default();
-    document.title = "Results".into();
-    document.text(format!(
-        "Figures are from one forward pass over the test images. Lower is better for [ECE and NLL](metrics.md). \
-         ECE has {BINS} bins unless a section says otherwise. See also [Reproducing](reproducing.md)."
-    ));
-    for name in FULL_SIZE {
-        let ledger = Ledger::ours(name)?;
-        if !ledger.records().is_empty() {
-            let preset = Preset::load(Path::new(name))?;
-            document.append(studies::recorded_pair(&preset, &ledger)?);
-        }
-    }
-    Ok(document)
-}
-
-/// A row for each run, with its test figures before and after any temperature.
-fn all_runs() -> Result<String> {
-    let mut csv = csv::Writer::from_writer(Vec::new());
-    let figures = ["accuracy_percent", "ece", "mce", "nll", "brier"];
-    let scaled = figures.map(|name| format!("scaled_{name}"));
-    csv.serialize((["preset", "run"], figures, scaled))?;
-    for preset in FULL_SIZE.into_iter().chain([SCALED_DOWN]) {
-        for (name, record) in Ledger::ours(preset)?.records() {
-            let scaled = record.scaled.as_ref().map(|scaled| scaled.test.figures());
-            let cells = [record.test.figures(), scaled.unwrap_or_default()]
-                .map(|figures| figures.map(|figure| figure.map(|value| format!("{value:.4}"))));
-            csv.serialize(([preset, name], cells))?;
-        }
-    }
-    Ok(String::from_utf8(csv.into_inner()?)?)
-}
-
-/// Writes the page and the table.
+/// Writes them all.
 pub fn write_docs() -> Result<()> {
     generate()?
         .into_iter()
@@ -72,14 +48,6 @@ pub fn write_docs() -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn our_scaled_down_records_are_of_their_preset_and_fill_every_table() {
-        let preset = Preset::load(Path::new(SCALED_DOWN)).unwrap();
-        let ledger = Ledger::ours(SCALED_DOWN).unwrap();
-        studies::Target::All.document(&preset, &ledger).unwrap();
-        assert!(ledger.missing().is_empty());
-    }
 
     #[test]
     fn the_results_page_is_current() {

@@ -49,7 +49,7 @@ impl Document {
     pub fn plot(&mut self, name: &str, panels: Vec<Plot>) {
         if !panels.is_empty() {
             self.blocks
-                .push(Block::Plot(format!("{name}.svg"), Plot::grid(panels, 3)));
+                .push(Block::Plot(format!("{name}.svg"), Plot::grid(panels, 4)));
         }
     }
 
@@ -60,7 +60,7 @@ impl Document {
     }
 
     /// Each plot's file name and contents.
-    fn plots(&self) -> impl Iterator<Item = (&str, String)> {
+    pub fn plots(&self) -> impl Iterator<Item = (&str, String)> {
         self.blocks.iter().filter_map(|block| match block {
             Block::Plot(name, plot) => Some((name.as_str(), plot.to_svg())),
             _ => None,
@@ -69,6 +69,11 @@ impl Document {
 
     /// As Markdown, which links to plots in its own folder.
     pub fn markdown(&self) -> String {
+        format!("# {}\n\n{}", self.title, self.sections())
+    }
+
+    /// That without its title.
+    pub fn sections(&self) -> String {
         let blocks = self.blocks.iter().map(|block| match block {
             Block::Heading(text) => format!("## {text}\n"),
             Block::Text(text) => wrap(text),
@@ -77,11 +82,7 @@ impl Document {
                 format!("![{}]({name})\n", name.trim_end_matches(".svg"))
             }
         });
-        [format!("# {}\n", self.title)]
-            .into_iter()
-            .chain(blocks)
-            .collect::<Vec<_>>()
-            .join("\n")
+        blocks.collect::<Vec<_>>().join("\n")
     }
 
     fn html(&self) -> String {

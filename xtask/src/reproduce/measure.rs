@@ -6,7 +6,10 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
+use vwci_eval::files::PredictionFile;
 use vwci_eval::{CalibrationResult, Evaluation};
+use vwci_metrics::read::Reader;
+use vwci_metrics::{CalibrationPlan, Method, ScoreKind};
 
 use super::record::{FORMAT_VERSION, Measured, Record, Sampled, Scaled};
 use super::run::{FittedOn, Run};
@@ -44,7 +47,7 @@ pub fn record(vwci: &Vwci, run: &Run, folder: &Path, machine: &str) -> Result<Re
         training_seconds: history.iter().map(|epoch| epoch.seconds).sum(),
         mean_alpha: history.last().and_then(|epoch| epoch.mean_alpha),
         folded_temperature: metrics["folded_temperature"].as_f64(),
-        test: Measured::from(&test),
+        test: Measured::from(&test).with_bins(&test.reliability),
         sampled: None,
         scaled: None,
     };
@@ -52,7 +55,10 @@ pub fn record(vwci: &Vwci, run: &Run, folder: &Path, machine: &str) -> Result<Re
         record.sampled = Some(finished.sampled()?);
     }
     if let Some(rows) = run.measures.temperature {
-        record.scaled = finished.scaled(rows)?;
+        record.scaled = match rows {
+            FittedOn::Test => finished.cross_validated()?,
+            _ => finished.scaled(rows)?,
+        };
         if record.scaled.is_none() {
             eprintln!("warning: {}: no temperature can be fitted", run.name);
         }
@@ -86,6 +92,25 @@ impl Finished<'_> {
             mean: Measured::from(&found),
             monte_carlo: found.network.monte_carlo.context("no passes")?.into(),
         })
+    }
+
+    /// The test rows, each scaled by a temperature from the other folds, if those have one.
+    fn cross_validated(&self) -> Result<Option<Scaled>> {
+        let path = |name: &str| self.folder.join(name).display().to_string();
+        let mut file = PredictionFile::new(ScoreKind::Logits, path("test-logits.npy"));
+        file.labels = Some(path("test-labels.npy"));
+        let rows = file.read(&Reader::default())?.predictions;
+        let plan = CalibrationPlan::new(Method::Temperature);
+        let temperature = plan.fit(&rows).ok().and_then(|fitted| fitted.temperature());
+        let (Some(temperature), Ok(scaled)) = (temperature, plan.cross_validate(&rows)) else {
+            return Ok(None);
+        };
+        let test = Measured::from(&scaled.summary(BINS)?);
+        Ok(Some(Scaled {
+            temperature,
+            fitted: None,
+            test: test.with_bins(scaled.reliability(BINS)?.bins()),
+        }))
     }
 
     /// `None` if no temperature is best, which is a finding and not a fault.

@@ -23,6 +23,8 @@ use self::studies::Target;
 use self::sweep::{SweepFlags, Trainer};
 use crate::files;
 
+const SMOKE_RUN: &str = "quick";
+
 /// The command line of `reproduce`.
 #[derive(clap::Args)]
 #[command(after_help = "Our other experiments are grids for `vwci sweep`, in data/grids.")]
@@ -30,7 +32,7 @@ pub struct Arguments {
     /// What to reproduce
     target: Target,
     /// The scale: quick, cpu, whole, gpu, paper, or a preset file of your own
-    #[arg(long, default_value = "quick")]
+    #[arg(long, default_value = SMOKE_RUN)]
     preset: PathBuf,
     /// Where the runs and tables go [default: runs/reproduce/PRESET]
     #[arg(long, value_name = "DIR")]
@@ -87,6 +89,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let name = arguments.target.name();
     if !ledger.used().is_empty() {
+        if arguments.target == Target::Table1 && preset.name == SMOKE_RUN {
+            document.append(studies::recorded()?);
+        }
         document.save(&out, &name)?;
         print!("{}", document.markdown());
         eprintln!(

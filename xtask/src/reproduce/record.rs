@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use vwci_eval::{Evaluation, MonteCarloFigures};
-use vwci_metrics::Summary;
+use vwci_metrics::{Bin, Summary};
 
 pub const FORMAT_VERSION: u64 = 1;
 
@@ -14,7 +14,7 @@ pub type Figures = [Option<f64>; 5];
 pub struct Record {
     pub version: u64,
     pub recipe: toml::Table,
-    /// The processor, and the threads that the run had.
+    /// The processor or GPU, and how the run used it.
     pub machine: String,
     pub training_seconds: f64,
     /// Of the last epoch.
@@ -42,9 +42,21 @@ pub struct Measured {
     pub brier: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub aurc: Option<f64>,
+    /// For each bin with any rows: their number, mean confidence and accuracy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reliability: Vec<(usize, f32, f32)>,
 }
 
 impl Measured {
+    /// The same with the bins of its reliability diagram.
+    pub fn with_bins(self, bins: &[Bin]) -> Self {
+        let point = |bin: &Bin| Some((bin.rows, bin.confidence? as f32, bin.accuracy? as f32));
+        Self {
+            reliability: bins.iter().filter_map(point).collect(),
+            ..self
+        }
+    }
+
     /// The authors' five.
     pub fn figures(&self) -> Figures {
         // Rounding keeps 14.5% from being written as 14.499999999999998.
@@ -70,6 +82,7 @@ impl From<&Summary> for Measured {
             nll: summary.nll,
             brier: summary.brier,
             aurc: None,
+            reliability: Vec::new(),
         }
     }
 }

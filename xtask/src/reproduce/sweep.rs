@@ -1,7 +1,7 @@
 //! Training through `vwci sweep`, which skips finished runs and resumes the others. Each run is
 //! measured and recorded as soon as it ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -29,6 +29,9 @@ pub struct SweepFlags {
     /// Threads for all local runs together [default: one per core], or for each Slurm task
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// Runs at once. A fast GPU is kept busier by two or three [default: one on each GPU]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
     /// auto, cpu, cuda or cuda:N. The last two build with CUDA, and cuda puts one run on each GPU
     #[arg(long, default_value = "auto")]
     device: String,
@@ -60,6 +63,8 @@ pub struct Trainer<'a> {
     /// For the commands that run here.
     local: Vwci,
     machine: String,
+    /// What the precision `auto` stands for.
+    fastest_precision: &'static str,
     out: &'a Path,
     results: &'a Path,
 }
@@ -107,19 +112,29 @@ impl<'a> Trainer<'a> {
         );
         let mut threads = given.threads.map(usize::from);
         let on_slurm = given.executor == "slurm";
+        let hardware = vwci.hardware()?;
+        let gpu = hardware.gpus.first().filter(|_| device != "cpu");
+        let has_bf16 = match gpu {
+            _ if on_slurm && with_cuda => true,
+            Some(gpu) => gpu.has_bf16(),
+            None => hardware.cpu_bf16,
+        };
+        let mut jobs = given.jobs.map(usize::from);
         let machine = if on_slurm {
             flags.push("--wait".into());
             "a Slurm cluster".to_owned()
-        } else if device != "cpu"
-            && let Some(name) = vwci.gpus()?.into_iter().next()
-        {
-            name
+        } else if let Some(gpu) = gpu {
+            gpu.name.clone()
         } else {
             let total = threads
                 .or(thread::available_parallelism().ok().map(usize::from))
                 .unwrap_or(1);
-            let each = preset.threads_per_run.map_or(total, usize::from).min(total);
-            flags.push(format!("--jobs={}", total / each));
+            let each = match jobs {
+                Some(jobs) => total / jobs,
+                None => preset.threads_per_run.map_or(total, usize::from),
+            };
+            let each = each.clamp(1, total);
+            jobs.get_or_insert(total / each);
             threads = Some(each);
             format!(
                 "{}, on {}",
@@ -127,6 +142,7 @@ impl<'a> Trainer<'a> {
                 vwci_eval::number::counted(each, "thread")
             )
         };
+        flags.extend(jobs.map(|jobs| format!("--jobs={jobs}")));
         flags.extend(threads.map(|threads| format!("--threads={threads}")));
         let local = (vwci
             .clone()
@@ -137,6 +153,7 @@ impl<'a> Trainer<'a> {
             flags,
             local,
             machine,
+            fastest_precision: if has_bf16 { "bf16" } else { "f32" },
             out,
             results,
         })
@@ -144,6 +161,7 @@ impl<'a> Trainer<'a> {
 
     /// Prints how long `runs` would take. One that goes on from another is timed from fresh weights.
     pub fn estimate(&self, runs: &[Run]) -> Result<()> {
+        self.check_data(runs)?;
         let mut trained = trained_first(runs);
         trained.extend(runs.iter().filter(|run| run.parent().is_some()));
         let grid = self.write_grid(&trained, &Folders::new())?;
@@ -152,6 +170,7 @@ impl<'a> Trainer<'a> {
 
     /// Trains and records `runs`. A failure leaves the others to finish.
     pub fn train(&self, runs: &[Run]) -> Result<()> {
+        self.check_data(runs)?;
         let mut waiting: Vec<_> = runs.iter().collect();
         let mut folders = Folders::new();
         let first = self.train_stage(&trained_first(runs), &mut waiting, &mut folders);
@@ -168,6 +187,27 @@ impl<'a> Trainer<'a> {
             ),
             None => Ok(()),
         }
+    }
+
+    /// A run that asks for no subset must not get one unnoticed.
+    fn check_data(&self, runs: &[Run]) -> Result<()> {
+        let names: BTreeSet<&str> = runs
+            .iter()
+            .filter(|run| {
+                run.integer("classes")
+                    .or(run.integer("train-size"))
+                    .is_none()
+            })
+            .filter_map(|run| run.recipe.get("data")?.as_str())
+            .collect();
+        names
+            .into_iter()
+            .try_for_each(|name| self.vwci.check_whole(name))
+    }
+
+    /// What `run` is trained in, if its recipe leaves that to the machine.
+    fn chosen_precision(&self, run: &Run) -> Option<&'static str> {
+        (run.recipe.get("precision")?.as_str()? == "auto").then_some(self.fastest_precision)
     }
 
     fn train_stage(
@@ -224,7 +264,11 @@ impl<'a> Trainer<'a> {
             let Some(folder) = folders.get(&run.name) else {
                 return true;
             };
-            let record = measure::record(&self.local, run, folder, &self.machine);
+            let machine = match self.chosen_precision(run) {
+                Some(precision) => format!("{}, in {precision}", self.machine),
+                None => self.machine.clone(),
+            };
+            let record = measure::record(&self.local, run, folder, &machine);
             if let Err(error) = record.and_then(|record| Ledger::save(self.results, run, &record)) {
                 eprintln!("warning: cannot measure {}: {error:#}", run.name);
                 outcome = Err(error.context(format!("cannot measure {}", run.name)));
@@ -249,9 +293,13 @@ impl<'a> Trainer<'a> {
         let group = |run: &&Run| {
             let mut group = run.recipe.clone();
             group.insert("name".into(), run.name.as_str().into());
-            // The authors' recipe, in place of our defaults.
-            group.entry("average").or_insert(0.0.into());
-            group.entry("masks-from").or_insert("start".into());
+            if let Some(precision) = self.chosen_precision(run) {
+                group.insert("precision".into(), precision.into());
+            }
+            if run.in_authors_form {
+                group.entry("average").or_insert(0.0.into());
+                group.entry("masks-from").or_insert("start".into());
+            }
             if let Some(parent) = run.parent()
                 && let Some(folder) = folders.get(&parent.name)
             {

@@ -3,6 +3,7 @@
 use super::axes::{Axes, BOTTOM, HEIGHT, Key, LABEL, LEFT, LEGEND_ROW, SPINE, TICK, legend};
 use super::canvas::{Canvas, GRID, Pen, SERIES};
 use super::panel::{BELOW_TITLE, Plot};
+use super::reliability::DIAGONAL;
 use crate::text::shorten;
 
 /// A line plot. Points that are not finite are left out.
@@ -19,6 +20,7 @@ pub struct Lines {
     title: String,
     labels: [String; 2],
     lines: Vec<(String, Vec<(f64, f64)>)>,
+    has_diagonal: bool,
 }
 
 /// An axis whose ends are round numbers.
@@ -66,6 +68,15 @@ impl Lines {
             title: title.into(),
             labels: [x_label.into(), y_label.into()],
             lines: Vec::new(),
+            has_diagonal: false,
+        }
+    }
+
+    /// Makes both axes run from 0 to 1, and draws the diagonal of perfect calibration.
+    pub fn with_diagonal(self) -> Self {
+        Self {
+            has_diagonal: true,
+            ..self
         }
     }
 
@@ -85,7 +96,11 @@ impl Lines {
 
     /// Draws it.
     pub fn plot(&self) -> Plot {
+        let corners = [(0.0, 0.0), (1.0, 1.0)]
+            .iter()
+            .filter(|_| self.has_diagonal);
         let points = self.lines.iter().flat_map(|(_, points)| points);
+        let points = points.chain(corners);
         let across = Scale::around(points.clone().map(|point| point.0));
         let up = Scale::around(points.map(|point| point.1));
         let mut canvas = Canvas::default();
@@ -108,6 +123,10 @@ impl Lines {
         axes.y_label(&mut canvas, y_label);
 
         let mut entries = Vec::new();
+        if self.has_diagonal {
+            canvas.line(&[axes.at(0.0, 0.0), axes.at(1.0, 1.0)], DIAGONAL);
+            entries.push((Key::Line(DIAGONAL), "Perfect"));
+        }
         for (index, (name, points)) in self.lines.iter().enumerate() {
             let pixels: Vec<_> = points
                 .iter()

@@ -9,7 +9,7 @@ use super::canvas::{BLUE, Canvas, Font, GREY, INK, MUTED, NAVY, ORANGE, Pen};
 use super::panel::{BELOW_TITLE, Plot};
 use crate::text::{plural_heading, shorten};
 
-const DIAGONAL: Pen = Pen::new(INK, 0.9).dashed("4 3");
+pub(super) const DIAGONAL: Pen = Pen::new(INK, 0.9).dashed("4 3");
 const BAR_OPACITY: f64 = 0.6;
 const GAP_OPACITY: f64 = 0.7;
 /// Bins with fewer rows are drawn faint: their bars are mostly noise.

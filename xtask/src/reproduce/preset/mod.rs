@@ -10,7 +10,7 @@ use serde::Deserialize;
 use toml::Value;
 
 use self::scale::check_list;
-pub use self::scale::{FINE_TUNING, Scale, Setting};
+pub use self::scale::{AUTHORS_FORM, FINE_TUNING, Scale, Setting};
 use crate::files;
 
 const FORMAT_VERSION: i64 = 1;
@@ -44,6 +44,8 @@ pub struct Preset {
     pub threads_per_run: Option<NonZeroUsize>,
     /// The weights that CI is trained with.
     pub betas: Vec<f64>,
+    /// The settings, such as `cifar100-vgg16`, whose runs in the authors' form tables 1 and 3 have. By default all.
+    authors_form: Option<Vec<String>>,
     /// The settings of tables 1 and 3.
     pub tables: Scale,
     pub focus: Focus,
@@ -106,10 +108,24 @@ impl Preset {
             "version is {}, but only version {FORMAT_VERSION} can be read",
             self.version
         );
+        if let Some(dataset) = &self.compare_with {
+            ensure!(
+                ["cifar100", "tiny-imagenet"].contains(&dataset.as_str()),
+                "`compare-with` is {dataset:?}, but the authors give figures for cifar100 and tiny-imagenet only"
+            );
+        }
         check_list("betas", &self.betas)?;
         self.tables.check()?;
         if let Some(pair) = &self.pair {
             pair.check()?;
+        }
+        for name in self.authors_form.iter().flatten() {
+            ensure!(
+                self.tables
+                    .settings()
+                    .any(|setting| setting.name() == *name),
+                "`authors-form` has {name:?}, which is not a DATASET-NETWORK of [tables]"
+            );
         }
         let focus = &self.focus;
         check_list("models", &focus.models)?;
@@ -152,6 +168,12 @@ impl Preset {
             model,
             scale,
         })
+    }
+
+    /// Whether tables 1 and 3 have a setting's runs in the authors' form.
+    pub fn has_authors_form(&self, setting: Setting<'_>) -> bool {
+        let names = self.authors_form.as_ref();
+        names.is_none_or(|names| names.contains(&setting.name()))
     }
 
     /// Whether a setting of the tables is in focus.
@@ -277,6 +299,11 @@ passes-models = ['vgg16']
                 "sample-vgg16 has no whole number of `epochs`",
             ),
             ("0.01]", "0.1]", "`betas` lists 0.1 twice"),
+            (
+                "betas =",
+                "authors-form = ['vgg16']\nbetas =",
+                "not a DATASET-NETWORK",
+            ),
             ("seeds = 3", "seeds = 0", "`seeds` is 0"),
             (
                 "passes-models = ['vgg16']",

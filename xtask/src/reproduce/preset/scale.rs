@@ -8,7 +8,9 @@ use toml::{Table, Value};
 
 /// The scope of the runs that go on from a baseline.
 pub const FINE_TUNING: &str = "fine-tuning";
-const OTHER_SCOPES: [&str; 4] = ["ce", "ci", "vwci", FINE_TUNING];
+/// The scope of all runs but the baseline and the default rule.
+pub const AUTHORS_FORM: &str = "authors-form";
+const OTHER_SCOPES: [&str; 5] = [AUTHORS_FORM, "ce", "ci", "vwci", FINE_TUNING];
 /// The recipe keys that tell a study's runs apart.
 const RESERVED_KEYS: [&str; 7] = ["data", "model", "loss", "beta", "alpha", "seed", "init"];
 
@@ -110,7 +112,7 @@ impl Scale {
         for (scope, changes) in self.overrides_in_order() {
             text += &format!("; for {scope}, {}", list(changes));
         }
-        text + "; otherwise a network's own masks, no averaging, and vwci's defaults."
+        text + "; otherwise vwci's defaults."
     }
 
     /// Each override with its scope, after those that it wins over.

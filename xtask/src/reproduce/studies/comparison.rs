@@ -1,15 +1,15 @@
 //! A table of methods in the authors' columns, beside their published one.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use vwci_report::Table;
 
+use super::methods::{CI, DAGGER, Method};
 use crate::files;
 use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, Figures, HEADINGS};
 use crate::reproduce::preset::{Preset, Setting};
 
-/// A method's name in the CSV files, and for people.
-pub type Method = (&'static str, &'static str);
+const KEYS: [&str; 5] = ["accuracy_percent", "ece", "mce", "nll", "brier"];
 
 struct Row<'a> {
     setting: Setting<'a>,
@@ -31,96 +31,98 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Adds the mean ± sd of `runs`, if there are any.
+    /// Adds the mean ± sd of `runs`, which may be none.
     pub fn push(&mut self, setting: Setting<'a>, method: Method, runs: Vec<Figures>) {
-        if !runs.is_empty() {
-            self.rows.push(Row {
-                setting,
-                method,
-                runs,
-            });
-        }
+        self.rows.push(Row {
+            setting,
+            method,
+            runs,
+        });
     }
 
-    /// The table under `heading`, with its CSV and LaTeX files, which hold only our figures.
-    pub fn document(&self, preset: &Preset, heading: &str, legend: &str) -> Result<Document> {
+    /// The table under `heading`, with its CSV and LaTeX files.
+    pub fn document(&self, preset: &Preset, heading: &str) -> Result<Document> {
         let published = Published::read(self.name)?;
-        if let Some(dataset) = &preset.compare_with {
-            ensure!(
-                ["cifar100", "tiny-imagenet"].contains(&dataset.as_str()),
-                "`compare-with` is {dataset:?}, but the authors give figures for cifar100 and tiny-imagenet only"
-            );
-        }
-        let mut both = Table::of_figures(&["Data", "Network", "Method", "Source"], &HEADINGS);
-        let mut ours = Table::of_figures(&["Data", "Network", "Method"], &HEADINGS);
+        let mut table = Table::of_figures(&["Data", "Network", "Method"], &HEADINGS);
         let mut csv = csv::Writer::from_writer(Vec::new());
-        csv.write_record(&published.header)?;
+        csv.serialize((
+            ["dataset", "model", "method"],
+            KEYS,
+            ["accuracy", "ece", "mce", "nll", "brier"].map(|key| format!("{key}_sd")),
+            KEYS.map(|key| format!("authors_{key}")),
+        ))?;
         for Row {
             setting,
             method,
             runs,
         } in &self.rows
         {
-            let labels = [setting.dataset, setting.model, method.1].map(String::from);
-            let source = if runs.len() > 1 {
-                format!("ours, {} runs", runs.len())
+            let theirs = published.figures(preset, *setting, *method);
+            let mut cells = figures::spread(runs);
+            if runs.is_empty() {
+                cells[0] = "not run".to_owned();
             } else {
-                "ours".into()
-            };
-            both.row(
-                labels
-                    .clone()
-                    .into_iter()
-                    .chain([source])
-                    .chain(figures::spread(runs)),
-            );
-            ours.row(labels.into_iter().chain(figures::spread(runs)));
-            let dataset = preset.compare_with.as_deref().unwrap_or(setting.dataset);
-            if let Some([mean, sd]) = published.figures([dataset, setting.model, method.0]) {
-                let shown = if dataset == setting.dataset {
-                    ""
-                } else {
-                    dataset
-                };
-                both.row(
-                    [shown, "", "", "authors"]
-                        .map(String::from)
-                        .into_iter()
-                        .chain(figures::cells(&mean, &sd)),
-                );
+                let labels = [setting.dataset, setting.model, method.key];
+                let ours = [figures::mean(runs), figures::standard_deviation(runs)];
+                csv.serialize((labels, ours, theirs.unwrap_or_default()))?;
             }
-            let values = [figures::mean(runs), figures::standard_deviation(runs)].concat();
-            csv.serialize((
-                (setting.dataset, setting.model, method.0),
-                &values[..published.header.len() - 3],
-            ))?;
+            if let Some(theirs) = theirs {
+                for (cell, theirs) in cells.iter_mut().zip(figures::spread(&[theirs])) {
+                    *cell += &format!(" ({theirs})");
+                }
+            }
+            let labels = [setting.dataset, setting.model, method.label].map(String::from);
+            table.row(labels.into_iter().chain(cells));
         }
-        let mut document = Document::default();
-        document.heading(heading);
-        document.table(both);
-        document.text(format!(
-            "{legend} The authors' published figures are for full-size networks on whole data sets."
-        ));
+        let legend = self.legend(preset, &published);
         let caption = format!(
-            "{heading}. {}. {} {} {legend}",
+            "{heading}. {}. {} {} {}",
             preset.title,
             preset.note,
-            preset.tables.describe()
+            preset.tables.describe(),
+            legend.replace('`', "")
         );
+        let mut document = Document::default();
         document.files = vec![
             (
                 format!("{}.csv", self.name),
                 String::from_utf8(csv.into_inner()?)?,
             ),
-            (format!("{}.tex", self.name), ours.to_latex(&caption)),
+            (format!("{}.tex", self.name), table.to_latex(&caption)),
         ];
+        document.heading(heading);
+        document.table(table);
+        document.text(legend);
         Ok(document)
+    }
+
+    /// Describes the rows that have figures.
+    fn legend(&self, preset: &Preset, published: &Published) -> String {
+        let mut sentences = Vec::new();
+        let theirs = |row: &Row<'_>| published.figures(preset, row.setting, row.method);
+        if self.rows.iter().any(|row| theirs(row).is_some()) {
+            sentences.push(Published::describe(preset));
+        }
+        for row in self.rows.iter().filter(|row| !row.runs.is_empty()) {
+            let mut notes = vec![row.method.note.to_owned()];
+            if row.method.label.ends_with('†') {
+                notes.insert(0, DAGGER.to_owned());
+            }
+            if row.method == CI {
+                let betas: Vec<_> = preset.betas.iter().map(f64::to_string).collect();
+                notes.push(format!("Those are {}.", betas.join(", ")));
+            } else if row.runs.len() > 1 {
+                notes.push("A method with several seeds has their mean ± sd.".to_owned());
+            }
+            notes.retain(|note| !note.is_empty() && !sentences.contains(note));
+            sentences.extend(notes);
+        }
+        sentences.join(" ")
     }
 }
 
 /// One of the authors' tables.
 pub struct Published {
-    header: csv::StringRecord,
     rows: Vec<csv::StringRecord>,
 }
 
@@ -129,19 +131,34 @@ impl Published {
         let path = files::root().join(format!("data/published/{name}.csv"));
         let text = files::read(&path)?;
         let mut reader = csv::Reader::from_reader(text.as_bytes());
-        let header = reader.headers()?.clone();
         let rows = reader.records().collect::<csv::Result<_>>();
         Ok(Self {
-            header,
             rows: rows.with_context(|| path.display().to_string())?,
         })
     }
 
-    /// The means and deviations for a data set, network and method.
-    pub fn figures(&self, key: [&str; 3]) -> Option<[Figures; 2]> {
+    /// Their figures for a setting, or for the data set that the preset compares it with.
+    pub fn figures(
+        &self,
+        preset: &Preset,
+        setting: Setting<'_>,
+        method: Method,
+    ) -> Option<Figures> {
+        let dataset = preset.compare_with.as_deref().unwrap_or(setting.dataset);
+        let key = [dataset, setting.model, method.published];
         let row = self.rows.iter().find(|row| row.iter().take(3).eq(key))?;
-        let from =
-            |first: usize| std::array::from_fn(|column| row.get(first + column)?.parse().ok());
-        Some([from(3), from(8)])
+        Some(std::array::from_fn(|column| {
+            row.get(3 + column)?.parse().ok()
+        }))
+    }
+
+    /// What a caption says of their figures.
+    pub fn describe(preset: &Preset) -> String {
+        match &preset.compare_with {
+            Some(dataset) => format!(
+                "The authors' figures, in brackets, are for full-size networks on {dataset}."
+            ),
+            None => "The authors' figures are in brackets.".to_owned(),
+        }
     }
 }

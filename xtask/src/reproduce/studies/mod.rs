@@ -1,13 +1,16 @@
 //! Each table and figure: the runs that it needs, and how it shows them.
 
 mod comparison;
+mod methods;
 mod pair;
 mod passes;
+mod reliability;
 mod runs;
 mod tables;
 mod variance;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -28,9 +31,9 @@ const ALL: [Study; 5] = [
 ];
 
 /// What `reproduce` can be asked for.
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Target {
-    /// Baseline, control, CI, VWCI and the CI oracle on each network
+    /// The baseline, a temperature and VWCI on each network, and CI where the preset has the authors' form
     Table1,
     /// A baseline that is fine-tuned with VWCI, for more and more epochs
     Table2,
@@ -92,24 +95,29 @@ impl Target {
     }
 }
 
-/// The target `pair` as `docs/results.md` shows it, with its command, recipe and machines.
-pub fn recorded_pair(preset: &Preset, ledger: &Ledger) -> Result<Document> {
-    let mut document = pair::study(preset, ledger)?;
-    ledger.check()?;
+/// The preset whose records the project keeps.
+pub const RECORDED: &str = "whole";
+
+/// Our full-size figures in brief, to show beside a smoke run's.
+pub fn recorded() -> Result<Document> {
+    let preset = Preset::load(Path::new(RECORDED))?;
+    let ledger = Ledger::ours(RECORDED)?;
+    let mut document = Document::default();
+    document.heading("Recorded at full size");
+    document.append(pair::table(&preset, &ledger)?);
     document.text(format!(
-        "`cargo xtask reproduce pair --preset {}` repeats this. {} {}",
-        preset.name,
+        "These figures are recorded, and were not trained just now. {} {} \
+         `cargo xtask reproduce table1 --preset {RECORDED}` repeats them.",
         preset.note,
-        progress(ledger)
+        progress(&ledger)
     ));
-    add_recipe(&mut document, preset.pair_scale());
     Ok(document)
 }
 
 /// Shows the recipe that is trained, so that a table's stated scale can't drift from it.
 fn add_recipe(document: &mut Document, scale: &Scale) {
     document.text(
-        "In the recipe, a column overrides those before it. No weights are averaged, and other settings are vwci's defaults.",
+        "In the recipe, a column overrides those before it. Other settings are vwci's defaults.",
     );
     document.table(scale.table());
 }
@@ -150,7 +158,7 @@ mod tests {
             target.document(&preset, &ledger).unwrap();
             counts.push(ledger.missing().len());
         }
-        // Three methods with three seeds, and three β; two lengths; one held out; two T with two rules.
-        assert_eq!(counts, [12, 12, 14, 15, 19]);
+        // Five methods with three seeds, and three β; two lengths; one held out; two T with two rules.
+        assert_eq!(counts, [18, 18, 20, 21, 25]);
     }
 }

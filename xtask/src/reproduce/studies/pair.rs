@@ -1,52 +1,54 @@
-//! The baseline and VWCI, once each, beside the authors' figures.
+//! The baseline and VWCI, once each, in a row for each setting.
 
 use anyhow::Result;
 use vwci_report::Table;
 
 use super::comparison::Published;
-use super::runs::{QUARTER, RULE, Runs};
-use super::tables::{once, scaled};
+use super::methods::{BASELINE, TEMPERATURE, VWCI};
+use super::runs::Runs;
+use super::tables::main_rows;
 use crate::reproduce::document::Document;
 use crate::reproduce::figures::triple;
 use crate::reproduce::ledger::Ledger;
 use crate::reproduce::preset::Preset;
 
 pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
-    let published = [Published::read("table1")?, Published::read("table2")?];
-    let mut table = Table::of_figures(&["Network", "Method"], &["Ours", "The authors'"]);
+    let mut document = Document::default();
+    document.heading("The baseline and VWCI");
+    document.append(table(preset, ledger)?);
+    Ok(document)
+}
+
+/// The table with its caption.
+pub fn table(preset: &Preset, ledger: &Ledger) -> Result<Document> {
+    let published = Published::read("table1")?;
+    let headings = [
+        BASELINE.label,
+        TEMPERATURE.label,
+        VWCI.label,
+        "The authors' VWCI",
+    ];
+    let mut table = Table::of_figures(&["Setting"], &headings);
     for runs in Runs::of(preset, preset.pair_scale()) {
-        let mut rows = vec![
-            ("Baseline", "baseline", once(&runs.baseline(), ledger)),
-            ("VWCI", "vwci", once(&runs.vwci(), ledger)),
-            (
-                "Baseline with a temperature",
-                "",
-                scaled(&runs.held_out(), ledger),
-            ),
-        ];
-        if preset.is_focused(runs.setting) {
-            let tuned = once(&runs.fine_tuned(QUARTER), ledger);
-            rows.push(("Baseline, then VWCI", "baseline-then-vwci", tuned));
-        }
-        let dataset = preset
-            .compare_with
-            .as_deref()
-            .unwrap_or(runs.setting.dataset);
-        for (label, method, ours) in rows {
-            let key = [dataset, runs.setting.model, method];
-            let theirs = published.iter().find_map(|table| table.figures(key));
-            let theirs = theirs.map_or(String::new(), |[mean, _]| triple(&[mean]));
-            table.row([runs.setting.name(), label.to_owned(), triple(&ours), theirs]);
-        }
+        let baseline = ledger.some(&[runs.baseline()]);
+        let vwci = ledger.some(&[runs.vwci()]);
+        let mut row = vec![runs.setting.name()];
+        row.extend(main_rows(&baseline, &vwci).map(|(_, figures)| triple(&figures)));
+        let theirs = published.figures(preset, runs.setting, VWCI);
+        row.push(theirs.map_or(String::new(), |figures| triple(&[figures])));
+        table.row(row);
     }
     let mut document = Document::default();
-    document.heading("The baseline and VWCI, beside the authors' figures");
-    document.text(format!(
-        "Each cell has the accuracy, ECE and NLL of one run. VWCI has the rule `{RULE}`, since the authors hold no \
-         images out. The temperature is fitted on a held-out tenth of the training images. The authors' networks \
-         have their full width."
-    ));
     document.table(table);
+    document.text(format!(
+        "Each cell has the accuracy, ECE and NLL of one run. {} {} {}",
+        BASELINE.note, TEMPERATURE.note, VWCI.note
+    ));
+    if let Some(dataset) = &preset.compare_with {
+        document.text(format!(
+            "The authors' figures are for full-size networks on {dataset}."
+        ));
+    }
     Ok(document)
 }
 
@@ -60,15 +62,7 @@ mod tests {
         let preset = Preset::parse(EXAMPLE).unwrap();
         let ledger = Ledger::default();
         let page = study(&preset, &ledger).unwrap().markdown();
-        let page = page.split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(
-            page.contains("| VWCI | not run | 73.9%, 0.098, 1.277 |"),
-            "{page}"
-        );
-        assert!(
-            page.contains("then VWCI | not run | 74.2%, 0.074, 1.227 |"),
-            "{page}"
-        );
-        assert_eq!(ledger.missing().len(), 4);
+        assert!(page.contains("not run | 73.9%, 0.098, 1.277 |"), "{page}");
+        assert_eq!(ledger.missing().len(), 2);
     }
 }

@@ -1,6 +1,6 @@
 //! The runs that several of the authors' studies share.
 
-use crate::reproduce::preset::{FINE_TUNING, Preset, Scale, Setting};
+use crate::reproduce::preset::{AUTHORS_FORM, FINE_TUNING, Preset, Scale, Setting};
 use crate::reproduce::run::{FittedOn, Measures, Run};
 
 const DEFAULT_PASSES: i64 = 5;
@@ -34,14 +34,27 @@ impl<'a> Runs<'a> {
             .map(move |setting| Self { preset, setting })
     }
 
+    /// Cross-entropy with vwci's defaults.
     pub fn baseline(self) -> Run {
+        Run::by_default(self.setting, "ce", "baseline").measuring(Measures {
+            temperature: Some(FittedOn::Test),
+            ..Measures::default()
+        })
+    }
+
+    /// The default rule. This and the baseline are the only runs that aren't in the authors' form.
+    pub fn vwci(self) -> Run {
+        Run::by_default(self.setting, "vwci", "default-rule")
+    }
+
+    pub fn authors_baseline(self) -> Run {
         Run::new(self.setting, "ce").measuring(Measures {
             variance: self.preset.is_focused(self.setting),
             temperature: Some(FittedOn::Training),
         })
     }
 
-    pub fn vwci(self) -> Run {
+    pub fn authors_vwci(self) -> Run {
         let measures = Measures {
             variance: self.preset.is_focused(self.setting),
             temperature: None,
@@ -52,7 +65,9 @@ impl<'a> Runs<'a> {
     }
 
     fn passes(self) -> i64 {
-        self.vwci().integer("passes").unwrap_or(DEFAULT_PASSES)
+        self.authors_vwci()
+            .integer("passes")
+            .unwrap_or(DEFAULT_PASSES)
     }
 
     /// Cross-entropy over VWCI's passes.
@@ -76,8 +91,9 @@ impl<'a> Runs<'a> {
             .measuring(measures)
     }
 
+    /// Those of the baseline in the authors' form.
     pub fn epochs(self) -> i64 {
-        self.baseline()
+        self.authors_baseline()
             .integer("epochs")
             .expect("a preset gives the epochs")
     }
@@ -85,9 +101,9 @@ impl<'a> Runs<'a> {
     /// The baseline, and then VWCI for this share of its epochs.
     pub fn fine_tuned(self, share: f64) -> Run {
         let mut run = Run::new(self.setting, "ce-then-vwci");
-        run.recipe = self.setting.recipe(&["vwci", FINE_TUNING]);
+        run.recipe = self.setting.recipe(&[AUTHORS_FORM, "vwci", FINE_TUNING]);
         run.recipe.insert("loss".into(), "vwci".into());
-        run.parent = Some(Box::new(self.baseline()));
+        run.parent = Some(Box::new(self.authors_baseline()));
         run.with("alpha", RULE).with(
             "epochs",
             (share * self.epochs() as f64 - 1e-9).ceil() as i64,

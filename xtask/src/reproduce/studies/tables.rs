@@ -3,8 +3,10 @@
 use anyhow::Result;
 use vwci_report::plot::Lines;
 
-use super::comparison::{Comparison, Method};
-use super::runs::{QUARTER, RULE, Runs};
+use super::comparison::Comparison;
+use super::methods::{self, Method};
+use super::reliability;
+use super::runs::{QUARTER, Runs};
 use crate::reproduce::document::Document;
 use crate::reproduce::figures::{self, ACCURACY, ECE, Figures, HEADINGS, NLL};
 use crate::reproduce::ledger::Ledger;
@@ -12,80 +14,57 @@ use crate::reproduce::preset::Preset;
 use crate::reproduce::record::Record;
 use crate::reproduce::run::Run;
 
-const BASELINE: Method = ("baseline", "Baseline");
-const VWCI: Method = ("vwci", "VWCI");
-
 /// The test figures of `run` with each seed that has been trained.
 fn over_seeds(runs: Runs<'_>, run: &Run, ledger: &Ledger) -> Vec<Figures> {
     figures::of(&ledger.some(&runs.seeds(run)))
 }
 
-/// The test figures of `run`, if it has been trained.
-pub fn once(run: &Run, ledger: &Ledger) -> Vec<Figures> {
-    ledger
-        .get(run)
-        .map(|record| record.test.figures())
-        .into_iter()
+/// The test figures after temperature scaling.
+fn scaled(records: &[&Record]) -> Vec<Figures> {
+    records
+        .iter()
+        .filter_map(|record| Some(record.scaled.as_ref()?.test.figures()))
         .collect()
 }
 
-/// Its test figures after temperature scaling.
-pub fn scaled(run: &Run, ledger: &Ledger) -> Vec<Figures> {
-    ledger
-        .get(run)
-        .and_then(|record| Some(record.scaled.as_ref()?.test.figures()))
-        .into_iter()
-        .collect()
+/// The rows that every setting has, of these runs of its baseline and of VWCI.
+pub fn main_rows(baselines: &[&Record], vwci: &[&Record]) -> [(Method, Vec<Figures>); 3] {
+    [
+        (methods::BASELINE, figures::of(baselines)),
+        (methods::TEMPERATURE, scaled(baselines)),
+        (methods::VWCI, figures::of(vwci)),
+    ]
 }
 
-/// Table 1.
+/// Table 1, with its reliability diagrams.
 pub fn first(preset: &Preset, ledger: &Ledger) -> Result<Document> {
+    // Runs are trained in the order that they are first asked for, and these matter most.
+    let diagrams = reliability::diagrams(Runs::of_tables(preset), ledger);
     let mut table = Comparison::new("table1");
-    let mut gaps = Vec::new();
     for runs in Runs::of_tables(preset) {
         let mut push = |method, figures| table.push(runs.setting, method, figures);
-        push(BASELINE, over_seeds(runs, &runs.baseline(), ledger));
-        push(
-            ("control", "Control"),
-            over_seeds(runs, &runs.control(), ledger),
-        );
-        let vwci = over_seeds(runs, &runs.vwci(), ledger);
-        let ci = figures::of(&ledger.all(&runs.ci()));
-        let oracle: Vec<_> = (!ci.is_empty())
-            .then(|| figures::oracle(&ci))
-            .into_iter()
-            .collect();
-        push(("ci", "CI"), ci);
-        push(VWCI, vwci);
-        push(("ci-oracle", "CI[Oracle]"), oracle);
         let baselines = ledger.some(&runs.seeds(&runs.baseline()));
-        let excess: Vec<_> = baselines
-            .iter()
-            .map(|run| run.test.mean_confidence - run.test.accuracy)
-            .collect();
-        gaps.extend(
-            crate::statistics::mean(&excess)
-                .map(|gap| format!("{gap:.3} for {}", runs.setting.name())),
-        );
+        let vwci = ledger.some(&runs.seeds(&runs.vwci()));
+        for (method, figures) in main_rows(&baselines, &vwci) {
+            push(method, figures);
+        }
+        if !preset.has_authors_form(runs.setting) {
+            continue;
+        }
+        for (method, run) in [
+            (methods::AUTHORS_BASELINE, runs.authors_baseline()),
+            (methods::AUTHORS_VWCI, runs.authors_vwci()),
+            (methods::CONTROL, runs.control()),
+        ] {
+            push(method, over_seeds(runs, &run, ledger));
+        }
+        let ci = figures::of(&ledger.all(&runs.ci()));
+        let oracle = (!ci.is_empty()).then(|| figures::oracle(&ci));
+        push(methods::CI, ci);
+        push(methods::CI_ORACLE, oracle.into_iter().collect());
     }
-    let legend = format!(
-        "VWCI has the rule `{RULE}`. Control is cross-entropy over VWCI's passes. CI is the mean ± sd over β = {}; any other ± is the sd over seeds. \
-         CI[Oracle] is the best β in each column, chosen on the test set: a bound, not a method.",
-        preset
-            .betas
-            .iter()
-            .map(f64::to_string)
-            .collect::<Vec<_>>()
-            .join(", ")
-    );
-    let mut document =
-        table.document(preset, "Table 1: VWCI against the baseline and CI", &legend)?;
-    if !gaps.is_empty() {
-        document.text(format!(
-            "The baseline's mean confidence less its accuracy is {}.",
-            gaps.join(", ")
-        ));
-    }
+    let mut document = table.document(preset, "Table 1: VWCI against the baseline")?;
+    document.plot(reliability::NAME, diagrams);
     Ok(document)
 }
 
@@ -94,19 +73,16 @@ pub fn second(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let mut table = Comparison::new("table2");
     let mut curves = Vec::new();
     for runs in Runs::in_focus(preset, &preset.focus.models) {
-        table.push(
-            runs.setting,
-            BASELINE,
-            over_seeds(runs, &runs.baseline(), ledger),
-        );
-        table.push(runs.setting, VWCI, over_seeds(runs, &runs.vwci(), ledger));
-        table.push(
-            runs.setting,
-            ("baseline-then-vwci", "Baseline → VWCI"),
-            once(&runs.fine_tuned(QUARTER), ledger),
-        );
+        for (method, run) in [
+            (methods::AUTHORS_BASELINE, runs.authors_baseline()),
+            (methods::AUTHORS_VWCI, runs.authors_vwci()),
+        ] {
+            table.push(runs.setting, method, over_seeds(runs, &run, ledger));
+        }
+        let tuned = ledger.some(&[runs.fine_tuned(QUARTER)]);
+        table.push(runs.setting, methods::FINE_TUNED, figures::of(&tuned));
         let mut points: Vec<_> = ledger
-            .get(&runs.baseline())
+            .get(&runs.authors_baseline())
             .map(|record| (0.0, record))
             .into_iter()
             .collect();
@@ -119,14 +95,11 @@ pub fn second(preset: &Preset, ledger: &Ledger) -> Result<Document> {
             let share = 100.0 * run.integer("epochs").unwrap_or(0) as f64 / runs.epochs() as f64;
             points.extend(ledger.get(&run).map(|record| (share, record)));
         }
-        if points.len() > 1 {
+        if points.len() > 2 {
             curves.push((runs.setting.model.to_owned(), points));
         }
     }
-    let legend =
-        "Baseline → VWCI goes on from the first seed's baseline for a quarter of its epochs.";
-    let mut document =
-        table.document(preset, "Table 2: fine-tuning a baseline with VWCI", legend)?;
+    let mut document = table.document(preset, "Table 2: fine-tuning a baseline with VWCI")?;
     document.plot(
         "fine-tuning",
         panels("Fine-tuning", "Further epochs, % of the baseline's", curves),
@@ -167,30 +140,21 @@ pub fn panels(title: &str, x_label: &str, mut curves: Vec<Curve<'_>>) -> Vec<vwc
 pub fn third(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     let mut table = Comparison::new("table3");
     let mut unfitted = Vec::new();
-    for runs in Runs::of_tables(preset) {
-        for (run, method) in [
-            (
-                runs.baseline(),
-                ("temperature-on-train", "Temperature, case 1"),
-            ),
-            (
-                runs.held_out(),
-                ("temperature-held-out", "Temperature, case 2"),
-            ),
+    for runs in Runs::of_tables(preset).filter(|runs| preset.has_authors_form(runs.setting)) {
+        for (method, run) in [
+            (methods::TEMPERATURE_ON_TRAINING, runs.authors_baseline()),
+            (methods::TEMPERATURE_HELD_OUT, runs.held_out()),
         ] {
-            table.push(runs.setting, method, scaled(&run, ledger));
-            if ledger
-                .get(&run)
-                .is_some_and(|record| record.scaled.is_none())
-            {
+            let record = ledger.get(&run);
+            table.push(runs.setting, method, scaled(record.as_slice()));
+            if record.is_some_and(|record| record.scaled.is_none()) {
                 unfitted.push(run.name);
             }
         }
-        table.push(runs.setting, VWCI, over_seeds(runs, &runs.vwci(), ledger));
+        let vwci = over_seeds(runs, &runs.authors_vwci(), ledger);
+        table.push(runs.setting, methods::AUTHORS_VWCI, vwci);
     }
-    let legend = "In case 1 the baseline's temperature is fitted on its training rows. In case 2 it is trained on 90% of them, and scaled on the rest.";
-    let mut document =
-        table.document(preset, "Table 3: VWCI against temperature scaling", legend)?;
+    let mut document = table.document(preset, "Table 3: VWCI against temperature scaling")?;
     if !unfitted.is_empty() {
         document.text(format!(
             "No temperature is best for {}, as happens when every row is right.",
@@ -203,12 +167,11 @@ pub fn third(preset: &Preset, ledger: &Ledger) -> Result<Document> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::files;
     use crate::reproduce::preset::tests::EXAMPLE;
     use crate::reproduce::record::Measured;
 
     #[test]
-    fn the_files_hold_our_figures_and_the_page_marks_the_authors() {
+    fn text_csv_and_latex_have_the_authors_figures_beside_ours() {
         let preset = Preset::parse(EXAMPLE).unwrap();
         // Accuracy is 50, 60 and 70% over the seeds or the β.
         let record = |run: &Run| {
@@ -235,27 +198,35 @@ mod tests {
             &Ledger::invented(|ledger| first(&preset, ledger), record),
         )
         .unwrap();
-        let published = files::read(&files::root().join("data/published/table1.csv")).unwrap();
         assert_eq!(
             document.files[0].1.lines().collect::<Vec<_>>(),
             [
-                published.lines().next().unwrap(),
-                "sample,vgg16,baseline,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0",
-                "sample,vgg16,control,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0",
-                "sample,vgg16,ci,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0",
-                "sample,vgg16,vwci,60.0,0.25,0.5,,1.0,10.0,0.0,0.0,,0.0",
-                "sample,vgg16,ci-oracle,70.0,0.25,0.5,2.0,1.0,,,,,",
+                "dataset,model,method,accuracy_percent,ece,mce,nll,brier,accuracy_sd,ece_sd,mce_sd,nll_sd,brier_sd,\
+                 authors_accuracy_percent,authors_ece,authors_mce,authors_nll,authors_brier",
+                "sample,vgg16,baseline,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0,73.78,0.187,0.486,1.667,0.437",
+                "sample,vgg16,vwci,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0,73.87,0.098,0.309,1.277,0.391",
+                "sample,vgg16,baseline-authors-form,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0,73.78,0.187,0.486,1.667,0.437",
+                "sample,vgg16,vwci-authors-form,60.0,0.25,0.5,,1.0,10.0,0.0,0.0,,0.0,73.87,0.098,0.309,1.277,0.391",
+                "sample,vgg16,control,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0,,,,,",
+                "sample,vgg16,ci,60.0,0.25,0.5,2.0,1.0,10.0,0.0,0.0,0.0,0.0,73.75,0.183,0.489,1.526,0.436",
+                "sample,vgg16,ci-oracle,70.0,0.25,0.5,2.0,1.0,,,,,,73.78,0.083,0.285,1.289,0.396",
             ]
         );
-        let page = document
-            .markdown()
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
-        assert!(
-            page.contains("| cifar100 | | | authors | 73.78 | 0.187 | 0.486 | 1.667 | 0.437 |"),
-            "{page}"
-        );
-        assert!(!document.files[1].1.contains("73.78"));
+        let page = document.markdown();
+        assert!(page.contains(" 70.00 (73.78) |"), "{page}");
+        assert!(page.contains(" not run |"), "{page}");
+        let latex = &document.files[1].1;
+        assert!(latex.contains("70.00 (73.78) & 0.250 (0.083)"), "{latex}");
+    }
+
+    #[test]
+    fn a_caption_describes_only_the_rows_that_have_figures() {
+        let preset = Preset::parse(&format!("authors-form = []\n{EXAMPLE}")).unwrap();
+        let ledger = Ledger::invented(|ledger| first(&preset, ledger), |_| Record::default());
+        let latex = &first(&preset, &ledger).unwrap().files[1].1;
+        assert!(latex.contains("our default rule"), "{latex}");
+        for absent in ["cross-validated", "Oracle", "hellinger"] {
+            assert!(!latex.contains(absent), "{latex}");
+        }
     }
 }

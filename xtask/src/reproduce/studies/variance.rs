@@ -17,7 +17,7 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     document.heading("Variance and Monte Carlo inference");
     document.text(format!(
         "Each point is a tenth of the test rows, by their normalised variance over {SAMPLED_PASSES} passes. Accuracy and \
-         confidence are single-shot, and coverage is the share of rows up to that tenth. The table is of the passes' mean. \
+         confidence are single-shot, and coverage is the share of rows up to that tenth. The table is of the passes' mean. The runs are in the authors' form. \
          The baseline's α has the rule `normalized` and VWCI's its own, so compare the two by the covariance's trace."
     ));
     let headings = [
@@ -33,7 +33,10 @@ pub fn study(preset: &Preset, ledger: &Ledger) -> Result<Document> {
     for runs in Runs::in_focus(preset, &preset.focus.models) {
         let model = runs.setting.model;
         let mut panels = Vec::new();
-        for (label, run) in [("Baseline", runs.baseline()), ("VWCI", runs.vwci())] {
+        for (label, run) in [
+            ("Baseline", runs.authors_baseline()),
+            ("VWCI", runs.authors_vwci()),
+        ] {
             let Some(Sampled { mean, monte_carlo }) =
                 ledger.get(&run).and_then(|record| record.sampled.as_ref())
             else {
