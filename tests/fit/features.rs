@@ -228,6 +228,26 @@ fn independent_rows_in_few_dimensions_are_no_look_alikes() {
 }
 
 #[test]
+fn monitor_does_not_blame_new_rows_for_a_reference_that_is_unlike_the_rules() {
+    let sandbox = Sandbox::new();
+    write(&sandbox, "train", &plane(600, 0.0, 9));
+    fit(&sandbox, "");
+    // So far apart, the classes are far surer than in training.
+    let mut easy = plane(600, 0.0, 10);
+    for (class, row) in &mut easy {
+        row[0] = if *class < 2 { -1.5 } else { 4.5 };
+        *class = *class / 2 * 3;
+    }
+    write(&sandbox, "easy", &easy);
+    sandbox
+        .run("threshold run --features easy.npy --labels easy.txt --max-error 10% --out rule.json")
+        .succeeds();
+    let watched = sandbox.run("monitor run --features easy.npy --rule rule.json");
+    let stderr = &watched.succeeds().stderr;
+    assert!(!stderr.contains("the data have changed"), "{stderr}");
+}
+
+#[test]
 #[ignore = "slow"]
 fn slow_a_thousand_classes_are_told_apart() {
     let sandbox = Sandbox::new();

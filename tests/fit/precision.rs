@@ -5,7 +5,7 @@ use std::fs;
 use super::photos::{with_photos, write_photos};
 use super::tiny::read_features;
 use super::{number, predictions};
-use crate::support::Sandbox;
+use crate::support::{Outcome, Sandbox};
 
 fn bytes(sandbox: &Sandbox, name: &str) -> u64 {
     fs::metadata(sandbox.path(name)).unwrap().len()
@@ -62,6 +62,34 @@ fn a_run_keeps_its_precision_and_exports_in_either() {
     // The rounded file serves as a backbone too, whose features are in the cache.
     let embed = "embed photos --backbone int8/backbone-1.safetensors --out f.npz --json";
     assert_eq!(sandbox.run(embed).json()["new"], 0);
+    sandbox
+        .run(&format!("{embed} --precision f32"))
+        .fails(1, &["only int8 weights"]);
+}
+
+#[test]
+fn int8_is_refused_where_nothing_would_be_rounded() {
+    let sandbox = with_photos(8);
+    sandbox
+        .run("fit photos --backbone none --precision int8 --out run")
+        .fails(1, &["trains in f32"]);
+    sandbox
+        .run("embed photos --backbone dino --out f.npz")
+        .succeeds();
+    sandbox.run("fit --features f.npz --out run").succeeds();
+    sandbox
+        .run("export run --precision int8 --onnx model.onnx")
+        .fails(1, &["no network to round"]);
+}
+
+#[test]
+fn the_scalar_kernels_keep_their_features_apart() {
+    let sandbox = with_photos(2);
+    let embed = "embed photos --backbone dino --precision int8 --out f.npz --json";
+    let mut command = sandbox.command(embed);
+    let scalar = command.env("VWCI_KERNELS", "scalar").output().unwrap();
+    assert_eq!(Outcome::from(scalar).json()["new"], 6);
+    assert_eq!(sandbox.run(embed).json()["new"], 6);
 }
 
 #[test]

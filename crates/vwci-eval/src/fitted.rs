@@ -68,8 +68,7 @@ impl<T> Fitted<T> {
             .or_else(|| {
                 let name = self.name();
                 let unlike = self.fitted_on.unlike_rows(&input.predictions)?;
-                let is_known = input.model.is_some() && self.fitted_on.model.is_some();
-                let causes = if is_known {
+                let causes = if self.knows_models(input) {
                     "the data have changed"
                 } else {
                     "they are another model's, or the data have changed"
@@ -78,6 +77,18 @@ impl<T> Fitted<T> {
                     "{name} was fitted on {unlike}; {causes}, so it may not hold for them"
                 ))
             })
+    }
+
+    /// For rows that it won't be used on, whose confidences matter only as a sign of another model.
+    pub(crate) fn reference_warning(&self, reference: &Input) -> Option<String> {
+        if self.knows_models(reference) {
+            return self.model_warning(reference.averaging, reference.model.as_deref());
+        }
+        self.warning(reference)
+    }
+
+    fn knows_models(&self, input: &Input) -> bool {
+        input.model.is_some() && self.fitted_on.model.is_some()
     }
 
     /// Such as "rule.json, fitted on val.npy".

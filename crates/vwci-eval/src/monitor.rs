@@ -80,7 +80,7 @@ impl MonitorRequest {
         let now = new.with_families(&mut context)?;
         let (then, now) = match (&self.rule, &self.calibrator) {
             (Some(rule), calibrator) => {
-                context.warnings.extend(rule.warning(reference));
+                context.warnings.extend(rule.reference_warning(reference));
                 rule.prepare(reference, calibrator.as_ref(), &mut context)?;
                 (rule.value.calibrate(&then)?, rule.value.calibrate(&now)?)
             }

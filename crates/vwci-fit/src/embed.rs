@@ -91,7 +91,13 @@ impl Embed {
 
     fn find(&self, name: &str, observer: &mut Observer<'_>) -> Result<BackboneFile> {
         let data_dir = DataDir::resolve(self.data_dir.as_deref())?;
-        backbones::find(name, &data_dir, self.chosen_precision()?, observer)
+        let file = backbones::find(name, &data_dir, self.chosen_precision()?, observer)?;
+        let is_rounded = file.precision() == BackbonePrecision::Int8;
+        let is_as_asked = self.precision.is_none_or(|asked| asked == file.precision());
+        require(is_as_asked || !is_rounded, || {
+            format!("{name} holds only int8 weights; leave out --precision, or give the original")
+        })?;
+        Ok(file)
     }
 
     fn load(&self, file: &BackboneFile) -> Result<Backbone> {

@@ -34,10 +34,12 @@ pub struct Features {
 impl Features {
     /// Rows of `width` values, which are named by their place from 0.
     pub fn new(values: Vec<f32>, width: usize) -> Result<Self> {
-        require(
-            !values.is_empty() && values.len().is_multiple_of(width),
-            || format!("{} features make no rows of {width}", values.len()),
-        )?;
+        require(!values.is_empty(), || {
+            "there are no rows of features".into()
+        })?;
+        require(values.len().is_multiple_of(width), || {
+            format!("{} features make no rows of {width}", values.len())
+        })?;
         let bad = values.iter().position(|value| !value.is_finite());
         require(bad.is_none(), || {
             format!(

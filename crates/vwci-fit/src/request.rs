@@ -8,8 +8,8 @@ use vwci_data::{Framing, Photos, Split};
 use vwci_eval::{NO_GROUPS, ThresholdRequest};
 use vwci_files::{listed, quoted};
 use vwci_metrics::read::{Identifier, Pairing, Reader};
-use vwci_run::RunFolder;
 use vwci_run::folder::{FitFolder, OwnPhotos, Role};
+use vwci_run::{BackbonePrecision, RunFolder};
 use vwci_train::{Recipe, Training};
 
 use crate::error::require;
@@ -275,7 +275,12 @@ impl Fit {
             "--like, --groups, --other and further backbones need features, and --backbone none makes none"
                 .into()
         })?;
+        let precision = self.embed.precision;
+        require(precision != Some(BackbonePrecision::Int8), || {
+            "--backbone none trains in f32 or bf16, and not in int8".into()
+        })?;
         let recipe = Recipe {
+            precision: precision.map(|precision| precision.to_string()),
             // A folder may be called what a benchmark set is.
             data: Some(Path::new(".").join(photos).display().to_string()),
             fold_temperature: Some(true),

@@ -25,6 +25,8 @@ pub(super) struct Maker {
     pub width: usize,
     pub levels: Option<[u16; 2]>,
     pub precision: BackbonePrecision,
+    /// Those kernels have no FMA, and in int8 a last bit grows to a rounding step.
+    pub is_scalar: bool,
 }
 
 /// One backbone's features.
@@ -47,6 +49,9 @@ impl Cache {
         }
         if maker.precision != BackbonePrecision::F32 {
             name += &format!("-{}", maker.precision);
+        }
+        if maker.is_scalar {
+            name += "-scalar";
         }
         let mut cache = Self {
             folder: data_dir.path().join("features").join(name),

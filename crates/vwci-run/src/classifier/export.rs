@@ -49,6 +49,11 @@ impl Classifier {
                 "int8 or f32",
             ));
         }
+        if precision == BackbonePrecision::Int8 && self.features().is_some() {
+            let expected = "f32, since a run on features has no network to round";
+            let found = format_args!("{precision}");
+            return Err(Error::setting("an export's precision", &found, expected));
+        }
         let preprocessing = self.run.preprocessing();
         let calibrator = &self.calibrator;
         let normalization = &preprocessing.normalization;

@@ -6,11 +6,11 @@ use std::slice;
 use candle_core::Device;
 use rayon::prelude::*;
 use vwci_data::{DataDir, Framing};
-use vwci_models::Backbone;
+use vwci_models::{Backbone, Path as Kernels};
 
 use super::cache::{Cache, Maker};
 use super::embedder::Embedder;
-use crate::folder::{BackboneRecord, ContentKey};
+use crate::folder::{BackboneRecord, ContentKey, kernels};
 use crate::{Error, Preprocessing, Result};
 
 /// Backbones with their caches in a data folder.
@@ -42,6 +42,7 @@ impl<'a> FileEmbedder<'a> {
                 width: backbone.features(),
                 levels,
                 precision: record.precision.on(device)?,
+                is_scalar: kernels(device)? == Some(Kernels::Scalar),
             };
             parts.push(Part {
                 name: record.name.clone(),

@@ -72,7 +72,7 @@ impl Members {
             Self::Probe(backbones, _) if backbones.is_empty() => Err(Error::setting(
                 "the input",
                 &format_args!("pictures"),
-                "features like those that the run was fitted on, given with --features",
+                "features like those that the run was fitted on, given with --features or to predict_features",
             )),
             Self::Probe(backbones, probe) => {
                 Ok(Predictors::Probe(Embedder::new(backbones)?, probe))

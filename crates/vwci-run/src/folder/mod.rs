@@ -29,6 +29,7 @@ pub use manifest::{BackboneRecord, DataStamp, Manifest, Model, ProbeRecord};
 pub use network::NetworkSettings;
 pub use own_photos::{ContentKey, OwnPhotos, Role, content_key, features_key};
 pub use precision::BackbonePrecision;
+pub(crate) use precision::kernels;
 pub use preprocessing::Preprocessing;
 pub use pretrained::{
     check_backbone, file_beside, normalization_beside, recognise, stated_normalization,

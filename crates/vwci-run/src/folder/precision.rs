@@ -51,7 +51,7 @@ impl BackbonePrecision {
 }
 
 /// `None` on a GPU.
-fn kernels(device: &Device) -> Result<Option<Kernels>> {
+pub(crate) fn kernels(device: &Device) -> Result<Option<Kernels>> {
     let kernels = device.is_cpu().then(Kernels::from_env).transpose();
     Ok(kernels.map_err(vwci_models::Error::from)?)
 }

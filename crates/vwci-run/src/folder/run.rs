@@ -279,7 +279,9 @@ impl RunFolder {
             let file = self.file(&backbone_name(place))?;
             let (tensors, crc32) = read_in_pieces(file)?;
             if crc32 != backbone.crc32 {
-                return Err(Error::damaged(&file.path)("its checksum does not match"));
+                return Err(Error::damaged(&file.path)(
+                    "its checksum does not match; copy it again, or fit again",
+                ));
             }
             backbones.push(backbone::load(
                 tensors,
