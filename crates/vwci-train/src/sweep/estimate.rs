@@ -13,7 +13,7 @@ use crate::run::last_data::LastData;
 use crate::{Error, Event, Recipe, Result, Training};
 
 /// The first step also allocates, so it isn't timed.
-const FEWEST_STEPS: usize = 3;
+const FEWEST_STEPS: usize = 2;
 const LEAST_TIME: Duration = Duration::from_millis(500);
 
 /// How long a sweep would take, which is what `vwci sweep --dry-run --json` prints.
