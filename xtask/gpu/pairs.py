@@ -32,8 +32,8 @@ def main() -> None:
         "VWCI_ROOT": str(HERE),
         "VWCI_BIN": str(HERE / "vwci"),
     }
-    command = [HERE / "xtask", "reproduce", "all", "--preset", HERE / "preset.toml", "--data-dir", HERE / "data"]
-    command += ["--out", args.runs, "--results", args.out, *others]
+    command: list[str | Path] = [HERE / "xtask", "reproduce", "all", "--preset", HERE / "preset.toml"]
+    command += ["--data-dir", HERE / "data", "--out", args.runs, "--results", args.out, *others]
     # Its own group, so that one signal reaches the trainings too.
     process = subprocess.Popen(command, env=environment, start_new_session=True)
     try:
