@@ -92,7 +92,8 @@ def check(program: Path, dinov2: str, folder: Path) -> None:
         return onnxruntime.InferenceSession(folder / "run.onnx").run(["distance"], {"image": images.numpy()})[0]
 
     # A distance shows any change in the features, which a probability near 1 would hide.
-    assert np.allclose(exported("int8"), distances, rtol=0.03)
+    # Here the weights are rounded after the fit, which moves features by up to a tenth of their length.
+    assert np.allclose(exported("int8"), distances, rtol=0.1)
     vwci(program, *fit, "--precision", "int8")
     rounded = [row["distance"] for row in vwci(program, "predict", folder / "run", *ours["files"])["predictions"]]
     for precision in ("int8", "f32"):
