@@ -48,7 +48,9 @@ impl Path {
         match (self, precision) {
             (Self::Cudnn, _) | (_, Precision::F32) => true,
             #[cfg(target_arch = "x86_64")]
-            (Self::Avx512, Precision::Bf16) => is_x86_feature_detected!("avx512bf16"),
+            (Self::Avx512, Precision::Bf16) => {
+                is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("avx512vl")
+            }
             _ => false,
         }
     }

@@ -12,6 +12,7 @@ use super::elementwise::clear;
 use super::filter::Backward;
 use super::plan::{Shift, Stage, View, Work};
 use super::rows::RowsMut;
+use super::stored::Stored;
 use super::stream::{Affine, Reader, Sink, Source, Stream, Sums, Tally, Writer};
 use super::{Context, Output, Tape, pool, sum};
 use crate::Mode;
@@ -169,11 +170,7 @@ impl State<'_> {
         if buffer.is_some() {
             return true;
         }
-        let buffer = buffer.insert(
-            self.context
-                .memory
-                .take(self.tape.shape(view.value, channels).len()),
-        );
+        let buffer = buffer.insert(self.context.memory.take(self.tape.room(view.value)));
         if view.channels < channels {
             clear(self.context, buffer);
         }
@@ -291,7 +288,7 @@ impl State<'_> {
         let gradient = self.source(&self.tape.plan.stages[0], &[0]);
         let shape = gradient.shape;
         let mut values = vec![0.0; shape.len()];
-        let map = RowsMut::writable(&mut values, shape.channels);
+        let map = Stored::Exact(RowsMut::writable(&mut values, shape.channels));
         let writer = Writer {
             map,
             add: false,

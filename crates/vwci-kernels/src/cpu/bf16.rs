@@ -23,13 +23,13 @@ struct Stack(MaybeUninit<[f32; STACK_VALUES]>);
 
 /// Like `dispatch!`, for the instruction sets that have bf16. `generic` must check every bound.
 macro_rules! with_bf16 {
-    ($isa:expr, $generic:ident($($argument:ident: $type:ty),*)) => {{
+    ($isa:expr, $generic:ident$(::<V, $element:ty>)?($($argument:ident: $type:ty),*)) => {{
         use $crate::cpu::simd::{self, Kind};
 
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx512f,avx512bf16")]
+        #[target_feature(enable = "avx512f,avx512vl,avx512bf16")]
         unsafe fn avx512($($argument: $type),*) {
-            unsafe { $generic::<simd::Avx512>($($argument),*) }
+            unsafe { $generic::<simd::Avx512 $(, $element)?>($($argument),*) }
         }
         match $isa.kind() {
             // SAFETY: an `Isa` has bf16 only after the feature was detected.
@@ -37,7 +37,7 @@ macro_rules! with_bf16 {
             Kind::Avx512 if $isa.has_bf16() => unsafe { avx512($($argument),*) },
             // SAFETY: it is plain Rust.
             #[cfg(test)]
-            Kind::Wide => unsafe { $generic::<simd::Array<16>>($($argument),*) },
+            Kind::Wide => unsafe { $generic::<simd::Array<16> $(, $element)?>($($argument),*) },
             _ => unreachable!("no other instruction set has bf16"),
         }
     }};

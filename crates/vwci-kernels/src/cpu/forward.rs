@@ -7,7 +7,8 @@ use super::buffer::Buffer;
 use super::conv;
 use super::filter::Filter;
 use super::plan::{Plan, Shift, Stage, View, Work};
-use super::rows::{Rows, RowsMut};
+use super::rows::Rows;
+use super::stored::{Stored, StoredMut};
 use super::stream::{Affine, Reader, Sink, Source, Stream, Sums, Tally, Writer};
 use super::{Context, Isa, PackedWeights, Shape, pool, sum};
 use crate::graph::{NORM_EPSILON, NORM_MOMENTUM, Norm};
@@ -44,6 +45,8 @@ pub struct Tape {
     pub(super) plan: Arc<Plan>,
     pub(super) mode: Mode,
     pub(super) draw: Draw,
+    /// Whether maps are stored in bf16, where the plan allows it.
+    rounds_maps: bool,
     /// By value, then by pass.
     pub(super) maps: Vec<Vec<Map>>,
     shapes: Vec<Shape>,
@@ -86,6 +89,7 @@ impl Tape {
             plan,
             mode,
             draw,
+            rounds_maps: false,
         }
     }
 
@@ -96,6 +100,8 @@ impl Tape {
         inputs: Inputs<'_>,
         frozen: Option<&PackedWeights>,
     ) -> Output {
+        // Inference takes so few images at a time that its maps stay in cache.
+        self.rounds_maps = context.isa.has_bf16() && frozen.is_none();
         let plan = Arc::clone(&self.plan);
         let mut stages = plan.stages.iter().enumerate();
         while let Some((index, stage)) = stages.next() {
@@ -163,7 +169,8 @@ impl Tape {
         };
         match stage.work {
             Work::Input => {
-                let images = Reader::plain(Rows::new(inputs.images, sink.shape.channels));
+                let images =
+                    Reader::plain(Stored::Exact(Rows::new(inputs.images, sink.shape.channels)));
                 let images = Stream {
                     isa: context.isa,
                     shape: sink.shape,
@@ -213,7 +220,7 @@ impl Tape {
     }
 
     fn make_room(&mut self, context: Context<'_>, value: usize, passes: &[usize]) {
-        let len = self.shapes[value].len();
+        let len = self.room(value);
         for &pass in passes {
             let buffer = &mut self.maps[value][pass].buffer;
             buffer.get_or_insert_with(|| context.memory.take(len));
@@ -275,18 +282,24 @@ impl Tape {
         }
     }
 
-    /// A window on `buffer`, which holds a copy of `value` or its gradient.
-    pub(super) fn window<'a>(&self, value: usize, buffer: Option<&'a Buffer>) -> RowsMut<'a> {
-        // SAFETY: maps are used as slices only before and after the stages. While those run, one
-        // thread has the tape and the gradients to itself, so no other makes a window.
-        unsafe {
-            buffer
-                .expect("the plan keeps what it reads")
-                .shared_rows(self.shapes[value].channels)
-        }
+    fn is_rounded(&self, value: usize) -> bool {
+        self.rounds_maps && self.plan.values[value].roundable
     }
 
-    pub(super) fn rows(&self, value: usize, pass: usize) -> RowsMut<'_> {
+    /// The floats of a buffer for a copy of `value` or its gradient.
+    pub(super) fn room(&self, value: usize) -> usize {
+        StoredMut::room(self.shapes[value].len(), self.is_rounded(value))
+    }
+
+    /// A window on such a `buffer`.
+    pub(super) fn window<'a>(&self, value: usize, buffer: Option<&'a Buffer>) -> StoredMut<'a> {
+        let buffer = buffer.expect("the plan keeps what it reads");
+        // SAFETY: maps are used as slices only before and after the stages. While those run, one
+        // thread has the tape and the gradients to itself, so no other makes a window.
+        unsafe { StoredMut::shared(buffer, self.shapes[value].channels, self.is_rounded(value)) }
+    }
+
+    pub(super) fn rows(&self, value: usize, pass: usize) -> StoredMut<'_> {
         self.window(
             value,
             self.maps[value][self.copy(value, pass)].buffer.as_ref(),

@@ -35,6 +35,7 @@ mod row_kernels;
 mod rows;
 mod simd;
 mod sparse;
+mod stored;
 mod stream;
 mod sum;
 mod tiles;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::simd::NARROW_CHANNELS;
 use crate::graph::{Dropout, Graph, Norm, Op, Pool};
 
 /// A stored map. A chain of concatenations fills one map from left to right.
@@ -17,6 +18,8 @@ pub struct Value {
     pub kept: bool,
     /// Whether the backward pass adds it up again instead: a residual sum of maps that are kept.
     pub recomputed: bool,
+    /// Whether training in bf16 stores it so, and its gradient too.
+    pub roundable: bool,
     pub first_stage: usize,
     pub last_stage: usize,
     concatenation: bool,
@@ -103,6 +106,7 @@ impl Plan {
             true,
         );
         lowering.plan.mark_recomputed();
+        lowering.plan.mark_exact();
         lowering.plan
     }
 
@@ -137,6 +141,19 @@ impl Plan {
             let at_hand = stage.sources.iter().all(at_hand);
             let value = &mut self.values[stage.target];
             value.recomputed = at_hand && value.kept && value.per_pass;
+        }
+    }
+
+    /// The images and the logits stay in f32, and so does all that a stage without bf16 touches.
+    fn mark_exact(&mut self) {
+        let last = self.stages.len() - 1;
+        for (index, stage) in self.stages.iter().enumerate() {
+            if index == 0 || index == last || stage.channels.len() <= NARROW_CHANNELS {
+                self.values[stage.target].roundable = false;
+                for source in &stage.sources {
+                    self.values[source.value].roundable = false;
+                }
+            }
         }
     }
 }
@@ -277,6 +294,7 @@ impl Lowering<'_> {
             normalized: false,
             kept: false,
             recomputed: false,
+            roundable: true,
             first_stage: stage,
             last_stage: stage,
             concatenation: false,

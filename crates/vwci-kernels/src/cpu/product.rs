@@ -17,7 +17,7 @@ pub enum Left<'a> {
     /// The rows of the right operand's panels must then follow each other without a gap.
     Plain(Rows<'a>),
     Transposed(Rows<'a>),
-    /// In bf16 only: like `Plain`, as `Vector::store_rounded` wrote it, with zeros after the last column.
+    /// In bf16 only: like `Plain`, as `Vector::put_rounded` wrote it, with zeros after the last column.
     Rounded(Rows<'a>),
     /// The same, for `Transposed`.
     RoundedTransposed(Rows<'a>),

@@ -3,9 +3,14 @@
 //! A row moves between its map and a *staged* copy in cache, whose pixels are padded to whole
 //! vectors. All kernels check their bounds on entry.
 
+use half::bf16;
+
+use super::Isa;
+use super::bf16::with_bf16;
 use super::elementwise::{LINES_AHEAD, each_vector};
 use super::rows::{Rows, RowsMut};
 use super::simd::{MOST_LANES, Vector, dispatch};
+use super::stored::{Element, Stored};
 use crate::noise::Mask;
 
 /// The staged side of a row.
@@ -31,11 +36,12 @@ impl Staged<'_> {
 
     /// A cursor on the same pixels and channels of a map.
     #[inline(always)]
-    fn beside<const WRITABLE: bool>(self, map: Rows<'_, WRITABLE>) -> Cursor {
+    fn beside<const WRITABLE: bool, T>(self, map: Rows<'_, WRITABLE, T>) -> Cursor<T> {
+        let stride = map.stride;
         Cursor {
             start: map.checked(self.pixels, self.channels),
-            stride: map.stride,
-            ahead: LINES_AHEAD * self.pixels * map.stride,
+            stride,
+            ahead: LINES_AHEAD * self.pixels * stride,
         }
     }
 
@@ -46,59 +52,83 @@ impl Staged<'_> {
 }
 
 #[derive(Clone, Copy)]
-struct Cursor {
-    start: *mut f32,
+struct Cursor<T = f32> {
+    start: *mut T,
     stride: usize,
     /// From a value of a map to the one that is prefetched with it.
     ahead: usize,
 }
 
-impl Cursor {
+impl<T: Copy> Cursor<T> {
     #[inline(always)]
-    fn at(self, pixel: usize, channel: usize) -> *mut f32 {
+    fn at(self, pixel: usize, channel: usize) -> *mut T {
         self.start.wrapping_add(pixel * self.stride + channel)
     }
 
     #[inline(always)]
-    fn fetching<V: Vector>(self, pixel: usize, channel: usize) -> *mut f32 {
-        V::prefetch(self.at(pixel, channel + self.ahead));
+    fn fetching<V: Vector>(self, pixel: usize, channel: usize) -> *mut T {
+        V::prefetch(self.at(pixel, channel + self.ahead).cast());
         self.at(pixel, channel)
+    }
+}
+
+impl<T: Element> Cursor<T> {
+    /// Like [`Vector::get`], and it prefetches.
+    #[inline(always)]
+    unsafe fn get<V: Vector, const WHOLE: bool>(
+        self,
+        pixel: usize,
+        channel: usize,
+        count: usize,
+    ) -> V {
+        // SAFETY: the caller's.
+        unsafe { T::get::<V, WHOLE>(self.fetching::<V>(pixel, channel), count) }
     }
 }
 
 /// staged = relu(`scale` × `map` + `shift` + `plus`), each part optional.
 pub struct Load<'a> {
-    pub map: Rows<'a>,
+    pub map: Stored<'a>,
     pub scale_shift: Option<[&'a [f32]; 2]>,
-    pub plus: Option<Rows<'a>>,
+    /// Stored as `map` is.
+    pub plus: Option<Stored<'a>>,
     pub relu: bool,
 }
 
-dispatch!(pub load = load_with(job: &Load<'_>, staged: Staged<'_>));
+pub fn load(isa: Isa, job: &Load<'_>, staged: Staged<'_>) {
+    if job.map.rounded().is_some() {
+        with_bf16!(isa, load_with::<V, bf16>(job: &Load<'_>, staged: Staged<'_>))
+    } else {
+        // SAFETY: `load_with` checks every bound.
+        unsafe { load_exact(isa, job, staged) }
+    }
+}
+
+dispatch!(load_exact = load_with::<V, f32>(job: &Load<'_>, staged: Staged<'_>));
 
 #[inline(always)]
-unsafe fn load_with<V: Vector>(job: &Load<'_>, staged: Staged<'_>) {
+unsafe fn load_with<V: Vector, T: Element>(job: &Load<'_>, staged: Staged<'_>) {
     // SAFETY: `load_row` checks every bound.
     unsafe {
         match (job.scale_shift.is_some(), job.plus.is_some()) {
-            (false, false) => load_row::<V, false, false>(job, staged),
-            (true, false) => load_row::<V, true, false>(job, staged),
-            (false, true) => load_row::<V, false, true>(job, staged),
-            (true, true) => load_row::<V, true, true>(job, staged),
+            (false, false) => load_row::<V, T, false, false>(job, staged),
+            (true, false) => load_row::<V, T, true, false>(job, staged),
+            (false, true) => load_row::<V, T, false, true>(job, staged),
+            (true, true) => load_row::<V, T, true, true>(job, staged),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn load_row<V: Vector, const AFFINE: bool, const PLUS: bool>(
+unsafe fn load_row<V: Vector, T: Element, const AFFINE: bool, const PLUS: bool>(
     job: &Load<'_>,
     staged: Staged<'_>,
 ) {
-    let cursors = [
-        staged.beside(job.map),
-        staged.beside(job.plus.unwrap_or(job.map)),
-        staged.cursor::<V>(),
+    let maps = [
+        staged.beside(T::rows(job.map)),
+        staged.beside(T::rows(job.plus.unwrap_or(job.map))),
     ];
+    let to = staged.cursor::<V>();
     let affine = match job.scale_shift {
         Some([scale, shift]) => [staged.per_channel(scale), staged.per_channel(shift)],
         None => [std::ptr::null(); 2],
@@ -109,14 +139,14 @@ unsafe fn load_row<V: Vector, const AFFINE: bool, const PLUS: bool>(
         // A loop over one vector would cost more than its work.
         if staged.channels == V::LANES {
             for pixel in 0..staged.pixels {
-                load_vector::<V, true, AFFINE, PLUS>(0, V::LANES, pixel, cursors, affine, floor);
+                load_vector::<V, true, AFFINE, PLUS>(0, V::LANES, pixel, maps, to, affine, floor);
             }
             return;
         }
         for pixel in 0..staged.pixels {
             each_vector!(
                 staged.channels,
-                load_vector::<V, AFFINE, PLUS>(pixel, cursors, affine, floor)
+                load_vector::<V, AFFINE, PLUS>(pixel, maps, to, affine, floor)
             );
         }
     }
@@ -127,13 +157,14 @@ unsafe fn load_vector<V: Vector, const WHOLE: bool, const AFFINE: bool, const PL
     at: usize,
     count: usize,
     pixel: usize,
-    [map, plus, staged]: [Cursor; 3],
+    [map, plus]: [Cursor<impl Element>; 2],
+    staged: Cursor,
     [scale, shift]: [*const f32; 2],
     floor: V,
 ) {
     // SAFETY: the caller's.
     unsafe {
-        let mut value = V::get::<WHOLE>(map.fetching::<V>(pixel, at), count);
+        let mut value = map.get::<V, WHOLE>(pixel, at, count);
         if AFFINE {
             value = value.mul_add(
                 V::get::<WHOLE>(scale.add(at), count),
@@ -141,9 +172,44 @@ unsafe fn load_vector<V: Vector, const WHOLE: bool, const AFFINE: bool, const PL
             );
         }
         if PLUS {
-            value = value.add(V::get::<WHOLE>(plus.fetching::<V>(pixel, at), count));
+            value = value.add(plus.get::<V, WHOLE>(pixel, at, count));
         }
         value.at_least(floor).store(staged.at(pixel, at));
+    }
+}
+
+/// Rounds a staged row into `map`, after adding what is there if `add`.
+pub fn store_rounded(isa: Isa, map: Rows<'_, true, bf16>, add: bool, staged: Staged<'_>) {
+    with_bf16!(isa, store_rounded_with(map: Rows<'_, true, bf16>, add: bool, staged: Staged<'_>))
+}
+
+#[inline(always)]
+unsafe fn store_rounded_with<V: Vector>(map: Rows<'_, true, bf16>, add: bool, staged: Staged<'_>) {
+    let from = staged.cursor::<V>();
+    let to = staged.beside(map);
+    for pixel in 0..staged.pixels {
+        // SAFETY: the cursors are checked.
+        unsafe { each_vector!(staged.channels, store_vector::<V>(pixel, from, to, add)) };
+    }
+}
+
+#[inline(always)]
+unsafe fn store_vector<V: Vector, const WHOLE: bool>(
+    at: usize,
+    count: usize,
+    pixel: usize,
+    staged: Cursor,
+    map: Cursor<bf16>,
+    add: bool,
+) {
+    // SAFETY: the caller's.
+    unsafe {
+        let place = map.fetching::<V>(pixel, at);
+        let mut value = V::load(staged.at(pixel, at));
+        if add {
+            value = value.add(V::get_rounded::<WHOLE>(place, count));
+        }
+        value.put_rounded::<WHOLE>(place, count);
     }
 }
 
@@ -270,16 +336,30 @@ fn widen<V: Vector>(vector: V) -> [f64; MOST_LANES] {
 /// Takes a staged gradient g back through relu(`scale` × `map` + `shift`): g is zeroed where the
 /// ReLU was shut, Σg and Σg(`map` − `mean`) go to the sums, and `scale` × g is staged.
 pub struct Unload<'a> {
-    pub map: Rows<'a>,
+    pub map: Stored<'a>,
     pub scale_shift_mean: [&'a [f32]; 3],
     pub relu: bool,
 }
 
-dispatch!(pub unload = unload_with(job: &Unload<'_>, staged: Staged<'_>, sums: [&mut [f64]; 2]));
+pub fn unload(isa: Isa, job: &Unload<'_>, staged: Staged<'_>, sums: [&mut [f64]; 2]) {
+    if job.map.rounded().is_some() {
+        with_bf16!(isa, unload_with::<V, bf16>(job: &Unload<'_>, staged: Staged<'_>, sums: [&mut [f64]; 2]))
+    } else {
+        // SAFETY: `unload_with` checks every bound.
+        unsafe { unload_exact(isa, job, staged, sums) }
+    }
+}
+
+dispatch!(unload_exact = unload_with::<V, f32>(job: &Unload<'_>, staged: Staged<'_>, sums: [&mut [f64]; 2]));
 
 #[inline(always)]
-unsafe fn unload_with<V: Vector>(job: &Unload<'_>, staged: Staged<'_>, mut sums: [&mut [f64]; 2]) {
-    let cursors = [staged.beside(job.map), staged.cursor::<V>()];
+unsafe fn unload_with<V: Vector, T: Element>(
+    job: &Unload<'_>,
+    staged: Staged<'_>,
+    mut sums: [&mut [f64]; 2],
+) {
+    let map = staged.beside(T::rows(job.map));
+    let gradients = staged.cursor::<V>();
     let [scale, shift, mean] = job.scale_shift_mean;
     let affine = [
         staged.per_channel(scale),
@@ -291,16 +371,18 @@ unsafe fn unload_with<V: Vector>(job: &Unload<'_>, staged: Staged<'_>, mut sums:
         let floor = V::splat(if job.relu { 0.0 } else { f32::NEG_INFINITY });
         each_vector!(
             staged.channels,
-            unload_vector::<V>(cursors, staged.pixels, affine, floor, &mut sums)
+            unload_vector::<V>(map, gradients, staged.pixels, affine, floor, &mut sums)
         );
     }
 }
 
+#[allow(clippy::too_many_arguments)]
 #[inline(always)]
 unsafe fn unload_vector<V: Vector, const WHOLE: bool>(
     at: usize,
     count: usize,
-    [map, staged]: [Cursor; 2],
+    map: Cursor<impl Element>,
+    staged: Cursor,
     pixels: usize,
     [scale, shift, mean]: [*const f32; 3],
     floor: V,
@@ -315,7 +397,7 @@ unsafe fn unload_vector<V: Vector, const WHOLE: bool>(
         let mut sum = zero;
         let mut moment = zero;
         for pixel in 0..pixels {
-            let value = V::get::<WHOLE>(map.fetching::<V>(pixel, at), count);
+            let value = map.get::<V, WHOLE>(pixel, at, count);
             let gradient =
                 value
                     .mul_add(scale, shift)

@@ -2,17 +2,19 @@
 
 use std::marker::PhantomData;
 
+use half::bf16;
+
 /// Rows that lie `stride` values apart. Unlike slices, two of these may interleave, as the
 /// channels of one map do, or overlap.
 ///
 /// Like a `&Cell`, a window is `Copy` and may be written through, so it is neither `Send` nor `Sync`.
 /// It reaches another thread only through the unsafe `Context::split_writing`.
 #[derive(Clone, Copy)]
-pub struct Rows<'a, const WRITABLE: bool = false> {
-    start: *mut f32,
+pub struct Rows<'a, const WRITABLE: bool = false, T = f32> {
+    start: *mut T,
     len: usize,
     pub stride: usize,
-    memory: PhantomData<&'a [f32]>,
+    memory: PhantomData<&'a [T]>,
 }
 
 pub type RowsMut<'a> = Rows<'a, true>;
@@ -56,7 +58,19 @@ impl<'a> RowsMut<'a> {
 }
 
 impl<'a, const WRITABLE: bool> Rows<'a, WRITABLE> {
-    pub fn read_only(self) -> Rows<'a> {
+    /// The same memory as twice as many values. The stride counts those.
+    pub fn halves(self) -> Rows<'a, WRITABLE, bf16> {
+        Rows {
+            start: self.start.cast(),
+            len: 2 * self.len,
+            stride: self.stride,
+            memory: PhantomData,
+        }
+    }
+}
+
+impl<'a, const WRITABLE: bool, T> Rows<'a, WRITABLE, T> {
+    pub fn read_only(self) -> Rows<'a, false, T> {
         Rows {
             start: self.start,
             len: self.len,
@@ -87,7 +101,7 @@ impl<'a, const WRITABLE: bool> Rows<'a, WRITABLE> {
 
     /// The first value's address, once `rows` × `columns` values are known to lie in the buffer.
     #[inline(always)]
-    pub fn checked(self, rows: usize, columns: usize) -> *mut f32 {
+    pub fn checked(self, rows: usize, columns: usize) -> *mut T {
         assert!(
             rows == 0 || (rows - 1) * self.stride + columns <= self.len,
             "a window ends outside its buffer"

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use super::elementwise::Scaled;
 use super::row_kernels::{self, Load, Residual, Staged, Unload};
-use super::rows::{Rows, RowsMut};
+use super::rows::RowsMut;
+use super::stored::{Stored, StoredMut};
 use super::{Isa, Shape};
 use crate::noise::Mask;
 
@@ -35,15 +36,15 @@ fn scale_shift(affine: &Option<Affine>, first: usize) -> Option<[&[f32]; 2]> {
 
 /// One pass of a map as a stage sees it: mask × relu(affine(`map`) + `plus`).
 pub struct Reader<'a> {
-    pub map: Rows<'a>,
+    pub map: Stored<'a>,
     pub affine: Option<Affine>,
-    pub plus: Option<Rows<'a>>,
+    pub plus: Option<Stored<'a>>,
     pub relu: bool,
     pub mask: Option<Mask>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn plain(map: Rows<'a>) -> Self {
+    pub fn plain(map: Stored<'a>) -> Self {
         Self {
             map,
             affine: None,
@@ -56,7 +57,7 @@ impl<'a> Reader<'a> {
 
 /// One pass of a map that a stage writes: an output, or the gradient of an input.
 pub struct Writer<'a> {
-    pub map: RowsMut<'a>,
+    pub map: StoredMut<'a>,
     /// Add to the map instead of overwriting it.
     pub add: bool,
     pub mask: Option<Mask>,
@@ -70,12 +71,12 @@ pub enum Tally<'a> {
     Moments,
     /// Rows are gradients of relu(affine(`input`)); see [`Unload`].
     Gradient {
-        input: Rows<'a>,
+        input: Stored<'a>,
         affine: Affine,
         relu: bool,
     },
     /// Nothing either, and the map becomes `own`(rows) + relu(`other`(map)): a residual sum in place.
-    /// The channels must be whole vectors.
+    /// The channels must be whole vectors, and the map in f32.
     Residual {
         own: Option<Affine>,
         other: Option<Affine>,
@@ -167,8 +168,7 @@ impl Source<'_> {
             plus: reader.plus.map(|plus| plus.at(pixel, first)),
             relu: reader.relu,
         };
-        // SAFETY: the row kernels check their bounds.
-        unsafe { row_kernels::load(self.isa, &job, staged) };
+        row_kernels::load(self.isa, &job, staged);
         self.apply_mask(reader.mask, pixel, &line, staged);
     }
 }
@@ -196,7 +196,8 @@ impl Sink<'_> {
         let writer = &self.passes[pass];
         let overwrites = !writer.add && !matches!(writer.tally, Tally::Residual { .. });
         let fits = first + lines.len() <= batch * height && self.isa.padded(channels) == channels;
-        (overwrites && fits).then(|| writer.map.at(first * width, 0))
+        let map = writer.map.exact().filter(|_| overwrites && fits)?;
+        Some(map.at(first * width, 0))
     }
 
     /// Writes the line that is staged in `rows`, which it may change.
@@ -204,12 +205,13 @@ impl Sink<'_> {
         let (pass, pixel, staged) = self.locate(&line, rows);
         let writer = &self.passes[pass];
         let first = line.channels.start;
+        let place = writer.map.at(pixel, first);
         self.apply_mask(writer.mask, pixel, &line, staged);
         match &writer.tally {
             Tally::Nothing => {}
             Tally::Residual { own, other, relu } => {
                 let job = Residual {
-                    map: writer.map.at(pixel, first),
+                    map: place.exact().expect("inference rounds no map"),
                     scale_shifts: [scale_shift(own, first), scale_shift(other, first)],
                     relu: *relu,
                 };
@@ -236,17 +238,19 @@ impl Sink<'_> {
                     scale_shift_mean,
                     relu: *relu,
                 };
-                // SAFETY: the row kernels check their bounds.
-                unsafe {
-                    row_kernels::unload(self.isa, &job, staged, sums.starting_at(pass, first))
-                };
+                row_kernels::unload(self.isa, &job, staged, sums.starting_at(pass, first));
             }
         }
-        let place = writer.map.at(pixel, first);
-        if !rows.starts_with(place) {
-            Scaled::copy(rows.read_only(), place, staged.pixels, staged.channels)
-                .added(writer.add)
-                .run(self.isa);
+        match place {
+            Stored::Rounded(place) => {
+                row_kernels::store_rounded(self.isa, place, writer.add, staged)
+            }
+            Stored::Exact(place) if rows.starts_with(place) => {}
+            Stored::Exact(place) => {
+                Scaled::copy(rows.read_only(), place, staged.pixels, staged.channels)
+                    .added(writer.add)
+                    .run(self.isa)
+            }
         }
     }
 }

@@ -257,7 +257,8 @@ unsafe fn step<
             columns[vector] = V::load(right.add(column::<V>(vector, cursor.right_panel)));
         }
         for row in 0..ROWS {
-            let offset = if PLAIN && row > 0 {
+            // Where it can see that the factors lie side by side, the optimiser loads them early and spills.
+            let offset = if (PLAIN || BF16) && row > 0 {
                 cursor.left_rows[row]
             } else {
                 row

@@ -104,6 +104,71 @@ fn winograd_tiles_are_near_those_in_f32() {
 }
 
 #[test]
+fn training_rounds_the_maps_between_stages_and_inference_does_not() {
+    let mut case = Case::new([1, 17, 4, 4], |net, x| {
+        let x = net.mean_pool(x);
+        net.mean_pool(x)
+    });
+    case.images = Tensor::full(257.0f32, (1, 17, 4, 4), &Device::Cpu).unwrap();
+    for isa in with_bf16() {
+        let engine = Engine::with_isa(case.graph.clone(), Some(isa));
+        let frozen = engine.freeze(case.weights()).apply(&case.images);
+        assert_eq!(flat(&frozen.unwrap()), [257.0; 17]);
+        let forward = engine.forward(case.weights(), &case.images, Mode::Train, Draw::SINGLE);
+        let forward = forward.unwrap();
+        assert_eq!(flat(forward.output()), [256.0; 17]);
+        // Each pool hands back a quarter: 259, which rounds to 260, and then 65.
+        let by_output = (forward.output().ones_like().unwrap() * 1036.0).unwrap();
+        let into = Var::from_tensor(&case.parameters).unwrap();
+        let by_images = engine.backward_to_images(forward, &by_output, &into);
+        assert_eq!(flat(&by_images.unwrap()), [65.0; 17 * 16]);
+    }
+}
+
+#[test]
+fn a_network_of_rounded_maps_is_near_the_one_in_f32() {
+    // It has no ReLU, whose gradient would jump where a rounding crosses zero.
+    let case = Case::new([5, 3, 7, 6], |net, x| {
+        let mut x = net.conv("stem", x, Conv::to(17).size(1));
+        // Slices at odd channels, of which one is too narrow for bf16.
+        for (name, channels) in [("a", 9), ("b", 35), ("c", 4)] {
+            let normal = net.norm(&format!("{name}.norm"), x);
+            let grown = net.conv(name, normal, Conv::to(channels).size(1));
+            let grown = net.dropout(grown, 0.25);
+            x = net.concat(x, grown);
+            x = net.norm(&format!("{name}.joined"), x);
+        }
+        let x = net.conv("wide", x, Conv::to(33).stride(2));
+        let branch = net.norm("branch.norm", x);
+        let branch = net.conv("branch", branch, Conv::to(33));
+        let x = net.add(x, branch);
+        let x = net.global_mean(x);
+        net.linear("classifier", x, 11)
+    });
+    for passes in [1, 3] {
+        let draw = Draw {
+            passes,
+            ..Draw::SINGLE
+        };
+        let run = |isa| {
+            case.run(
+                &Engine::with_isa(case.graph.clone(), isa),
+                Mode::Train,
+                draw,
+            )
+        };
+        let expected = run(None);
+        for found in with_bf16().map(Some).map(run) {
+            for ((what, got), (_, want)) in found.iter().zip(&expected) {
+                // A dozen roundings of at most 2⁻⁸ each.
+                let error = error(got, want);
+                assert!(error < 3e-2, "{what} with {passes} passes: {error}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_transformer_block_is_near_the_one_in_f32() {
     let block = transformer::block(8, 48, 3);
     let images = random(&[2, 3, 16, 16], 11);

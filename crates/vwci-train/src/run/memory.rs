@@ -37,7 +37,8 @@ impl Need {
             + 3 * usize::from(recipe.average() > 0.0)
             + 4 * usize::from(recipe.has_teacher())
             + 2 * passes * usize::from(recipe.drop_connect() > 0.0);
-        let maps = graph.training_floats(side, side, passes / groups)? as f64;
+        let precision = recipe.precision().parse()?;
+        let maps = graph.training_floats(side, side, passes / groups, precision)? as f64;
         let input = (side * side * graph.input_channels()) as f64;
         Ok(Self {
             fixed: FLOAT * copies as f64 * graph.parameter_count() as f64,

@@ -19,6 +19,9 @@ pub(super) use x86::{Avx2, Avx512};
 
 use crate::{Error, Path, Precision, Result};
 
+/// A stage with no more channels than this may run on narrower vectors, which have no bf16.
+pub(super) const NARROW_CHANNELS: usize = 8;
+
 /// An instruction set that this CPU is known to have.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Isa {
@@ -104,7 +107,7 @@ impl Isa {
         match self.kind {
             // AVX-512F implies AVX2 and FMA.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 if channels <= Avx2::LANES => Self::new(Kind::Avx2),
+            Kind::Avx512 if channels <= NARROW_CHANNELS => Self::new(Kind::Avx2),
             // So that every machine tests stages with different lanes side by side.
             #[cfg(test)]
             Kind::Wide if channels <= Array::<4>::LANES => Self::new(Kind::Scalar),
@@ -152,23 +155,23 @@ impl Isa {
 /// Defines `name(isa, arguments…)`, which runs `generic::<V>(arguments…)` with the vector of `isa`.
 /// It is as unsafe as `generic`, except that the instruction set is taken care of.
 macro_rules! dispatch {
-    ($visibility:vis $name:ident = $generic:ident($($argument:ident: $type:ty),*) $(-> $output:ty)?) => {
+    ($visibility:vis $name:ident = $generic:ident$(::<V, $element:ty>)?($($argument:ident: $type:ty),*) $(-> $output:ty)?) => {
         $visibility unsafe fn $name(isa: $crate::cpu::Isa, $($argument: $type),*) $(-> $output)? {
             use $crate::cpu::simd::{self, Kind};
 
             #[inline(never)]
             unsafe fn plain<V: simd::Vector>($($argument: $type),*) $(-> $output)? {
-                unsafe { $generic::<V>($($argument),*) }
+                unsafe { $generic::<V $(, $element)?>($($argument),*) }
             }
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,fma")]
             unsafe fn avx2($($argument: $type),*) $(-> $output)? {
-                unsafe { $generic::<simd::Avx2>($($argument),*) }
+                unsafe { $generic::<simd::Avx2 $(, $element)?>($($argument),*) }
             }
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx512f")]
             unsafe fn avx512($($argument: $type),*) $(-> $output)? {
-                unsafe { $generic::<simd::Avx512>($($argument),*) }
+                unsafe { $generic::<simd::Avx512 $(, $element)?>($($argument),*) }
             }
             // SAFETY: an `Isa` is made only after its features were detected.
             unsafe {

@@ -1,5 +1,7 @@
 //! What a kernel may ask of any instruction set.
 
+use half::bf16;
+
 /// The most lanes that any vector has.
 pub const MOST_LANES: usize = 16;
 
@@ -71,17 +73,39 @@ pub trait Vector: Copy {
         unsafe { pair_lanes([self, next], 1, Self::LANES) }
     }
 
-    /// Stores the lanes as bf16, in the room of half as many.
+    /// Like [`Vector::get`], from bf16.
     ///
     /// # Safety
     /// The CPU has the instructions for bf16.
     #[inline(always)]
-    unsafe fn store_rounded(self, to: *mut f32) {
-        // SAFETY: the caller's.
-        unsafe { self.pair_neighbours(self).store_part(to, Self::LANES / 2) }
+    unsafe fn get_rounded<const WHOLE: bool>(from: *const bf16, count: usize) -> Self {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: the caller vouches for `count` values, and `lanes` holds any vector.
+        unsafe {
+            for (at, lane) in lanes[..count].iter_mut().enumerate() {
+                *lane = (*from.add(at)).to_f32();
+            }
+            Self::load(lanes.as_ptr())
+        }
     }
 
-    /// [`Vector::pair_with`] of two vectors that [`Vector::store_rounded`] wrote.
+    /// Like [`Vector::put`], as bf16.
+    ///
+    /// # Safety
+    /// The CPU has the instructions for bf16.
+    #[inline(always)]
+    unsafe fn put_rounded<const WHOLE: bool>(self, to: *mut bf16, count: usize) {
+        let mut lanes = [0.0; MOST_LANES];
+        // SAFETY: as above.
+        unsafe {
+            self.store(lanes.as_mut_ptr());
+            for (at, &lane) in lanes[..count].iter().enumerate() {
+                *to.add(at) = bf16::from_f32(lane);
+            }
+        }
+    }
+
+    /// [`Vector::pair_with`] of two vectors that [`Vector::put_rounded`] wrote.
     ///
     /// # Safety
     /// The CPU has the instructions for bf16.
@@ -247,7 +271,7 @@ unsafe fn pair_lanes<V: Vector>(vectors: [V; 2], step: usize, gap: usize) -> V {
     unsafe {
         vectors[0].store(values.as_mut_ptr());
         vectors[1].store(values.as_mut_ptr().add(V::LANES));
-        let bits = |at: usize| u32::from(half::bf16::from_f32(values[at]).to_bits());
+        let bits = |at: usize| u32::from(bf16::from_f32(values[at]).to_bits());
         let pair = |lane| f32::from_bits(bits(step * lane + gap) << 16 | bits(step * lane));
         V::load(std::array::from_fn::<_, MOST_LANES, _>(pair).as_ptr())
     }

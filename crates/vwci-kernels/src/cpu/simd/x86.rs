@@ -3,6 +3,8 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
+use half::bf16;
+
 use super::vector::{Vector, binary};
 
 #[derive(Clone, Copy)]
@@ -215,8 +217,28 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn store_rounded(self, to: *mut f32) {
-        unsafe { (to.cast::<__m256bh>()).write_unaligned(_mm512_cvtneps_pbh(self.0)) }
+    unsafe fn get_rounded<const WHOLE: bool>(from: *const bf16, count: usize) -> Self {
+        unsafe {
+            let halves = if WHOLE {
+                _mm256_loadu_si256(from.cast())
+            } else {
+                _mm256_maskz_loadu_epi16((1 << count) - 1, from.cast())
+            };
+            let bits = _mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(halves));
+            Self(_mm512_castsi512_ps(bits))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn put_rounded<const WHOLE: bool>(self, to: *mut bf16, count: usize) {
+        unsafe {
+            let halves = transmute::<__m256bh, __m256i>(_mm512_cvtneps_pbh(self.0));
+            if WHOLE {
+                _mm256_storeu_si256(to.cast(), halves)
+            } else {
+                _mm256_mask_storeu_epi16(to.cast(), (1 << count) - 1, halves)
+            }
+        }
     }
 
     #[inline(always)]

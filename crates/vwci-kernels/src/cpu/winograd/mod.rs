@@ -25,8 +25,10 @@ use super::{Context, PRODUCTS_PER_VALUE, pieces};
 pub const MANY_WEIGHTS: usize = 128 * 128;
 /// The tiles of a block when work is split by bands. Half or twice as many are as fast.
 const BAND_BLOCK_TILES: usize = 48;
-/// The most tiles of a block when work is split by channels.
+/// The most tiles of a block when work is split by channels. The weights are transformed again for each
+/// block, which counts for more beside the faster products of bf16.
 const CHANNEL_BLOCK_TILES: usize = 128;
+const BF16_CHANNEL_BLOCK_TILES: usize = 512;
 /// How many channels a task then takes at a time, in whole panels. The more, the less often it reads the
 /// tiles, but weights that it transforms itself should stay near.
 const PACKED_CHANNELS: usize = 128;
@@ -196,9 +198,13 @@ impl<'a> Sweep<'a> {
     fn split_by_channels(&self) -> Sums {
         let Operand { context, .. } = self.operand;
         let reads = self.operand.reads();
-        // In bf16, twice as many tiles and weights fit the same cache.
-        let scale = if context.isa.has_bf16() { 2 } else { 1 };
-        let blocks = (self.bands() * self.tiling.across).div_ceil(scale * CHANNEL_BLOCK_TILES);
+        let (block_tiles, fresh_channels) = if context.isa.has_bf16() {
+            // Twice as many weights fit the same cache.
+            (BF16_CHANNEL_BLOCK_TILES, 2 * FRESH_CHANNELS)
+        } else {
+            (CHANNEL_BLOCK_TILES, FRESH_CHANNELS)
+        };
+        let blocks = (self.bands() * self.tiling.across).div_ceil(block_tiles);
         let block = self.bands().div_ceil(blocks);
         let mut spectra = Spectra::for_input(context, self.tiling, block, reads);
         let tiles = spectra.tiles();
@@ -215,10 +221,9 @@ impl<'a> Sweep<'a> {
             // SAFETY: a task writes only the tiles of its own bands.
             unsafe { context.split_writing(bands.len(), values, transform) };
             let task = |columns: Range<usize>| {
-                let width = columns.len().min(
-                    self.packed
-                        .map_or(scale * FRESH_CHANNELS, |_| PACKED_CHANNELS),
-                );
+                let width = columns
+                    .len()
+                    .min(self.packed.map_or(fresh_channels, |_| PACKED_CHANNELS));
                 let mut worker = self.worker(block, width);
                 let mut fresh = (self.packed.is_none() && self.sink.is_some())
                     .then(|| self.operand.room(width));

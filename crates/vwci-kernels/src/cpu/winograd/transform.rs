@@ -233,7 +233,7 @@ unsafe fn grid<
                     row[x]
                 };
                 if ROUNDED {
-                    value.store_rounded(cell)
+                    value.put_rounded::<true>(cell.cast(), V::LANES)
                 } else {
                     value.put::<WHOLE>(cell, count)
                 }
