@@ -47,16 +47,27 @@ impl Predictor<'_> {
     }
 }
 
+fn fastest_path(device: &Device) -> Result<Path> {
+    if device.is_cpu() {
+        return Ok(Path::fastest());
+    }
+    Ok(device::select(device, Precision::F32)?.path)
+}
+
 impl Network {
     /// A network with fresh weights, in f32 on the fastest path that `device` has. A GPU's paths
     /// must pass a self-check: see [`device::select`].
     pub fn new(spec: &Spec, seed: u64, device: &Device) -> Result<Self> {
-        let path = if device.is_cpu() {
-            Path::fastest()
-        } else {
-            device::select(device, Precision::F32)?.path
-        };
-        Self::with_kernels(spec, seed, device, path, Precision::F32)
+        Self::with_kernels(spec, seed, device, fastest_path(device)?, Precision::F32)
+    }
+
+    /// As [`Network::new`] and then [`Network::load`], without the time that fresh weights take.
+    pub fn from_tensors(
+        spec: &Spec,
+        tensors: &HashMap<String, Tensor>,
+        device: &Device,
+    ) -> Result<Self> {
+        Self::with_tensors(spec, tensors, device, fastest_path(device)?, Precision::F32)
     }
 
     /// A network with fresh weights, on this path of `device` and with no self-check.
@@ -71,7 +82,7 @@ impl Network {
         Self::with_values(spec, values, device, path, precision)
     }
 
-    /// As [`Network::with_kernels`] and then [`Network::load`], without the time that fresh weights take.
+    /// As [`Network::from_tensors`], on this path of `device` and with no self-check.
     pub(crate) fn with_tensors(
         spec: &Spec,
         tensors: &HashMap<String, Tensor>,

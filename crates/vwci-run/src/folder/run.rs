@@ -254,11 +254,9 @@ impl RunFolder {
     ) -> Result<Network> {
         let channels = self.preprocessing().normalization.mean.len();
         let spec = settings.spec(self.class_names().len(), channels)?;
-        let mut network = Network::new(&spec, 0, device)?;
         let file = self.file(name)?;
         let weights = TensorFile::of(file)?.tensors()?;
-        network.load(&weights).map_err(Error::weights(&file.path))?;
-        Ok(network)
+        Network::from_tensors(&spec, &weights, device).map_err(Error::weights(&file.path))
     }
 
     /// None for a network, or for a probe that takes features.

@@ -129,7 +129,7 @@ impl TensorFile {
         state.transpose().map_err(Error::damaged(&self.path))
     }
 
-    /// The tensors, on the CPU.
+    /// The tensors, on the CPU. This frees the file's bytes.
     pub fn tensors(self) -> Result<HashMap<String, Tensor>> {
         self.copy_tensors()
     }
