@@ -168,12 +168,15 @@ impl Fitted<Calibrator> {
 
     /// [`Self::warning`], and a warning of other classes, which a temperature doesn't refuse.
     pub fn warnings(&self, input: &Input) -> Vec<String> {
+        let classes = self.class_warning(input);
+        classes.into_iter().chain(self.warning(input)).collect()
+    }
+
+    pub(crate) fn class_warning(&self, input: &Input) -> Option<String> {
         let names = self.value.class_names().unwrap_or_default();
-        let other = input.predictions.check_class_names(names).err();
-        let other = other.filter(|error| matches!(error, vwci_metrics::Error::OtherClass { .. }));
-        let other =
-            other.map(|error| format!("{} was fitted for other classes: {error}", self.name()));
-        other.into_iter().chain(self.warning(input)).collect()
+        let error = input.predictions.check_class_names(names).err()?;
+        matches!(error, vwci_metrics::Error::OtherClass { .. })
+            .then(|| format!("{} was fitted for other classes: {error}", self.name()))
     }
 
     /// The calibrated rows for a guarantee to rest on. The rows that it was fitted on would flatter it, so each

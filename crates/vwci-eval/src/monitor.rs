@@ -85,7 +85,10 @@ impl MonitorRequest {
                 (rule.value.calibrate(&then)?, rule.value.calibrate(&now)?)
             }
             (None, Some(calibrator)) => {
-                context.warnings.extend(calibrator.warnings(reference));
+                context.warnings.extend(calibrator.class_warning(reference));
+                context
+                    .warnings
+                    .extend(calibrator.reference_warning(reference));
                 (calibrator.apply(&then)?, calibrator.apply(&now)?)
             }
             (None, None) => (then, now),
