@@ -71,6 +71,9 @@ def test_predictions_are_whole_however_they_are_first_read():
     ]:
         assert want == read(classifier.predict_features(FEATURES[:5]))
     assert "Likeliest" in str(classifier.predict_features(FEATURES[:5]))
+    changed = classifier.predict_features(FEATURES[:5])
+    changed.update(rows=0)
+    assert changed == {**want, "rows": 0}
 
 
 def test_photos(capfd):

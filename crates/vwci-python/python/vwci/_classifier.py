@@ -53,19 +53,21 @@ class Classified(Result):
 
 def _completing(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
-    def wrapper(*arguments: Any) -> Any:
+    def wrapper(*arguments: Any, **named: Any) -> Any:
         for argument in arguments:
             if isinstance(argument, Classified):
                 argument._complete()
-        return method(*arguments)
+        return method(*arguments, **named)
 
     return wrapper
 
 
-# With its own __iter__, a dict is copied through __getitem__.
-_WHOLE = ["get", "items", "values", "copy", "pop", "popitem", "setdefault", "__iter__", "__eq__", "__ne__", "__or__"]
-for _name in [*_WHOLE, "__setitem__", "__delitem__", "__repr__", "__reduce_ex__"]:
-    setattr(Classified, _name, _completing(getattr(Result, _name)))
+# Any other method of a dict may read or change the values. That includes __iter__, because a dict that has its own is
+# copied through __getitem__.
+_NEED_NO_VALUES = {"__new__", "__getattribute__", "__class_getitem__", "fromkeys", "keys", "__contains__", "__len__"}
+for _name in {*vars(dict), "__reduce_ex__"} - {*vars(Classified), *_NEED_NO_VALUES}:
+    if callable(_method := getattr(Result, _name)):
+        setattr(Classified, _name, _completing(_method))
 
 
 class Classifier:
