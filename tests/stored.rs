@@ -28,6 +28,11 @@ pub fn with_fixture(name: &str) -> Sandbox {
     sandbox
 }
 
+/// A training photo's distance in format 1 is 0, but for the root of a rounding error.
+fn is_rounding_error(distance: &Value) -> bool {
+    distance.as_f64().is_some_and(|distance| distance < 1.25e-3)
+}
+
 /// Other kernels round differently.
 #[track_caller]
 fn check_close(got: &Value, want: &Value) {
@@ -36,9 +41,7 @@ fn check_close(got: &Value, want: &Value) {
             let want = want.as_f64().unwrap();
             let got = got.as_f64().unwrap();
             let is_close = (got - want).abs() <= 1e-4 * (1.0 + want.abs());
-            // A training photo's distance in format 1 is 0 but for the root of a rounding error.
-            let is_same_square = (got * got - want * want).abs() < 5e-7;
-            assert!(is_close || is_same_square, "{got}, not {want}");
+            assert!(is_close, "{got}, not {want}");
         }
         (Value::Array(got), Value::Array(want)) => {
             assert_eq!(got.len(), want.len());
@@ -48,7 +51,11 @@ fn check_close(got: &Value, want: &Value) {
         }
         (_, Value::Object(want)) => {
             for (key, want) in want {
-                check_close(&got[key], want);
+                if key == "distance" && is_rounding_error(want) {
+                    assert!(is_rounding_error(&got[key]), "{}, not 0", got[key]);
+                } else {
+                    check_close(&got[key], want);
+                }
             }
         }
         _ => assert_eq!(got, want),

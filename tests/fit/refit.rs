@@ -139,7 +139,7 @@ fn a_sound_rule_gives_way_to_an_empty_one_only_when_asked() {
 fn nor_to_one_that_the_test_photos_break() {
     let sandbox = with_photos(4);
     write_photos(&sandbox, "shop/train", 20);
-    let fit = "fit shop --backbone dino --max-error 70% --out run";
+    let fit = "fit shop --backbone dino --precision f32 --max-error 55% --out run";
     sandbox.run(fit).succeeds();
     let before = contents(&sandbox, "run");
     write_photos(&sandbox, "shop/test", 9);
