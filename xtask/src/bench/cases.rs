@@ -14,7 +14,7 @@ pub const PASSES: usize = 5;
 pub enum Case {
     /// A cross-entropy step
     Plain,
-    /// A cross-entropy step in bf16, where the CPU has bf16
+    /// A cross-entropy step in bf16, where the CPU has it, against eager and compiled PyTorch
     Bf16,
     /// A VWCI step, and its peak memory
     Vwci,
@@ -110,6 +110,11 @@ pub enum Side {
     Compiled,
     OnnxRuntime,
 }
+
+const PYTORCH_MODES: [(Side, &str); 2] = [
+    (Side::Pytorch, "PyTorch"),
+    (Side::Compiled, "`torch.compile`"),
+];
 
 /// One thing to measure on a network.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -246,27 +251,21 @@ fn comparisons(case: Case, networks: &[Network]) -> Vec<Comparison> {
                 ),
             )
         })),
-        Case::FineTuning => Vec::from(
-            [
-                (Side::Pytorch, "PyTorch"),
-                (Side::Compiled, "`torch.compile`"),
-            ]
-            .map(|(side, peer)| {
-                let title = format!("Fine-tuning step at batch 32: speed against {peer}");
-                of(
-                    ["resnet18", "resnet50"],
-                    speed(&title, against(side, Work::FineTuning)),
-                )
-            }),
-        ),
+        Case::FineTuning => Vec::from(PYTORCH_MODES.map(|(side, peer)| {
+            let title = format!("Fine-tuning step at batch 32: speed against {peer}");
+            of(
+                ["resnet18", "resnet50"],
+                speed(&title, against(side, Work::FineTuning)),
+            )
+        })),
         Case::Plain => vec![speed(
             "Plain step: speed against PyTorch",
             against(Side::Pytorch, Work::Plain),
         )],
-        Case::Bf16 => vec![speed(
-            "Plain step: speed in bf16 against PyTorch",
-            against(Side::Pytorch, Work::Bf16),
-        )],
+        Case::Bf16 => Vec::from(PYTORCH_MODES.map(|(side, peer)| {
+            let title = format!("Plain step: speed in bf16 against {peer}");
+            speed(&title, against(side, Work::Bf16))
+        })),
         Case::Vwci => {
             let probes = against(Side::Pytorch, Work::Vwci);
             vec![
