@@ -13,7 +13,7 @@ pub enum Precision {
     F32,
     /// Convolutions round their operands to 11 significant bits.
     Tf32,
-    /// Convolutions round their operands to 8 significant bits. A GPU also stores its maps so.
+    /// Convolutions round their operands to 8 significant bits. Maps are stored so too, on a CPU only in training.
     Bf16,
 }
 
