@@ -3,15 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use vwci_eval::{CalibrateRequest, CompareRequest, ConformalRequest, EvaluateRequest, Input};
-use vwci_metrics::Predictions;
+use vwci_eval::{CalibrateRequest, CompareRequest, ConformalRequest, EvaluateRequest};
 
-/// Right in three rows of four, always with this confidence.
-fn sure(confidence: f64) -> Input {
-    let probabilities = [confidence, 1.0 - confidence].repeat(200);
-    let rows = Predictions::from_probabilities(probabilities, 2, &[0, 0, 0, 1].repeat(50));
-    Input::new(confidence.to_string(), rows.unwrap())
-}
+use crate::sure;
 
 fn request<T: DeserializeOwned>(json: Value) -> T {
     serde_json::from_value(json).unwrap()
