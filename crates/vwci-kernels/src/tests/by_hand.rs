@@ -183,3 +183,17 @@ fn faults_are_named() {
             .contains("avx2")
     );
 }
+
+#[test]
+fn bf16_halves_the_maps_between_the_images_and_the_output() {
+    let (mut builder, mut node) = Builder::new(32);
+    for name in ["a", "b", "c", "d", "e"] {
+        node = builder.conv(name, node, Conv::to(32));
+    }
+    let graph = builder.finish(node).unwrap();
+    let floats = |precision| graph.training_floats(4, 4, 1, precision).unwrap();
+    let map = 4 * 4 * 32;
+    // Each convolution keeps its input, and two maps are in flight. All inputs but the images are halved.
+    assert_eq!(floats(Precision::F32), 7 * map);
+    assert_eq!(floats(Precision::Bf16), 5 * map);
+}
