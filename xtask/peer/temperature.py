@@ -28,7 +28,7 @@ RESNET = "--model resnet34 --width 0.125 --lr 0.05"
 WRN = "--model wrn16-8 --width 0.125 --lr 0.05"
 DENSENET = "--model densenet40-12"
 
-# The rule was designed on validation rows of the first two of each kind.
+# The rule was designed on validation rows of densenet-cifar and the first two of each kind.
 MEMORISING = {
     "vgg-cifar": f"{VGG} {CIFAR} 20 --train-size 3000 --epochs 60 {PLAIN}",
     "wrn-tiny": f"{WRN} {TINY} --train-size 3200 --epochs 35 {PLAIN}",

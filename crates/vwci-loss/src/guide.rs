@@ -21,12 +21,13 @@ const FEWEST_STEPS_PER_STEER: usize = 16;
 
 const COUNTERS: &str = "loss.counters";
 const TEACHER: &str = "loss.teacher.";
+const TEACHER_MASS: &str = "loss.teacher_mass";
 
 /// The whole state of the rule `guided`: VWCI that pulls each row towards a teacher, as far as the
 /// network memorises and the row's passes disagree.
 ///
-/// - The *teacher* is the network with the mean of all its weights so far.
 /// - The *gap* is the share of the held-out error rate that the training rows lack, and the *level* is its square.
+/// - The *teacher* is the network with a mean of its weights so far, in which each counts (gap × (1 − gap))³.
 /// - A row's α is the level times its passes' Hellinger distance over the batch's mean distance, up to 1.
 ///
 /// This type is for a trainer. In each step, call [`follow`](Self::follow), then
@@ -36,6 +37,8 @@ pub struct Guide {
     held_out_rows: usize,
     is_flat: bool,
     teacher: Vec<Tensor>,
+    /// How much all the weights that have joined the teacher count.
+    teacher_mass: f32,
     /// A scalar that stays on the logits' device, so that no step waits for a GPU.
     accuracy: Tensor,
     gap: f64,
@@ -58,6 +61,7 @@ impl Guide {
             held_out_rows,
             is_flat: false,
             teacher: Vec::new(),
+            teacher_mass: 0.0,
             accuracy: Tensor::new(0f32, &Device::Cpu)?,
             gap: 0.0,
             steps: 0,
@@ -96,19 +100,20 @@ impl Guide {
         if !self.steps.is_multiple_of(STEPS_PER_JOIN) {
             return Ok(false);
         }
-        // The first weights are random, so the next ones replace them.
-        match self.steps / STEPS_PER_JOIN {
-            0 | 1 => {
-                let copies = weights
-                    .iter()
-                    .map(|weights| weights.detach().force_contiguous());
-                self.teacher = copies.collect::<candle_core::Result<_>>()?;
-            }
-            joins => {
-                for (mean, weights) in self.teacher.iter_mut().zip(weights) {
-                    *mean = mean.to_device(weights.device())?;
-                    running_mean::join(mean, &weights.detach(), joins - 1)?;
-                }
+        // Weights at a small gap have yet to learn, and those at a large one only repeat the labels.
+        let mass = (self.gap * (1.0 - self.gap)).powi(3) as f32;
+        let is_first = self.teacher_mass == 0.0;
+        self.teacher_mass += mass;
+        if is_first {
+            let copies = weights
+                .iter()
+                .map(|weights| weights.detach().force_contiguous());
+            self.teacher = copies.collect::<candle_core::Result<_>>()?;
+        } else {
+            let share = f64::from(mass / self.teacher_mass);
+            for (mean, weights) in self.teacher.iter_mut().zip(weights) {
+                *mean = mean.to_device(weights.device())?;
+                running_mean::join(mean, &weights.detach(), share)?;
             }
         }
         Ok(true)
@@ -183,8 +188,11 @@ impl Guide {
         for count in [self.steps, self.unsteered[0], self.unsteered[1]] {
             counters.extend([(count >> 20) as f32, (count & 0xf_ffff) as f32]);
         }
-        let mut state =
-            BTreeMap::from([(COUNTERS.to_owned(), Tensor::new(counters, &Device::Cpu)?)]);
+        let mass = Tensor::new(&[self.teacher_mass], &Device::Cpu)?;
+        let mut state = BTreeMap::from([
+            (COUNTERS.to_owned(), Tensor::new(counters, &Device::Cpu)?),
+            (TEACHER_MASS.to_owned(), mass),
+        ]);
         for (place, weights) in self.teacher.iter().enumerate() {
             state.insert(format!("{TEACHER}{place}"), weights.clone());
         }
@@ -206,6 +214,11 @@ impl Guide {
         self.gap = gap.into();
         self.steps = count(0);
         self.unsteered = [count(1), count(2)];
+        // Without a mass, the teacher begins again at the next join.
+        self.teacher_mass = match tensors.remove(TEACHER_MASS) {
+            Some(mass) => mass.sum_all()?.to_scalar()?,
+            None => 0.0,
+        };
         self.teacher.clear();
         while let Some(weights) = tensors.remove(&format!("{TEACHER}{}", self.teacher.len())) {
             self.teacher.push(weights.force_contiguous()?);

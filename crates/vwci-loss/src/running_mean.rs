@@ -2,9 +2,8 @@
 
 use candle_core::{CpuStorage, DType, InplaceOp2, Layout, Result, Tensor, bail};
 
-/// Makes the `mean` of `earlier` tensors that of `weights` too. It may be changed in place.
-pub fn join(mean: &mut Tensor, weights: &Tensor, earlier: usize) -> Result<()> {
-    let share = 1.0 / (earlier + 1) as f64;
+/// Gives `weights` that `share` of the `mean`, which may be changed in place.
+pub fn join(mean: &mut Tensor, weights: &Tensor, share: f64) -> Result<()> {
     if mean.device().is_cpu() && mean.dtype() == DType::F32 && weights.is_contiguous() {
         // Three new tensors of this size would take a good part of a small batch's step.
         return mean.inplace_op2(weights, &Approach(share as f32));

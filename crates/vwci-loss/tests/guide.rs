@@ -1,6 +1,7 @@
 //! The default rule, against hand arithmetic and finite differences.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use candle_core::{DType, Device, Tensor, Var};
 use vwci_loss::{AlphaRule, Guide, GuidedVwci, Objective, Vwci};
@@ -99,23 +100,56 @@ fn the_gap_follows_the_held_out_rows_and_cannot_be_left_unsteered() {
     assert!(guide.objective(&logits, &right, None).is_err());
 }
 
-#[test]
-fn the_teacher_is_the_mean_of_every_eighth_weights_and_survives_a_checkpoint() {
-    let labels = labels(&[0, 1]);
-    let mut guide = Guide::new(100).unwrap();
-    for step in 0..30u8 {
+/// Takes these `steps` at this `gap`, each with its number as the network's only weight.
+fn followed(guide: Guide, gap: f64, steps: Range<u8>) -> Guide {
+    let mut guide = guide.with_gap(gap).unwrap();
+    for step in steps {
         let weights = Tensor::new(&[f32::from(step)], CPU).unwrap();
         guide.follow(&[weights]).unwrap();
-        guide.objective(&passes(), &labels, None).unwrap();
+        guide
+            .objective(&passes(), &labels(&[0, 1]), Some(&taught()))
+            .unwrap();
     }
-    // Of 8, 16 and 24.
-    assert_eq!(guide.teacher()[0].to_vec1::<f32>().unwrap(), [16.0]);
+    guide
+}
 
+fn teacher(guide: &Guide) -> f32 {
+    guide.teacher()[0].to_vec1().unwrap()[0]
+}
+
+#[test]
+fn weights_count_in_the_teacher_by_how_near_their_gap_is_to_a_half() {
+    let guide = followed(Guide::new(100).unwrap(), 0.0, 0..16);
+    assert_eq!(teacher(&guide), 8.0);
+    let guide = followed(guide, 0.5, 16..32);
+    assert_eq!(teacher(&guide), 20.0);
+
+    // Steps 16 and 24 count (4/16)³ each, and step 32 counts (3/16)³.
+    let expected = (64.0 * 16.0 + 64.0 * 24.0 + 27.0 * 32.0) / 155.0;
+    let guide = followed(guide, 0.75, 32..40);
+    assert!((teacher(&guide) - expected).abs() < 1e-5);
+    let guide = followed(guide, 1.0, 40..56);
+    assert!((teacher(&guide) - expected).abs() < 1e-5);
+}
+
+#[test]
+fn the_teacher_goes_on_from_a_checkpoint() {
+    let guide = followed(Guide::new(100).unwrap(), 0.5, 0..20);
     let mut saved: HashMap<_, _> = guide.state().unwrap().into_iter().collect();
+    let mut massless = saved.clone();
+    massless.remove("loss.teacher_mass").unwrap();
+
     let mut restored = Guide::new(100).unwrap();
     restored.restore(&mut saved).unwrap();
     assert_eq!(state(&restored), state(&guide));
     assert!(saved.is_empty() && restored.restore(&mut saved).is_err());
+    // Of 0, 8, 16 and 24.
+    assert_eq!(teacher(&followed(restored, 0.5, 20..30)), 12.0);
+
+    let mut restored = Guide::new(100).unwrap();
+    restored.restore(&mut massless).unwrap();
+    assert_eq!(teacher(&restored), 8.0);
+    assert_eq!(teacher(&followed(restored, 0.5, 20..30)), 24.0);
 }
 
 #[test]

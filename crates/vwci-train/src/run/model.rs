@@ -88,7 +88,7 @@ impl Model for NetworkModel {
         if let Some(earlier) = averaged {
             let weights = network.parameters().as_detached_tensor();
             match &mut self.average {
-                Some(mean) => running_mean::join(mean, &weights, earlier)?,
+                Some(mean) => running_mean::join(mean, &weights, 1.0 / (earlier + 1) as f64)?,
                 None => self.average = Some(weights.copy()?),
             }
         }
