@@ -13,8 +13,8 @@ const STEPS_PER_JOIN: usize = 8;
 /// How far one step moves the training accuracy, and one measurement the gap.
 const ACCURACY_RATE: f64 = 0.05;
 const GAP_RATE: f64 = 0.5;
-/// A lower level is taken as 0, which spares the teacher's pass.
-const LEAST_LEVEL: f64 = 0.01;
+/// At a smaller gap the network still learns from its labels, and a pull would cost accuracy.
+const LEAST_GAP: f64 = 0.6;
 /// Training sees so many rows for each held-out row that is predicted, and takes at least so many steps.
 const ROWS_PER_HELD_OUT_ROW: usize = 8;
 const FEWEST_STEPS_PER_STEER: usize = 16;
@@ -26,7 +26,8 @@ const TEACHER_MASS: &str = "loss.teacher_mass";
 /// The whole state of the rule `guided`: VWCI that pulls each row towards a teacher, as far as the
 /// network memorises and the row's passes disagree.
 ///
-/// - The *gap* is the share of the held-out error rate that the training rows lack, and the *level* is its square.
+/// - The *gap* is the share of the held-out error rate that the training rows lack.
+/// - The *level* is 0 until the gap reaches 0.6, and then its square.
 /// - The *teacher* is the network with a mean of its weights so far, in which each counts (gap × (1 − gap))³.
 /// - A row's α is the level times its passes' Hellinger distance over the batch's mean distance, up to 1.
 ///
@@ -86,8 +87,10 @@ impl Guide {
 
     /// The mean α that it aims for, from 0 to 1.
     pub fn level(&self) -> f64 {
-        let level = self.gap.powi(2);
-        if level < LEAST_LEVEL { 0.0 } else { level }
+        if self.gap < LEAST_GAP {
+            return 0.0;
+        }
+        self.gap.powi(2)
     }
 
     /// The teacher's weights, in the order that [`follow`](Self::follow) was given them.

@@ -27,8 +27,8 @@ fn taught() -> Tensor {
     Tensor::new(&probabilities, CPU).unwrap().log().unwrap()
 }
 
-fn at_level_a_quarter() -> Guide {
-    Guide::new(2).unwrap().with_gap(0.5).unwrap()
+fn at_gap(gap: f64) -> Guide {
+    Guide::new(2).unwrap().with_gap(gap).unwrap()
 }
 
 fn state(guide: &Guide) -> Vec<(String, Vec<f32>)> {
@@ -36,6 +36,12 @@ fn state(guide: &Guide) -> Vec<(String, Vec<f32>)> {
     state
         .map(|(name, tensor)| (name, tensor.to_vec1().unwrap()))
         .collect()
+}
+
+#[test]
+fn the_level_is_zero_until_the_gap_reaches_six_tenths() {
+    let levels = [0.0, 0.59, 0.6, 0.75, 1.0].map(|gap| at_gap(gap).level());
+    assert_eq!(levels, [0.0, 0.0, 0.36, 0.5625, 1.0]);
 }
 
 #[test]
@@ -48,8 +54,8 @@ fn the_level_goes_to_the_rows_whose_passes_disagree() {
         0.25 * ln(0.5) + 0.75 * ln(1.5),
     ];
     for (mut guide, alphas) in [
-        (at_level_a_quarter(), [0.5, 0.0]),
-        (at_level_a_quarter().flat(), [0.25, 0.25]),
+        (at_gap(0.7), [0.98, 0.0]),
+        (at_gap(0.7).flat(), [0.49, 0.49]),
     ] {
         let objective = guide.objective(&passes(), &labels, Some(&taught()));
         let loss = scalar(objective.unwrap().loss(&passes(), &labels).unwrap());
@@ -62,7 +68,7 @@ fn the_level_goes_to_the_rows_whose_passes_disagree() {
 #[test]
 fn the_gradient_agrees_with_finite_differences() {
     let labels = labels(&[0, 1]);
-    let mut guide = at_level_a_quarter().flat();
+    let mut guide = at_gap(0.7).flat();
     let objective = guide.objective(&passes(), &labels, Some(&taught()));
     let objective = objective.unwrap();
     let logits = Var::from_tensor(&passes()).unwrap();
@@ -86,16 +92,20 @@ fn the_gap_follows_the_held_out_rows_and_cannot_be_left_unsteered() {
     let logits = Tensor::new(&[[[1f32, 0.0], [1.0, 0.0]]; 2], CPU).unwrap();
     let right = labels(&[0, 0]);
     let mut guide = Guide::new(2).unwrap();
-    for _ in 0..16 {
-        guide.objective(&logits, &right, None).unwrap();
-    }
-    let refusal = guide.objective(&logits, &right, None).err().unwrap();
-    assert!(refusal.to_string().contains("due to be steered"));
+    let mut gap = 0.0;
+    // The gap goes to 0.28, 0.54 and 0.73, so the teacher isn't needed before the end.
+    for steps in [16, 32, 48] {
+        for _ in 0..16 {
+            guide.objective(&logits, &right, None).unwrap();
+        }
+        let refusal = guide.objective(&logits, &right, None).err().unwrap();
+        assert!(refusal.to_string().contains("due to be steered"));
 
-    guide
-        .steer(&logits.get(0).unwrap(), &labels(&[1, 1]))
-        .unwrap();
-    let gap = 0.5 * (1.0 - 0.95f64.powi(16)) / 1.001;
+        guide
+            .steer(&logits.get(0).unwrap(), &labels(&[1, 1]))
+            .unwrap();
+        gap = (gap + (1.0 - 0.95f64.powi(steps)) / 1.001) / 2.0;
+    }
     assert!((guide.level() - gap * gap).abs() < 1e-6);
     assert!(guide.objective(&logits, &right, None).is_err());
 }
@@ -155,7 +165,7 @@ fn the_teacher_goes_on_from_a_checkpoint() {
 #[test]
 fn an_overflow_changes_neither_the_accuracy_nor_the_gap() {
     let labels = labels(&[0, 1]);
-    let mut guide = at_level_a_quarter();
+    let mut guide = at_gap(0.7);
     guide
         .objective(&passes(), &labels, Some(&taught()))
         .unwrap();
@@ -177,7 +187,7 @@ fn a_class_with_a_logit_of_minus_infinity_is_as_if_absent() {
         Tensor::cat(&[logits, (column * f64::NEG_INFINITY).unwrap()], last).unwrap()
     };
     let losses = |logits: Tensor, taught: Tensor| {
-        let guided = at_level_a_quarter().objective(&logits, &labels, Some(&taught));
+        let guided = at_gap(0.7).objective(&logits, &labels, Some(&taught));
         let authors = Vwci::new(AlphaRule::Hellinger);
         let logits = Var::from_tensor(&logits).unwrap();
         [&guided.unwrap() as &dyn Objective, &authors].map(|objective| {
@@ -201,8 +211,8 @@ fn a_candle_loop_keeps_its_weights_and_ends_with_a_temperature() {
     let variables = [("weight".to_owned(), weight.clone())];
     let held_out = labels(&[0, 0, 0, 1]);
     let mut vwci = GuidedVwci::new(variables, predict, &inputs, &held_out).unwrap();
-    for step in 0..40u8 {
-        let own = [[f32::from(step + 1) / 10.0, 0.0]];
+    for step in 0..100u8 {
+        let own = [[f32::from(step + 1) / 25.0, 0.0]];
         weight.set(&Tensor::new(&own, CPU).unwrap()).unwrap();
         let logits = Tensor::stack(&[0, 1].map(|_| predict(&inputs).unwrap()), 0).unwrap();
         vwci.loss(&inputs, &logits, &labels(&[0; 4])).unwrap();

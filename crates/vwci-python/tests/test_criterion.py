@@ -184,11 +184,12 @@ def test_a_resumed_run_is_the_whole_one(finished):
         return model, adam(model), VWCI(model, loader(200, 1))
 
     whole, optimiser, criterion = start()
-    train(criterion, optimiser, loader(512, 0), 12)
+    train(criterion, optimiser, loader(512, 0), 20)
     criterion.finish()
 
     parts = start()
-    train(parts[2], parts[1], loader(512, 0), 7)
+    train(parts[2], parts[1], loader(512, 0), 15)
+    assert parts[2].level > 0
     generator, file = torch.get_rng_state(), io.BytesIO()
     if finished:
         parts[2].finish()
@@ -219,7 +220,7 @@ def test_two_processes_end_alike():
 def test_half_precision_keeps_the_state_and_the_gradients(cast):
     model = network().to(torch.bfloat16 if cast else torch.float32)
     criterion, optimiser = VWCI(model, loader(32, 1)).to(torch.bfloat16), adam(model)
-    for inputs, labels in [*loader(64, 0)] * 20:
+    for inputs, labels in [*loader(64, 0)] * 40:
         optimiser.zero_grad()
         with torch.autocast("cpu", torch.bfloat16):
             loss = criterion(inputs, labels)
@@ -239,7 +240,7 @@ def test_an_overflow_spoils_nothing():
     # The running statistics overflow too, and the average is about to take them in.
     assert not criterion(inputs * torch.inf, labels).isfinite()
     assert criterion._guide.accuracy == before
-    train(criterion, optimiser, [(inputs, labels)], 20)
+    train(criterion, optimiser, [(inputs, labels)], 60)
     assert criterion.level > 0 and criterion.finish().nll < 2 and nll(model) < 2
 
 
@@ -252,7 +253,7 @@ def test_a_compiled_model_is_compiled_once():
 
     model = torch.compile(network(), backend=backend)
     criterion = VWCI(model, loader(32, 1))
-    train(criterion, adam(model), loader(64, 0), 30)
+    train(criterion, adam(model), loader(64, 0), 60)
     assert len(graphs) == 1 and criterion.level > 0
 
 

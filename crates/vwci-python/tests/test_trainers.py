@@ -30,7 +30,7 @@ def test_transformers_ends_calibrated_and_resumes():
     data = {"train_dataset": texts(64, 0), "eval_dataset": texts(40, 1)}
     whole = trainer(**data)
     whole.train()
-    assert torch.load("out/checkpoint-160/vwci.pt")["_extra_state"]["guide"]["gap"] > 0.1
+    assert torch.load("out/checkpoint-115/vwci.pt")["_extra_state"]["guide"]["gap"] > 0.6
     saved = BertForSequenceClassification.from_pretrained("out/checkpoint-160")
     torch.testing.assert_close(saved.state_dict(), whole.model.state_dict())
     found = whole.predict(data["eval_dataset"])
@@ -84,8 +84,8 @@ def fit(epochs, checkpoint=None):
 
 
 def test_lightning_ends_calibrated_and_resumes():
-    fit(8)
-    resumed, whole = fit(14, "epoch=7.ckpt"), fit(14)
+    fit(16)
+    resumed, whole = fit(20, "epoch=15.ckpt"), fit(20)
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
-    torch.testing.assert_close(Module.load_from_checkpoint("epoch=13.ckpt").state_dict(), whole.state_dict())
+    torch.testing.assert_close(Module.load_from_checkpoint("epoch=19.ckpt").state_dict(), whole.state_dict())
     assert nll(whole) < 1.02 * min(nll(whole, temperature) for temperature in (0.8, 1.2, 1.5, 2))

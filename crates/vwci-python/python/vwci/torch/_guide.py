@@ -10,7 +10,7 @@ from ._rows import Rows
 
 _ACCURACY_RATE = 0.05
 _GAP_RATE = 0.5
-_LEAST_LEVEL = 0.01
+_LEAST_GAP = 0.6
 _ROWS_PER_HELD_OUT_ROW = 8
 _FEWEST_STEPS_PER_STEER = 16
 # With more held-out rows, the first intervals are those of this many, and then double.
@@ -31,7 +31,7 @@ class Guide:
     @property
     def level(self) -> float:
         """The mean α that it aims for."""
-        return self.gap**2 if self.gap**2 >= _LEAST_LEVEL else 0.0
+        return self.gap**2 if self.gap >= _LEAST_GAP else 0.0
 
     def is_due(self, held_out_rows: int) -> bool:
         """Whether it must be steered before the next step."""
