@@ -1,6 +1,6 @@
 """Repeats runs of `cargo xtask reproduce` in PyTorch, to tell a claim that fails from a fault of ours.
 
-    python xtask/peer/repeat.py data/results/cpu cifar100-vgg16-ce cifar100-vgg16-vwci
+    python xtask/peer/repeat.py runs/cpu/results cifar100-vgg16-ce cifar100-vgg16-vwci
 
 It takes each run's recipe from its record, and saves its own record beside it as `pytorch-NAME.json`. Nothing else is
 shared: it reads the files, draws the training subset and computes the losses and figures by itself. It knows CIFAR-100
